@@ -1,0 +1,99 @@
+//! IDs as fixed-width text that sorts, byte by byte, as the IDs do.
+
+use std::str::FromStr;
+
+use crate::error::{Invalid, non_negative};
+
+/// The longest text that is looked at, in bytes, padding included.
+pub const MAX_LEN: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Crockford's.
+    Base32,
+    Base62,
+}
+
+impl FromStr for Format {
+    type Err = Invalid;
+
+    fn from_str(name: &str) -> Result<Self, Invalid> {
+        [Format::Base32, Format::Base62]
+            .into_iter()
+            .find(|format| name.trim().eq_ignore_ascii_case(format.name()))
+            .ok_or(Invalid::Choice { what: "format", choices: "base32 or base62" })
+    }
+}
+
+impl Format {
+    fn name(self) -> &'static str {
+        match self {
+            Format::Base32 => "base32",
+            Format::Base62 => "base62",
+        }
+    }
+
+    /// The digits, and how many of them an ID takes.
+    fn shape(self) -> (&'static [u8], usize) {
+        match self {
+            Format::Base32 => (b"0123456789ABCDEFGHJKMNPQRSTVWXYZ", 13),
+            Format::Base62 => {
+                (b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", 11)
+            }
+        }
+    }
+
+    pub fn encode(self, id: i64) -> Result<String, Invalid> {
+        let (digits, width) = self.shape();
+        let mut rest = non_negative(id)? as usize;
+        let mut text = vec![0; width];
+        for place in text.iter_mut().rev() {
+            *place = digits[rest % digits.len()];
+            rest /= digits.len();
+        }
+        Ok(text.into_iter().map(char::from).collect())
+    }
+
+    /// Reads an ID back. The width must be right: text with a character missing
+    /// would otherwise read as some other ID.
+    pub fn decode(self, text: &str) -> Result<i64, Invalid> {
+        let (digits, width) = self.shape();
+        let form = self.name();
+        let values = unpad(text, form)?
+            .chars()
+            .filter_map(|typed| Some((typed, self.canonical(typed)?)))
+            .map(|(typed, c)| {
+                let reason = || format!("\"{typed}\" is not a {form} digit.");
+                let value = digits.iter().position(|&digit| char::from(digit) == c);
+                value.ok_or_else(|| Invalid::Text { form, reason: reason() })
+            })
+            .collect::<Result<Vec<_>, _>>()?;
+        if values.len() != width {
+            let reason = format!("Expected {width} digits, found {}.", values.len());
+            return Err(Invalid::Text { form, reason });
+        }
+        let id = values.iter().fold(0, |id, &value| id * digits.len() as u128 + value as u128);
+        i64::try_from(id).map_err(|_| Invalid::Overflow)
+    }
+
+    /// The digit that a typed character stands for; `None` for a separator.
+    fn canonical(self, typed: char) -> Option<char> {
+        match (self, typed.to_ascii_uppercase()) {
+            (Format::Base62, _) => Some(typed),
+            // Word processors turn a hyphen into one of these dashes.
+            (_, '-' | '\u{2010}'..='\u{2015}') => None,
+            (_, 'I' | 'L') => Some('1'),
+            (_, 'O') => Some('0'),
+            (_, upper) => Some(upper),
+        }
+    }
+}
+
+/// `text` without the spaces, visible or not, that pasting leaves around it.
+pub(crate) fn unpad<'a>(text: &'a str, form: &'static str) -> Result<&'a str, Invalid> {
+    if text.len() > MAX_LEN {
+        let reason = format!("The text is longer than {MAX_LEN} bytes.");
+        return Err(Invalid::Text { form, reason });
+    }
+    Ok(text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\u{200b}'))
+}

@@ -1,0 +1,105 @@
+//! What can go wrong. The extension's `errors` module puts it into words.
+
+use std::ops::RangeInclusive;
+
+/// An argument that a pure function cannot accept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Invalid {
+    /// Layout text that describes no layout, and why.
+    Layout(String),
+    /// Text that is not an ID in the given form.
+    Text {
+        form: &'static str,
+        reason: String,
+    },
+    /// A word that is none of `choices`.
+    Choice {
+        what: &'static str,
+        choices: &'static str,
+    },
+    /// A number outside the range that its argument allows.
+    Range {
+        what: &'static str,
+        value: i64,
+        min: i64,
+        max: i64,
+    },
+    /// A node list that makes no ring, and why.
+    Nodes(String),
+    NegativeId(i64),
+    /// An ID with bits set above those of its layout.
+    WideId {
+        id: i64,
+        bits: u32,
+    },
+    /// Encoded text that stands for more than a bigint holds.
+    Overflow,
+    /// A time outside `from_ms..until_ms`.
+    Time {
+        from_ms: i64,
+        until_ms: i64,
+    },
+    LongPrefix,
+    UtcOffset,
+    /// A layout with this many bits below its time: too many for a serial number.
+    SerialLayout(u32),
+}
+
+/// Why the generator gives no ID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    WorkerUnset,
+    /// The worker ID is above `max`, the most that the layout holds.
+    WorkerTooLarge {
+        worker: i64,
+        max: i64,
+        gene: bool,
+    },
+    BeforeEpoch {
+        epoch_ms: i64,
+    },
+    Expired {
+        at_ms: i64,
+    },
+    /// The clock is behind the last ID, and the policy is not to continue.
+    ClockBehind {
+        by_ms: i64,
+    },
+    /// The clock or the layout is further behind than `max_clock_drift`.
+    TooFarBehind {
+        last_id: i64,
+        last_ms: i64,
+    },
+}
+
+/// Passes `value` through if it lies in `range`.
+#[inline]
+pub fn within(what: &'static str, value: i64, range: RangeInclusive<i64>) -> Result<i64, Invalid> {
+    if range.contains(&value) {
+        Ok(value)
+    } else {
+        Err(Invalid::Range { what, value, min: *range.start(), max: *range.end() })
+    }
+}
+
+/// Passes `id` through unless it is negative.
+#[inline]
+pub fn non_negative(id: i64) -> Result<i64, Invalid> {
+    if id < 0 { Err(Invalid::NegativeId(id)) } else { Ok(id) }
+}
+
+/// A piece of the user's input, quoted and cut to a length fit for a message.
+pub fn quote(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("\"{}...\"", &text[..end]),
+        None => format!("\"{text}\""),
+    }
+}
+
+/// A time as messages show it: in UTC, whatever the session's zone.
+pub fn utc(ms: i64) -> String {
+    match jiff::Timestamp::from_millisecond(ms) {
+        Ok(at) => at.strftime("%Y-%m-%d %H:%M:%S%.f UTC").to_string(),
+        Err(_) => "a time past the year 9999".into(),
+    }
+}

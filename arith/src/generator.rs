@@ -1,0 +1,298 @@
+//! The generator: one step from (state, clock, policy) to an ID, a wait or a
+//! refusal. It serves plain IDs, gene IDs and serial numbers.
+//!
+//! The state is plain data, fit for shared memory. A step works on copies and
+//! stores them only when it yields an ID, so a wait or a refusal changes nothing
+//! but statistics. Durability is the caller's half: see `mark`.
+
+use crate::clock::{Clock, Watch};
+use crate::comb::Ticket;
+use crate::error::Refusal;
+use crate::gene::{self, GENES};
+use crate::layout::Layout;
+use crate::mark::{AHEAD_MS, Mark, Stamp};
+use crate::pace::{OnClockBehind, Pace, Policy};
+
+/// The two spaces of IDs. Each has its own state and its own mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    Gene,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 2] = [Kind::Plain, Kind::Gene];
+}
+
+/// A layout and a worker ID that fits it.
+#[derive(Clone, Copy, Debug)]
+pub struct Minter {
+    pub kind: Kind,
+    pub layout: Layout,
+    worker: i64,
+}
+
+impl Minter {
+    /// A negative `worker` means that none is set.
+    pub fn new(kind: Kind, layout: Layout, worker: i64) -> Result<Self, Refusal> {
+        let (gene, max) = (kind == Kind::Gene, layout.worker.max());
+        match worker {
+            ..0 => Err(Refusal::WorkerUnset),
+            // With no worker bits, the operator keeps each gene on one server.
+            _ if gene && max == 0 => Ok(Minter { kind, layout, worker: 0 }),
+            _ if worker > max => Err(Refusal::WorkerTooLarge { worker, max, gene }),
+            _ => Ok(Minter { kind, layout, worker }),
+        }
+    }
+}
+
+/// One attempt at an ID.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub minter: &'a Minter,
+    pub policy: &'a Policy,
+    /// The key whose gene a gene ID carries.
+    pub key: i64,
+    /// How long the caller has waited for this ID, if it has.
+    pub waited_ms: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// `behind_ms` is how far the clock is behind, or 0 if within `max_lead`.
+    Id { id: i64, now_ms: i64, behind_ms: i64 },
+    /// Try again after this many milliseconds.
+    Wait(i64),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Space {
+    /// Every new ID lies above this, the highest mark resumed from.
+    floor: i64,
+    /// The highest ID issued, or the floor if that is higher.
+    top: i64,
+    /// The clock when the last ID was issued.
+    issued_ms: i64,
+    pace: Pace,
+}
+
+#[derive(Clone, Debug)]
+pub struct Generator {
+    pub watch: Watch,
+    pub ids_issued: i64,
+    pub waits: i64,
+    /// The last plain ID issued, or 0.
+    pub last_id: i64,
+    spaces: [Space; 2],
+    last_ticket: Ticket,
+    last_of_gene: [i64; GENES as usize],
+}
+
+impl Generator {
+    pub fn new(watch: Watch) -> Self {
+        Generator {
+            watch,
+            ids_issued: 0,
+            waits: 0,
+            last_id: 0,
+            spaces: Default::default(),
+            last_ticket: Ticket::default(),
+            last_of_gene: [0; GENES as usize],
+        }
+    }
+
+    /// A bound on all IDs of `kind` that this generator knows of, or 0.
+    pub fn top(&self, kind: Kind) -> i64 {
+        self.spaces[kind as usize].top
+    }
+
+    #[inline]
+    pub fn step(
+        &mut self,
+        request: &Request,
+        clock: &impl Clock,
+        random: impl FnOnce() -> u32,
+    ) -> Result<Step, Refusal> {
+        let &Request { minter: &Minter { kind, ref layout, worker }, policy, key, waited_ms } =
+            request;
+        let space = self.spaces[kind as usize];
+        let top_ms = if space.top == 0 { i64::MIN } else { layout.time_of(space.top) };
+        let now_ms = self.watch.now(clock, policy.max_drift_ms, top_ms);
+        let pace = space.pace.at(now_ms, top_ms, layout.tick_ms, policy);
+
+        let mut behind_ms = pace.reached_ms.saturating_sub(now_ms);
+        if behind_ms <= policy.max_lead_ms {
+            behind_ms = 0;
+        } else if policy.too_far(behind_ms) {
+            return Err(too_far_behind(space.top, now_ms, layout));
+        } else if policy.on_clock_behind != OnClockBehind::Continue {
+            let wait_ms = behind_ms - policy.max_lead_ms;
+            let worth_it = policy.on_clock_behind == OnClockBehind::Wait
+                && waited_ms.unwrap_or(0) + wait_ms <= policy.max_wait_ms;
+            return match worth_it {
+                true => Ok(self.wait(request, wait_ms)),
+                false => Err(Refusal::ClockBehind { by_ms: behind_ms }),
+            };
+        }
+        if space.top == 0 && now_ms < layout.epoch_ms {
+            return Err(Refusal::BeforeEpoch { epoch_ms: layout.epoch_ms });
+        }
+
+        let gene = gene::of_key(key);
+        let (last, fixed) = match kind {
+            Kind::Plain => (self.last_id, layout.worker.put(worker)),
+            Kind::Gene => (
+                self.last_of_gene[gene as usize],
+                layout.worker.put(worker) | layout.gene.put(gene),
+            ),
+        };
+        let (mut tick, mut sequence) = successor(last.max(space.floor), fixed, layout);
+
+        // Keep `id % n` even. A new tick starts at a random point, unless demand
+        // is such that all of it is needed. IDs that merely count on, ahead of
+        // the clock, may skip one value each millisecond: two tables taking
+        // turns would otherwise get the odd IDs and the even ones for ever.
+        let now_tick = layout.tick_at(now_ms);
+        let new_tick = now_tick > layout.tick_of(last) && now_tick >= tick || last < space.floor;
+        if now_tick > tick {
+            (tick, sequence) = (now_tick, 0);
+        }
+        if new_tick && waited_ms.is_none() {
+            sequence = sequence.max(i64::from(random()) & layout.sequence.max());
+        } else if now_ms != space.issued_ms {
+            sequence = layout.sequence.max().min(sequence + i64::from(random() & 1));
+        }
+
+        if tick > layout.last_tick() {
+            return Err(Refusal::Expired { at_ms: layout.expires_ms() });
+        }
+        let id_ms = layout.start_of(tick);
+        let limit_ms = pace.limit_ms(now_ms, layout.tick_ms, waited_ms.is_some(), policy);
+        if id_ms > limit_ms {
+            return Ok(self.wait(request, id_ms - limit_ms));
+        }
+
+        let id = layout.time.put(tick) | fixed | layout.sequence.put(sequence);
+        match kind {
+            Kind::Plain => self.last_id = id,
+            Kind::Gene => self.last_of_gene[gene as usize] = id,
+        }
+        self.spaces[kind as usize] = Space {
+            top: space.top.max(id),
+            issued_ms: now_ms,
+            pace: pace.settled(top_ms.max(id_ms) - now_ms),
+            ..space
+        };
+        self.ids_issued += 1;
+        Ok(Step::Id { id, now_ms, behind_ms })
+    }
+
+    fn wait(&mut self, request: &Request, ms: i64) -> Step {
+        self.waits += i64::from(request.waited_ms.is_none());
+        Step::Wait(ms)
+    }
+
+    /// Moves above a mark that `stamp` did not write. `replayed_ms` is the time
+    /// of the last commit that recovery replayed, if there was one.
+    ///
+    /// A mark too far ahead is refused rather than taken in: it belongs to one
+    /// database, and must not stop the others.
+    pub fn resume(
+        &mut self,
+        &Minter { kind, ref layout, .. }: &Minter,
+        (mark, stamp): (Mark, Stamp),
+        replayed_ms: Option<i64>,
+        policy: &Policy,
+        clock: &impl Clock,
+    ) -> Result<(), Refusal> {
+        let mark_ms = (mark.bound > 0).then(|| layout.time_of(mark.bound));
+        let now_ms = self.watch.now(clock, policy.max_drift_ms, mark_ms.unwrap_or(i64::MIN));
+        let reached_ms = mark_ms.map_or(now_ms, |ms| ms - AHEAD_MS);
+        if policy.too_far(reached_ms.saturating_sub(now_ms)) {
+            return Err(too_far_behind(mark.bound, now_ms, layout));
+        }
+
+        let space = &mut self.spaces[kind as usize];
+        space.floor = space.floor.max(mark.bound);
+        space.pace.reached_ms = space.pace.reached_ms.max(reached_ms);
+
+        // The old primary was last heard of at its mark or, if it made no IDs
+        // for a while before it failed, at a later commit.
+        let heard_ms = mark_ms.max(replayed_ms.filter(|ms| !policy.too_far(ms - now_ms)));
+        if let Some(heard_ms) = heard_ms.filter(|_| mark.may_be_stale(stamp)) {
+            let resume_ms = heard_ms + policy.failover_margin_ms;
+            space.floor = space.floor.max(layout.ceiling(resume_ms));
+            space.pace.excused_ms = space.pace.excused_ms.max(resume_ms - now_ms);
+        }
+        space.top = space.top.max(space.floor);
+        Ok(())
+    }
+
+    /// Forgets the IDs of `kind` if they, or the stored bound `marked`, lie
+    /// further ahead of `now_ms` than a burst explains. Returns the bound that
+    /// was given up and the one that takes its place.
+    pub fn rewind(
+        &mut self,
+        kind: Kind,
+        layout: &Layout,
+        marked: i64,
+        now_ms: i64,
+        policy: &Policy,
+    ) -> Option<(i64, i64)> {
+        let top = self.top(kind).max(marked);
+        let reach_ms = now_ms + policy.max_lead_ms + AHEAD_MS;
+        if top <= layout.ceiling(reach_ms) {
+            return None;
+        }
+        // Another database's IDs may be sound; if so, stay above them.
+        let sound = Some(self.top(kind)).filter(|&top| top <= layout.ceiling(reach_ms));
+        let floor = layout.ceiling(now_ms).max(sound.unwrap_or(0));
+        self.spaces[kind as usize] = Space { floor, top: floor, ..Space::default() };
+        match kind {
+            Kind::Plain => self.last_id = 0,
+            Kind::Gene => self.last_of_gene.fill(0),
+        }
+        Some((top, floor))
+    }
+
+    /// The next place in the order of UUIDs. Never waits or refuses: a ticket
+    /// has room for far more UUIDs than a millisecond can make.
+    #[inline]
+    pub fn ticket(&mut self, clock: &impl Clock, max_drift_ms: i64) -> Ticket {
+        let now_ms = self.watch.now(clock, max_drift_ms, self.last_ticket.ms);
+        self.last_ticket = self.last_ticket.next(now_ms);
+        self.last_ticket
+    }
+
+    /// Takes the wall clock at its word, for UUIDs too, and returns its reading.
+    pub fn trust(&mut self, clock: &impl Clock) -> i64 {
+        let now_ms = self.watch.trust(clock);
+        if self.last_ticket.ms > now_ms + AHEAD_MS {
+            self.last_ticket = Ticket::default();
+        }
+        now_ms
+    }
+}
+
+/// The tick and sequence of the smallest ID above `bound` that has the `fixed`
+/// bits. `bound` may come from any worker or layout.
+#[inline]
+fn successor(bound: i64, fixed: i64, layout: &Layout) -> (i64, i64) {
+    let tick = layout.tick_of(bound);
+    // Within a tick, our IDs are `fixed` plus the multiples of one stride.
+    let past_first = layout.below_time().get(bound) - fixed;
+    let sequence = if past_first < 0 { 0 } else { (past_first >> layout.sequence.shift) + 1 };
+    if sequence > layout.sequence.max() { (tick + 1, 0) } else { (tick, sequence) }
+}
+
+/// Names the plainest cause of a last ID that lies far ahead.
+#[cold]
+fn too_far_behind(last_id: i64, now_ms: i64, layout: &Layout) -> Refusal {
+    if now_ms < layout.epoch_ms {
+        Refusal::BeforeEpoch { epoch_ms: layout.epoch_ms }
+    } else if now_ms >= layout.expires_ms() {
+        Refusal::Expired { at_ms: layout.expires_ms() }
+    } else {
+        Refusal::TooFarBehind { last_id, last_ms: layout.time_of(last_id) }
+    }
+}

@@ -1,0 +1,18 @@
+//! The arithmetic of snowflake_ext: safe Rust that knows nothing of PostgreSQL.
+//!
+//! Times are Unix milliseconds unless a name says otherwise. Clocks and random
+//! numbers come from the caller, so tests can script both.
+
+pub mod clock;
+pub mod codec;
+pub mod comb;
+pub mod counter;
+pub mod error;
+pub mod gene;
+pub mod generator;
+pub mod layout;
+pub mod layout_text;
+pub mod mark;
+pub mod pace;
+pub mod ring;
+pub mod serial;

@@ -1,0 +1,74 @@
+//! The mark: a durable upper bound on every ID that has left a database.
+//!
+//! Shared memory forgets everything in a crash, so no ID is returned before a
+//! mark at or above it is in flushed WAL, and a generator resumes above any
+//! mark that it did not write itself. The mark is an ID rather than a time,
+//! which makes it hold across a change of layout too.
+
+use crate::layout::Layout;
+
+/// How far ahead of the clock a new mark is set: one flush buys this long.
+pub const AHEAD_MS: i64 = 1000;
+
+/// How far past the ID a new mark is set when IDs lead the clock.
+const PAST_ID_MS: i64 = 100;
+
+/// Who wrote a mark: one life of shared memory, on one WAL timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    run: u64,
+    timeline: u16,
+}
+
+impl Stamp {
+    const RUN_BITS: u32 = 47;
+
+    /// `run` is a random number that names the life of shared memory.
+    pub fn new(run: u64, timeline: u32) -> Self {
+        Stamp { run: run & ((1 << Self::RUN_BITS) - 1), timeline: timeline as u16 }
+    }
+
+    /// The stored form, which is always negative.
+    pub fn pack(self) -> i64 {
+        i64::MIN | i64::from(self.timeline) << Self::RUN_BITS | self.run as i64
+    }
+
+    pub fn unpack(packed: i64) -> Option<Self> {
+        (packed < 0).then(|| Self::new(packed as u64, (packed >> Self::RUN_BITS) as u32))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub bound: i64,
+    /// `None` if the mark is new or came from a dump.
+    pub stamp: Option<Stamp>,
+}
+
+impl Mark {
+    /// The bound to store for `id`, made at `now_ms`.
+    pub fn bound_for(id: i64, now_ms: i64, layout: &Layout) -> i64 {
+        layout.ceiling((now_ms + AHEAD_MS).max(layout.time_of(id) + PAST_ID_MS))
+    }
+
+    /// Whether `stamp` wrote this mark. Its generator then knows of every ID
+    /// under the mark, and need not skip to it.
+    pub fn is_own(self, stamp: Stamp) -> bool {
+        self.stamp == Some(stamp)
+    }
+
+    /// Whether the server was promoted since the mark was written, in which
+    /// case the old primary may have written later marks that never arrived.
+    pub fn may_be_stale(self, stamp: Stamp) -> bool {
+        stamp.timeline != 1 && self.stamp.is_none_or(|old| old.timeline != stamp.timeline)
+    }
+
+    /// The mark to write so that `id` may leave, or `None` if this one serves.
+    ///
+    /// A mark of someone else's that lies above `id` was restored since we last
+    /// looked. It covers the ID, and must stay theirs until we resume above it.
+    pub fn raised(self, id: i64, bound: i64, stamp: Stamp) -> Option<Mark> {
+        let serves = self.bound > id || (self.bound == id && self.is_own(stamp));
+        (!serves).then_some(Mark { bound, stamp: Some(stamp) })
+    }
+}

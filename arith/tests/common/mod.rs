@@ -1,0 +1,122 @@
+//! A scripted clock, and a generator to try it on.
+
+#![allow(dead_code, reason = "each test file uses its own share")]
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use snowflake_arith::clock::{Clock, Watch};
+use snowflake_arith::error::Refusal;
+use snowflake_arith::generator::{Generator, Kind, Minter, Request, Step};
+use snowflake_arith::layout::Layout;
+use snowflake_arith::pace::{OnClockBehind, Policy};
+
+/// 2026-01-01 00:00 UTC
+pub const START_MS: i64 = 1_767_225_600_000;
+pub const HOUR_MS: i64 = 3_600_000;
+pub const DECADE_MS: i64 = 10 * 365 * 24 * HOUR_MS;
+
+pub const DEFAULTS: Policy = Policy {
+    max_lead_ms: 1000,
+    on_clock_behind: OnClockBehind::Continue,
+    max_wait_ms: 5000,
+    max_drift_ms: 30 * 24 * HOUR_MS,
+    failover_margin_ms: 10_000,
+};
+
+pub fn rng(seed: u64) -> StdRng {
+    StdRng::seed_from_u64(seed)
+}
+
+pub fn layout(text: &str) -> Layout {
+    text.parse().unwrap()
+}
+
+/// A machine that started at `START_MS`, and whose wall clock is `error_ms` off.
+#[derive(Clone, Copy, Default)]
+pub struct TestClock {
+    pub elapsed_ms: i64,
+    pub error_ms: i64,
+}
+
+impl Clock for TestClock {
+    fn wall_ms(&self) -> i64 {
+        START_MS + self.elapsed_ms + self.error_ms
+    }
+
+    fn monotonic_ms(&self) -> i64 {
+        self.elapsed_ms
+    }
+}
+
+/// One caller of a generator that has no marks to keep.
+pub struct Bench {
+    pub generator: Generator,
+    pub clock: TestClock,
+    pub minter: Minter,
+    pub policy: Policy,
+    pub key: i64,
+    /// The time spent waiting so far.
+    pub waited_ms: i64,
+    rng: StdRng,
+}
+
+impl Bench {
+    pub fn new(kind: Kind, layout: Layout, worker: i64) -> Self {
+        let clock = TestClock::default();
+        Bench {
+            generator: Generator::new(Watch::new(START_MS, &clock)),
+            clock,
+            minter: Minter::new(kind, layout, worker).unwrap(),
+            policy: DEFAULTS,
+            key: 0,
+            waited_ms: 0,
+            rng: rng(1),
+        }
+    }
+
+    pub fn plain(text: &str) -> Self {
+        Self::new(Kind::Plain, layout(text), 1)
+    }
+
+    pub fn step(&mut self, waited_ms: Option<i64>) -> Result<Step, Refusal> {
+        let request =
+            Request { minter: &self.minter, policy: &self.policy, key: self.key, waited_ms };
+        self.generator.step(&request, &self.clock, || self.rng.random())
+    }
+
+    /// Lets time pass for as long as the generator says to wait.
+    pub fn try_id(&mut self) -> Result<i64, Refusal> {
+        let mut waited_ms = None;
+        loop {
+            match self.step(waited_ms)? {
+                Step::Id { id, .. } => return Ok(id),
+                Step::Wait(ms) => {
+                    self.clock.elapsed_ms += ms;
+                    self.waited_ms += ms;
+                    *waited_ms.get_or_insert(0) += ms;
+                }
+            }
+        }
+    }
+
+    pub fn id(&mut self) -> i64 {
+        self.try_id().unwrap()
+    }
+
+    pub fn lead_ms(&self, id: i64) -> i64 {
+        self.minter.layout.time_of(id) - self.clock.wall_ms()
+    }
+}
+
+/// Fails unless the remainders are as even as chance makes them: a chi-squared
+/// test, at six standard deviations.
+#[track_caller]
+pub fn assert_even(values: impl IntoIterator<Item = i64>, modulus: i64) {
+    let mut counts = vec![0.0; modulus as usize];
+    values.into_iter().for_each(|value| counts[(value % modulus) as usize] += 1.0);
+    let mean = counts.iter().sum::<f64>() / modulus as f64;
+    let chi_squared: f64 = counts.iter().map(|count| (count - mean).powi(2) / mean).sum();
+    let freedom = (modulus - 1) as f64;
+    let limit = freedom + 6.0 * (2.0 * freedom).sqrt();
+    assert!(chi_squared < limit, "% {modulus}: chi-squared is {chi_squared}");
+}

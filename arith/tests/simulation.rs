@@ -1,0 +1,313 @@
+//! A server in miniature around the real generator: backends that are cut off at
+//! any point, a clock that is set at random, reloads, and failures that lose
+//! whatever was not flushed. A seed decides everything.
+
+mod common;
+
+use common::{DECADE_MS, DEFAULTS, HOUR_MS, TestClock, layout, rng};
+use rand::RngExt;
+use rand::rngs::StdRng;
+use snowflake_arith::clock::{Clock, Watch};
+use snowflake_arith::error::Refusal;
+use snowflake_arith::gene;
+use snowflake_arith::generator::{Generator, Kind, Minter, Request, Step};
+use snowflake_arith::layout::Layout;
+use snowflake_arith::mark::{AHEAD_MS, Mark, Stamp};
+use snowflake_arith::pace::{OnClockBehind, Policy};
+
+const BACKENDS: usize = 12;
+const DATABASES: usize = 2;
+/// Orders of IDs: one for plain IDs, and one for each of three genes.
+const SERIES: usize = 4;
+
+/// All read alike to within hours, and have few sequence bits, so that overflow is common.
+const LAYOUTS: [&str; 4] = [
+    "time=41 worker=19 sequence=3",
+    "time=41 sequence=4 worker=18",
+    "time=41 worker=19 sequence=3 epoch=2010-11-04T03:00",
+    "time=39 worker=19 sequence=5 tick=4ms",
+];
+
+/// A protection to leave out, to see that the checks notice.
+#[derive(Clone, Copy, PartialEq)]
+enum Without {
+    Nothing,
+    Flush,
+    Resume,
+    Margin,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Page {
+    buffer: Mark,
+    flushed: Mark,
+    shipped: Mark,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Idle,
+    Leased { waiting_since: Option<i64> },
+    Holding { id: i64, now_ms: i64 },
+    Raised { id: i64 },
+}
+
+#[derive(Clone, Copy)]
+struct Backend {
+    database: usize,
+    series: usize,
+    phase: Phase,
+    minter: Option<Minter>,
+    version: u64,
+    durable: i64,
+}
+
+struct World {
+    rng: StdRng,
+    without: Without,
+    clock: TestClock,
+    generator: Generator,
+    stamp: Stamp,
+    timeline: u32,
+    version: u64,
+    worker: i64,
+    layouts: [Layout; 2],
+    policy: Policy,
+    pages: [[Page; 2]; DATABASES],
+    backends: [Backend; BACKENDS],
+    /// The highest ID made since shared memory was created.
+    made: [i64; SERIES],
+    /// The highest ID that any client of a database has ever seen.
+    seen: [[i64; SERIES]; DATABASES],
+    delivered: u64,
+}
+
+fn kind_of(series: usize) -> Kind {
+    if series == 0 { Kind::Plain } else { Kind::Gene }
+}
+
+impl World {
+    fn new(seed: u64, without: Without) -> Self {
+        let clock = TestClock::default();
+        let backend = |n| Backend {
+            database: n % DATABASES,
+            series: n / DATABASES % SERIES,
+            phase: Phase::Idle,
+            minter: None,
+            version: 0,
+            durable: 0,
+        };
+        World {
+            rng: rng(seed),
+            without,
+            clock,
+            generator: Generator::new(Watch::new(clock.wall_ms(), &clock)),
+            stamp: Stamp::new(0, 1),
+            timeline: 1,
+            version: 0,
+            worker: 1,
+            layouts: [layout(LAYOUTS[0]), gene::layout(8)],
+            policy: DEFAULTS,
+            pages: Default::default(),
+            backends: std::array::from_fn(backend),
+            made: [0; SERIES],
+            seen: Default::default(),
+            delivered: 0,
+        }
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.random_range(0..choices.len())]
+    }
+
+    fn run(&mut self, steps: u32) -> Result<(), String> {
+        for _ in 0..steps {
+            let backend = self.rng.random_range(0..BACKENDS);
+            match self.rng.random_range(0..20_000) {
+                0..4 => self.set_clock(),
+                4..8 => self.reload(),
+                8..11 => self.crash(),
+                11 => self.promote(),
+                12 => self.restore(),
+                13..20 => self.clock.elapsed_ms += self.pick(&[500, 20_000, HOUR_MS]),
+                20..200 => self.ship(),
+                200..600 => self.backends[backend].phase = Phase::Idle,
+                600..1400 => self.clock.elapsed_ms += 1,
+                _ => self.advance(backend)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn set_clock(&mut self) {
+        self.clock.error_ms = self.pick(&[0, 0, 0, -3, 3, -700, -2000, -HOUR_MS, 9000, DECADE_MS]);
+    }
+
+    fn reload(&mut self) {
+        use OnClockBehind::{Continue, Error, Wait};
+        self.version += 1;
+        self.worker = self.rng.random_range(0..16);
+        self.layouts = [layout(self.pick(&LAYOUTS)), gene::layout(self.pick(&[4, 7, 8]))];
+        self.policy.max_lead_ms = self.pick(&[0, 5, 1000, 3000]);
+        self.policy.on_clock_behind = self.pick(&[Continue, Continue, Continue, Wait, Error]);
+    }
+
+    fn crash(&mut self) {
+        self.set_clock();
+        // A server that starts with a wild clock has no way to know.
+        self.clock.error_ms %= DECADE_MS;
+        let mut watch = Watch::new(self.clock.wall_ms(), &self.clock);
+        watch.trust(&self.clock);
+        self.generator = Generator::new(watch);
+        self.stamp = Stamp::new(self.rng.random(), self.timeline);
+        self.made = [0; SERIES];
+        self.backends.iter_mut().for_each(|backend| backend.phase = Phase::Idle);
+        self.pages.as_flattened_mut().iter_mut().for_each(|page| page.buffer = page.flushed);
+    }
+
+    fn ship(&mut self) {
+        self.pages.as_flattened_mut().iter_mut().for_each(|page| page.shipped = page.flushed);
+    }
+
+    /// Loses the marks that were not shipped, as far as the margin is meant to cover.
+    fn promote(&mut self) {
+        for pages in &mut self.pages {
+            for (page, layout) in pages.iter_mut().zip(&self.layouts) {
+                let lost_ms =
+                    layout.time_of(page.flushed.bound) - layout.time_of(page.shipped.bound);
+                // A mark that was stale at the last promotion has used its margin up.
+                let is_fresh = !page.shipped.may_be_stale(self.stamp);
+                if is_fresh && lost_ms <= self.policy.failover_margin_ms - 4 {
+                    page.flushed = page.shipped;
+                }
+                page.shipped = page.flushed;
+            }
+        }
+        self.timeline += 1;
+        self.crash();
+    }
+
+    /// Restores a dump of every database on a new server.
+    fn restore(&mut self) {
+        // What a promotion lost is not in the dump, and a dump promises only its own rows.
+        if self.pages.as_flattened().iter().any(|page| page.buffer.may_be_stale(self.stamp)) {
+            return;
+        }
+        for page in self.pages.as_flattened_mut() {
+            page.flushed = Mark { bound: page.buffer.bound, stamp: None };
+        }
+        self.timeline = 1;
+        self.ship();
+        self.crash();
+    }
+
+    /// Moves one backend on by one of the steps that the server takes atomically.
+    fn advance(&mut self, n: usize) -> Result<(), String> {
+        let mut backend = self.backends[n];
+        let kind = kind_of(backend.series);
+        let page = &mut self.pages[backend.database][kind as usize];
+        backend.phase = match (backend.phase, backend.minter) {
+            (Phase::Holding { id, .. }, _) if id <= backend.durable => self.deliver(&backend, id),
+            (Phase::Holding { id, now_ms }, Some(Minter { layout, .. })) => {
+                let bound = Mark::bound_for(id, now_ms, &layout);
+                page.buffer = page.buffer.raised(id, bound, self.stamp).unwrap_or(page.buffer);
+                Phase::Raised { id }
+            }
+            (Phase::Raised { id }, _) => {
+                if self.without != Without::Flush || self.rng.random_bool(0.2) {
+                    page.flushed = page.buffer;
+                }
+                backend.durable = page.buffer.bound;
+                self.deliver(&backend, id)
+            }
+            (Phase::Leased { waiting_since }, Some(minter)) if backend.version == self.version => {
+                self.step(&backend, &minter, waiting_since)?
+            }
+            _ => self.lease(&mut backend)?,
+        };
+        self.backends[n] = backend;
+        Ok(())
+    }
+
+    fn lease(&mut self, backend: &mut Backend) -> Result<Phase, String> {
+        let kind = kind_of(backend.series);
+        let minter = Minter::new(kind, self.layouts[kind as usize], self.worker).unwrap();
+        (backend.minter, backend.version, backend.durable) = (Some(minter), self.version, 0);
+        let mark = self.pages[backend.database][kind as usize].buffer;
+        if !mark.is_own(self.stamp) && self.without != Without::Resume {
+            let mut policy = self.policy;
+            policy.failover_margin_ms *= i64::from(self.without != Without::Margin);
+            let resumed =
+                self.generator.resume(&minter, (mark, self.stamp), None, &policy, &self.clock);
+            resumed.map_err(|refusal| format!("could not resume: {refusal:?}"))?;
+        }
+        Ok(Phase::Leased { waiting_since: None })
+    }
+
+    fn step(
+        &mut self,
+        backend: &Backend,
+        minter: &Minter,
+        waiting_since: Option<i64>,
+    ) -> Result<Phase, String> {
+        let (policy, layout, key) = (self.policy, minter.layout, backend.series as i64);
+        let waited_ms = waiting_since.map(|since| self.clock.elapsed_ms - since);
+        let request = Request { minter, policy: &policy, key, waited_ms };
+        let top = self.generator.top(minter.kind);
+        match self.generator.step(&request, &self.clock, || self.rng.random()) {
+            Ok(Step::Id { id, now_ms, .. }) => {
+                let earlier =
+                    self.made[backend.series].max(self.seen[backend.database][backend.series]);
+                if id <= earlier {
+                    return Err(format!("repeat: {id} after {earlier}"));
+                }
+                assert_eq!(layout.worker.get(id), self.worker);
+                assert_eq!(layout.gene.get(id), key);
+                assert!(now_ms < common::START_MS + DECADE_MS / 2, "followed a wild jump");
+                self.made[backend.series] = id;
+                Ok(Phase::Holding { id, now_ms })
+            }
+            Ok(Step::Wait(ms)) => {
+                let mut longest_ms = policy.max_lead_ms.max(AHEAD_MS) + 3 * layout.tick_ms;
+                if policy.on_clock_behind == OnClockBehind::Wait {
+                    longest_ms = longest_ms.max(policy.max_wait_ms);
+                }
+                assert!((1..=longest_ms).contains(&ms), "told to wait {ms} ms");
+                assert_eq!(self.generator.top(minter.kind), top);
+                Ok(Phase::Leased { waiting_since: waiting_since.or(Some(self.clock.elapsed_ms)) })
+            }
+            Err(refusal) => {
+                assert!(matches!(refusal, Refusal::ClockBehind { .. }), "{refusal:?}");
+                assert_ne!(policy.on_clock_behind, OnClockBehind::Continue);
+                assert_eq!(self.generator.top(minter.kind), top);
+                Ok(Phase::Idle)
+            }
+        }
+    }
+
+    fn deliver(&mut self, backend: &Backend, id: i64) -> Phase {
+        let seen = &mut self.seen[backend.database][backend.series];
+        *seen = id.max(*seen);
+        self.delivered += 1;
+        Phase::Leased { waiting_since: None }
+    }
+}
+
+#[test]
+fn no_id_is_at_or_below_an_earlier_one() {
+    let mut delivered = 0;
+    for seed in 0..40 {
+        let mut world = World::new(seed, Without::Nothing);
+        assert_eq!(world.run(500_000), Ok(()), "seed {seed}");
+        delivered += world.delivered;
+    }
+    assert!(delivered > 3_000_000, "only {delivered} IDs");
+}
+
+#[test]
+fn each_protection_is_needed() {
+    for without in [Without::Flush, Without::Resume, Without::Margin] {
+        let failure = (0..40).find_map(|seed| World::new(seed, without).run(500_000).err());
+        assert!(failure.is_some_and(|failure| failure.starts_with("repeat")));
+    }
+}

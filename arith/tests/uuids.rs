@@ -1,0 +1,27 @@
+//! Version 7 UUIDs.
+
+mod common;
+
+use common::START_MS;
+use rand::RngExt;
+use snowflake_arith::comb::{Ticket, time_us};
+
+#[test]
+fn uuids_rise_through_counter_overflow_and_a_clock_that_steps_back() {
+    let (mut rng, mut ticket, mut last) = (common::rng(10), Ticket::default(), [0; 16]);
+    for n in 0..600_000 {
+        ticket = ticket.next(START_MS - n % 3);
+        let uuid = ticket.uuid(rng.random());
+        assert!(uuid > last);
+        assert_eq!((uuid[6] >> 4, uuid[8] >> 6), (7, 0b10));
+        last = uuid;
+    }
+    assert_eq!(time_us(last), Some((START_MS + 2) * 1000));
+}
+
+#[test]
+fn fifty_six_bits_are_random() {
+    let ticket = Ticket::default().next(START_MS);
+    let [none, all] = [0, u64::MAX].map(|random| u128::from_be_bytes(ticket.uuid(random)));
+    assert_eq!((none ^ all).count_ones(), 56);
+}

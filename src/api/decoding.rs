@@ -1,0 +1,131 @@
+//! Taking IDs apart and putting them together.
+//!
+//! A function whose name ends in `_as` is the SQL overload that takes a layout.
+
+use pgrx::iter::{SetOfIterator, TableIterator};
+use pgrx::{IntoDatum, name, pg_extern};
+use snowflake_arith::generator::Kind;
+use snowflake_arith::layout::Layout;
+use snowflake_arith::layout_text::PRESETS;
+
+use crate::server::call::Call;
+use crate::server::datum::{Built, Milliseconds, Text, Timestamp};
+use crate::server::errors::{OrRaise, Result};
+use crate::server::{clock, settings};
+
+fn in_force() -> Layout {
+    settings::with(|settings| settings.layout(Kind::Plain)).or_raise()
+}
+
+fn given(call: &mut Call, text: Text) -> Layout {
+    *call.cache().layout.get([text.bytes(), &[]], || Ok(text.utf8().parse()?)).or_raise()
+}
+
+fn parse(call: &mut Call, id: i64, layout: Layout) -> Result<Built> {
+    let parts = layout.parse(id)?;
+    call.row([
+        Timestamp::from_ms(parts.time_ms)?.into_datum(),
+        parts.worker.into_datum(),
+        parts.datacenter.into_datum(),
+        parts.machine.into_datum(),
+        parts.gene.into_datum(),
+        parts.sequence.into_datum(),
+    ])
+}
+
+fn time(id: i64, layout: Layout) -> Result<Timestamp> {
+    Timestamp::from_ms(layout.parse(id)?.time_ms)
+}
+
+fn floor(at: Timestamp, layout: Layout) -> Result<i64> {
+    Ok(layout.floor(at.finite_ms()?)?)
+}
+
+fn make(at: Timestamp, worker_id: i64, sequence: i64, layout: Layout) -> Result<i64> {
+    Ok(layout.make(at.finite_ms()?, worker_id, sequence)?)
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_parse(id: i64, mut call: Call) -> Built {
+    parse(&mut call, id, in_force()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_parse_as(id: i64, layout: Text, mut call: Call) -> Built {
+    let layout = given(&mut call, layout);
+    parse(&mut call, id, layout).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_time(id: i64) -> Timestamp {
+    time(id, in_force()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_time_as(id: i64, layout: Text, mut call: Call) -> Timestamp {
+    time(id, given(&mut call, layout)).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_floor(at: Timestamp) -> i64 {
+    floor(at, in_force()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_floor_as(at: Timestamp, layout: Text, mut call: Call) -> i64 {
+    floor(at, given(&mut call, layout)).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_make(at: Timestamp, worker_id: i64, sequence: i64) -> i64 {
+    make(at, worker_id, sequence, in_force()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_make_as(
+    at: Timestamp,
+    worker_id: i64,
+    sequence: i64,
+    layout: Text,
+    mut call: Call,
+) -> i64 {
+    make(at, worker_id, sequence, given(&mut call, layout)).or_raise()
+}
+
+fn presets() -> impl Iterator<Item = (&'static str, &'static str, Layout)> {
+    PRESETS.into_iter().map(|(name, definition)| (name, definition, name.parse().or_raise()))
+}
+
+#[pg_extern(sql = false)]
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+fn layout_presets() -> TableIterator<
+    'static,
+    (
+        name!(name, &'static str),
+        name!(definition, &'static str),
+        name!(epoch, Timestamp),
+        name!(tick, Milliseconds),
+        name!(workers, i64),
+        name!(ids_per_second, i64),
+        name!(expires_at, Timestamp),
+    ),
+> {
+    TableIterator::new(presets().map(|(name, definition, layout)| {
+        (
+            name,
+            definition,
+            Timestamp::saturating_from_ms(layout.epoch_ms),
+            Milliseconds(layout.tick_ms),
+            layout.worker.max() + 1,
+            (layout.sequence.max() + 1) * 1000 / layout.tick_ms,
+            Timestamp::saturating_from_ms(layout.expires_ms()),
+        )
+    }))
+}
+
+#[pg_extern(sql = false)]
+fn guess_presets(id: i64) -> SetOfIterator<'static, &'static str> {
+    let now_ms = clock::transaction_start().ms();
+    let plausible = presets().filter(move |(.., layout)| layout.is_plausible(id, now_ms));
+    SetOfIterator::new(plausible.map(|(name, ..)| name))
+}

@@ -1,0 +1,11 @@
+//! The functions that SQL calls, a file for each family. They are declared and
+//! described in sql/parts/, in the file of the same name.
+
+mod counters;
+mod decoding;
+mod generating;
+mod partitioning;
+mod routing;
+mod status;
+mod text;
+mod uuids;

@@ -1,0 +1,44 @@
+//! IDs as text: fixed-width codes and serial numbers.
+
+use pgrx::datum::Interval;
+use pgrx::pg_extern;
+use snowflake_arith::codec::Format;
+use snowflake_arith::error::Invalid;
+use snowflake_arith::generator::Kind;
+use snowflake_arith::serial::{self, Serials};
+
+use crate::server::datum::{OwnedText, Text};
+use crate::server::errors::{OrRaise, Result};
+use crate::server::{ids, settings};
+
+#[pg_extern(sql = false)]
+fn snowflake_encode(id: i64, format: Text) -> String {
+    format.utf8().parse::<Format>().or_raise().encode(id).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_decode(encoded: Text, format: Text) -> i64 {
+    format.utf8().parse::<Format>().or_raise().decode(encoded.utf8()).or_raise()
+}
+
+fn serials(utc_offset: Interval) -> Result<Serials> {
+    if utc_offset.months() != 0 || utc_offset.days() != 0 {
+        return Err(Invalid::UtcOffset.into());
+    }
+    let layout = settings::with(|settings| settings.layout(Kind::Plain))?;
+    Ok(Serials::new(layout, utc_offset.micros())?)
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_serial(prefix: Text, utc_offset: Interval) -> OwnedText {
+    serial::check_prefix(prefix.utf8()).or_raise();
+    serials(utc_offset).or_raise();
+    let id = ids::next(Kind::Plain, 0).or_raise();
+    // Asked again, as making the ID may have brought a new layout into force.
+    prefix.followed_by(&serials(utc_offset).or_raise().digits(id).or_raise())
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_serial_id(serial: Text, utc_offset: Interval) -> i64 {
+    serials(utc_offset).or_raise().id(serial.utf8()).or_raise()
+}

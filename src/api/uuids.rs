@@ -1,0 +1,29 @@
+//! Time-ordered UUIDs.
+
+use pgrx::{Uuid, pg_extern};
+use snowflake_arith::comb::{self, Style, Ticket};
+
+use crate::server::datum::{Text, Timestamp};
+use crate::server::errors::OrRaise;
+use crate::server::{ids, random};
+
+#[pg_extern(sql = false)]
+fn comb_uuid() -> Uuid {
+    Uuid::from_bytes(ids::ticket().or_raise().uuid(random::next()))
+}
+
+#[pg_extern(sql = false)]
+fn comb_uuid_at(at: Timestamp) -> Uuid {
+    let ticket = Ticket::at(at.finite_ms().or_raise(), random::next() as u32).or_raise();
+    Uuid::from_bytes(ticket.uuid(random::next()))
+}
+
+#[pg_extern(sql = false)]
+fn comb_time(uuid: Uuid) -> Option<Timestamp> {
+    comb::time_us(*uuid.as_bytes()).map(Timestamp::from_us)
+}
+
+#[pg_extern(sql = false)]
+fn comb_time_as(uuid: Uuid, style: Text) -> Option<Timestamp> {
+    style.utf8().parse::<Style>().or_raise().time_us(*uuid.as_bytes()).map(Timestamp::from_us)
+}

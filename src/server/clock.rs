@@ -1,0 +1,69 @@
+//! The machine's clocks, and sleeping.
+
+use std::ffi::CStr;
+
+use pgrx::{check_for_interrupts, pg_sys};
+use snowflake_arith::clock::Clock;
+
+use super::datum::Timestamp;
+
+/// Reads through libc, as PostgreSQL does, so that both see the same time.
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    #[inline]
+    fn wall_ms(&self) -> i64 {
+        read(libc::CLOCK_REALTIME)
+    }
+
+    fn monotonic_ms(&self) -> i64 {
+        read(libc::CLOCK_MONOTONIC)
+    }
+}
+
+#[inline]
+fn read(clock: libc::clockid_t) -> i64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local. Both clocks always exist.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec * 1000 + i64::from(time.tv_nsec as u32 / 1_000_000)
+}
+
+/// The wall clock when the postmaster started.
+pub fn server_start() -> Timestamp {
+    // SAFETY: reads a global.
+    Timestamp(unsafe { pg_sys::PgStartTime })
+}
+
+/// `now()`
+pub fn transaction_start() -> Timestamp {
+    // SAFETY: callable at any time.
+    Timestamp(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() })
+}
+
+/// Sleeps for up to `ms`, showing as `event` in `pg_stat_activity`, and honours
+/// a cancel. The sleep is kept short so that the caller notices when a clock is
+/// put right. The caller must hold no lock of ours.
+pub fn sleep(ms: i64, event: &CStr) {
+    const WAKE_ON: u32 = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
+    let event = wait_event(event);
+    // SAFETY: a backend owns its latch. It is reset before interrupts are
+    // checked, so a signal in between wakes the next wait.
+    unsafe {
+        pg_sys::WaitLatch(pg_sys::MyLatch, WAKE_ON as i32, ms.clamp(1, 100), event);
+        pg_sys::ResetLatch(pg_sys::MyLatch);
+    }
+    check_for_interrupts!();
+}
+
+/// Before 17, all extensions share the event "Extension".
+#[cfg(any(feature = "pg15", feature = "pg16"))]
+fn wait_event(_name: &CStr) -> u32 {
+    pg_sys::PG_WAIT_EXTENSION
+}
+
+#[cfg(not(any(feature = "pg15", feature = "pg16")))]
+fn wait_event(name: &CStr) -> u32 {
+    // SAFETY: copies the name, and returns the same event if it is known already.
+    unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }
+}

@@ -1,0 +1,102 @@
+//! This database's marks, in their sequences.
+//!
+//! Each mark is stored twice. pg_dump carries the second copy, and restoring it
+//! is a plain `setval`, which would lower the mark of a database that has gone
+//! further than the dump. The first copy is in no dump, so it stays put. We
+//! resume above both, and an ID must lie under both.
+
+use std::ffi::CStr;
+
+use pgrx::pg_sys::{self, XLogRecPtr};
+use snowflake_arith::generator::{Kind, Minter};
+use snowflake_arith::mark::{Mark, Stamp};
+use snowflake_arith::pace::Policy;
+
+use super::clock::SystemClock;
+use super::errors::{Error, Result};
+use super::page::{Page, Row, Sequence, Writing};
+use super::{shmem, wal};
+
+/// IDs up to `bound` may leave once WAL up to `lsn` is durable.
+#[derive(Clone, Copy)]
+pub struct Cover {
+    pub bound: i64,
+    pub lsn: XLogRecPtr,
+}
+
+impl Cover {
+    const ALL: Cover = Cover { bound: i64::MAX, lsn: 0 };
+
+    fn and(self, bound: i64, lsn: XLogRecPtr) -> Cover {
+        Cover { bound: self.bound.min(bound), lsn: self.lsn.max(lsn) }
+    }
+}
+
+pub struct Marks(pub [Sequence; 2]);
+
+impl Marks {
+    pub fn open(kind: Kind) -> Result<Self> {
+        let open = |name: &CStr| {
+            Sequence::open_named(c"snowflake_internal", name, pg_sys::AccessShareLock)
+                .ok_or_else(|| Error::missing_mark(name))
+        };
+        Ok(Marks(match kind {
+            Kind::Plain => [open(c"mark")?, open(c"dumped_mark")?],
+            Kind::Gene => [open(c"gene_mark")?, open(c"dumped_gene_mark")?],
+        }))
+    }
+
+    /// Moves the generator above each copy that it did not write, and tells
+    /// what the copies cover as they stand.
+    ///
+    /// The page stays locked while the generator takes it in, or a reset could
+    /// slip between the two and be undone.
+    pub fn resume(&self, minter: &Minter, policy: &Policy, stamp: Stamp) -> Result<Cover> {
+        let mut cover = Cover::ALL;
+        for sequence in &self.0 {
+            let page = sequence.read();
+            let mark = read(&page);
+            if mark.is_own(stamp) {
+                cover = cover.and(mark.bound, page.lsn());
+            } else {
+                let replayed_ms = wal::last_replayed_ms();
+                let generator = &mut shmem::lock().generator;
+                generator.resume(minter, (mark, stamp), replayed_ms, policy, &SystemClock)?;
+                cover.bound = 0;
+            }
+        }
+        Ok(cover)
+    }
+
+    /// Raises each copy to `bound` unless it covers `id` already. `None` if the
+    /// generator was reset since `run` made the ID, which must then be dropped.
+    pub fn raise(&self, id: i64, bound: i64, run: u64) -> Option<Cover> {
+        let (mut cover, stamp) = (Cover::ALL, stamp(run));
+        for sequence in &self.0 {
+            let mut page = sequence.write();
+            if shmem::lock().run != run {
+                return None;
+            }
+            if let Some(mark) = read(&page).raised(id, bound, stamp) {
+                write(&mut page, mark);
+            }
+            cover = cover.and(page.row().last_value, page.lsn());
+        }
+        Some(cover)
+    }
+}
+
+/// Not on a standby.
+pub fn stamp(run: u64) -> Stamp {
+    Stamp::new(run, wal::timeline())
+}
+
+pub fn read<Access>(page: &Page<Access>) -> Mark {
+    let row = page.row();
+    Mark { bound: row.last_value, stamp: Stamp::unpack(row.note) }
+}
+
+pub fn write(page: &mut Page<Writing>, mark: Mark) {
+    let note = mark.stamp.map_or(0, Stamp::pack);
+    page.log(Row { last_value: mark.bound, note, is_called: true });
+}

@@ -1,0 +1,28 @@
+//! PostgreSQL's internals, behind safe functions.
+//!
+//! A backend has one thread, so `thread_local!` means "per backend", and reading
+//! one of PostgreSQL's globals races with nothing. A `pg_sys` function that
+//! raises an error unwinds the Rust stack, and the transaction's abort then
+//! releases whatever locks and pins were held.
+//!
+//! Locks are taken in this order: a sequence's relation lock, its buffer lock,
+//! the generator's LWLock. None of them is held across a flush or a sleep.
+
+pub mod backend;
+pub mod call;
+pub mod clock;
+pub mod counters;
+pub mod datum;
+pub mod errors;
+pub mod guc;
+pub mod ids;
+mod marks;
+pub mod operations;
+mod page;
+pub mod planner;
+pub mod random;
+pub mod settings;
+mod shmem;
+pub mod trigger;
+mod wal;
+mod warnings;

@@ -1,0 +1,165 @@
+//! The settings in force, which all backends share.
+//!
+//! Each process reads the configuration in its own time, and without preloading
+//! a new one may have lost a value altogether (see `guc::PRESET`). So at each
+//! statement a backend that is up to date writes what it knows to shared memory,
+//! and every backend uses what it finds there. A value that nobody knows is an
+//! error, never a default: a guessed layout could spoil the mark for good.
+
+use std::cell::RefCell;
+
+use snowflake_arith::gene;
+use snowflake_arith::generator::{Kind, Minter};
+use snowflake_arith::layout::Layout;
+use snowflake_arith::layout_text::MAX_LEN;
+use snowflake_arith::pace::{OnClockBehind, Policy};
+
+use super::backend::{self, Statement};
+use super::errors::{Error, Result};
+use super::guc::{self, INTEGER_COUNT, Parameter};
+use super::shmem;
+
+/// A layout with the text that it was read from, in a form without pointers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct NamedLayout {
+    layout: Layout,
+    text: [u8; MAX_LEN],
+    len: usize,
+}
+
+impl NamedLayout {
+    fn parse(source: &str) -> Option<Self> {
+        let (layout, mut text) = (source.parse().ok()?, [0; MAX_LEN]);
+        text[..source.len()].copy_from_slice(source.as_bytes());
+        Some(NamedLayout { layout, text, len: source.len() })
+    }
+
+    fn text(&self) -> &[u8] {
+        &self.text[..self.len]
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Settings {
+    integers: [Option<i32>; INTEGER_COUNT],
+    on_clock_behind: Option<OnClockBehind>,
+    layout: Option<NamedLayout>,
+}
+
+impl Settings {
+    /// This process's own view. `previous` saves parsing the layout again.
+    fn own(previous: &Settings) -> Self {
+        let layout = guc::layout().and_then(|text| match previous.layout {
+            Some(named) if named.text() == text.as_bytes() => Some(named),
+            _ => NamedLayout::parse(&text),
+        });
+        Settings { integers: guc::integers(), on_clock_behind: guc::on_clock_behind(), layout }
+    }
+
+    /// These settings, with the gaps filled from `other`.
+    fn or(&self, other: &Settings) -> Self {
+        Settings {
+            integers: std::array::from_fn(|i| self.integers[i].or(other.integers[i])),
+            on_clock_behind: self.on_clock_behind.or(other.on_clock_behind),
+            layout: self.layout.or(other.layout),
+        }
+    }
+
+    pub fn integer(&self, parameter: Parameter) -> Result<i64> {
+        known(self.integers[parameter as usize], parameter).map(i64::from)
+    }
+
+    pub fn layout(&self, kind: Kind) -> Result<Layout> {
+        match kind {
+            Kind::Plain => known(self.layout.as_ref(), Parameter::Layout).map(|named| named.layout),
+            Kind::Gene => Ok(gene::layout(self.integer(Parameter::GeneWorkerBits)? as u32)),
+        }
+    }
+
+    pub fn layout_text(&self) -> Option<String> {
+        self.layout.map(|named| String::from_utf8_lossy(named.text()).into_owned())
+    }
+
+    pub fn minter(&self, kind: Kind) -> Result<Minter> {
+        Ok(Minter::new(kind, self.layout(kind)?, self.integer(Parameter::WorkerId)?)?)
+    }
+
+    pub fn max_drift_ms(&self) -> Result<i64> {
+        Ok(self.integer(Parameter::MaxClockDrift)? * 1000)
+    }
+
+    pub fn policy(&self) -> Result<Policy> {
+        Ok(Policy {
+            max_lead_ms: self.integer(Parameter::MaxLead)?,
+            on_clock_behind: known(self.on_clock_behind, Parameter::OnClockBehind)?,
+            max_wait_ms: self.integer(Parameter::MaxWait)?,
+            max_drift_ms: self.max_drift_ms()?,
+            failover_margin_ms: self.integer(Parameter::FailoverMargin)?,
+        })
+    }
+}
+
+fn known<T>(value: Option<T>, parameter: Parameter) -> Result<T> {
+    value.ok_or_else(|| Error::unknown_setting(parameter.name()))
+}
+
+/// The settings in force, with the `version` and `run` they were found beside.
+#[derive(Clone, Copy, Default)]
+pub struct InForce {
+    pub settings: Settings,
+    pub version: u64,
+    pub run: u64,
+}
+
+#[derive(Default)]
+struct Cache {
+    statement: Option<Statement>,
+    own: Settings,
+    in_force: InForce,
+}
+
+thread_local! {
+    static CACHE: RefCell<Cache> = RefCell::default();
+}
+
+/// Lets `read` see the settings as this statement last found them.
+#[inline]
+pub fn with<T>(read: impl FnOnce(&Settings) -> T) -> T {
+    CACHE.with_borrow_mut(|cache| {
+        if cache.statement != Some(Statement::current()) {
+            cache.refresh();
+        }
+        read(&cache.in_force.settings)
+    })
+}
+
+/// The settings in force at this moment.
+pub fn latest() -> InForce {
+    CACHE.with_borrow_mut(|cache| {
+        cache.refresh();
+        cache.in_force
+    })
+}
+
+impl Cache {
+    fn refresh(&mut self) {
+        let own = Settings::own(&self.own);
+        // A background worker may ignore reloads, so it only tells what is news.
+        let up_to_date = !backend::is_reload_pending() && (backend::is_client() || own != self.own);
+        // A parallel worker has its leader's values, lost ones as defaults.
+        let may_write = !backend::is_parallel_worker();
+
+        let mut shared = shmem::lock();
+        let settings = match up_to_date && may_write {
+            true => own.or(&shared.settings),
+            false => shared.settings.or(&own),
+        };
+        if may_write && settings != shared.settings {
+            shared.settings = settings;
+            shared.version += 1;
+            shared.warnings.settings_changed();
+        }
+        let in_force = InForce { settings, version: shared.version, run: shared.run };
+        *self = Cache { statement: Some(Statement::current()), own, in_force };
+    }
+}
