@@ -1,0 +1,83 @@
+# make install [PG_CONFIG=...]   build and install into a PostgreSQL
+# make demo, test, chaos, bench, example [PG=16|17|18 or PG_CONFIG=...]
+#                                set up what they need, and run on private servers
+
+EXTENSION := snowflake_ext
+VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
+SCRIPT := sql/$(EXTENSION)--$(VERSION).sql
+PARTS := $(patsubst %,sql/parts/%.sql,internal generating decoding text uuids status routing \
+                                      opclasses partitioning counters adoption collisions)
+
+# Unless one was named, tools/with-postgres finds or fetches a PostgreSQL.
+WITH_POSTGRES := PG='$(PG)' PG_CONFIG='$(PG_CONFIG)' tools/with-postgres
+PG_CONFIG ?= pg_config
+
+MAJOR = $(shell '$(PG_CONFIG)' --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+PKGLIBDIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
+EXTENSIONDIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
+
+CARGO_TARGET_DIR ?= target
+CARGO = PGRX_PG_CONFIG_PATH="$$(command -v '$(PG_CONFIG)')" CARGO_TARGET_DIR='$(CARGO_TARGET_DIR)' cargo
+FEATURES = --locked --no-default-features --features pg$(MAJOR)
+LIBRARY = $(CARGO_TARGET_DIR)/pg$(MAJOR)/$(EXTENSION).so
+SOURCES := Cargo.toml Cargo.lock arith/Cargo.toml $(shell find src arith/src -name '*.rs')
+
+.PHONY: all supported install uninstall package script lint clippy demo test chaos bench example clean
+
+all: supported
+	@$(MAKE) --no-print-directory '$(LIBRARY)' LIBRARY='$(LIBRARY)'
+
+supported:
+	@case '$(MAJOR)' in 15|16|17|18) ;; *) \
+	    echo "$(EXTENSION) needs PostgreSQL 15 to 18: pass PG_CONFIG=/path/to/pg_config" >&2; exit 1;; esac
+
+# A file target, so that "make && sudo make install" needs no cargo as root.
+$(CARGO_TARGET_DIR)/pg%/$(EXTENSION).so: $(SOURCES)
+	$(CARGO) build --release $(FEATURES)
+	install -D -m 755 '$(CARGO_TARGET_DIR)/release/lib$(EXTENSION).so' '$@'
+
+install: all
+	install -D -m 755 '$(LIBRARY)' '$(PKGLIBDIR)/$(EXTENSION).so'
+	install -D -m 644 -t '$(EXTENSIONDIR)' $(EXTENSION).control sql/$(EXTENSION)--*.sql
+
+uninstall: supported
+	rm -f '$(PKGLIBDIR)/$(EXTENSION).so' '$(EXTENSIONDIR)/$(EXTENSION).control' \
+	      '$(EXTENSIONDIR)'/$(EXTENSION)--*.sql
+
+package: all
+	tools/package '$(PG_CONFIG)' '$(MAJOR)' '$(VERSION)' '$(CARGO_TARGET_DIR)/dist'
+
+# The install script is checked in, and "make lint" fails if it is stale.
+JOIN_PARTS := awk 'NR == 1 { print "-- Written by \"make script\" from sql/parts/. Edit those." } \
+                   FNR == 1 { print "" } { print }' $(PARTS)
+
+script:
+	$(JOIN_PARTS) > $(SCRIPT)
+
+clippy: supported
+	$(CARGO) clippy --release --workspace --all-targets $(FEATURES) -- -D warnings
+
+lint:
+	$(JOIN_PARTS) | cmp - $(SCRIPT) || { echo 'Run "make script".' >&2; exit 1; }
+	cargo fmt --all --check
+	$(WITH_POSTGRES) --lint sh -c 'ruff check . && ruff format --check . && mypy \
+	    && shellcheck .ci/run tools/with-postgres tools/package && $(MAKE) clippy PG_CONFIG="$$PG_CONFIG"'
+
+demo:
+	@$(WITH_POSTGRES) python -m tools.demo
+
+example:
+	@$(WITH_POSTGRES) python -m tools.example
+
+test:
+	cargo test --locked -p snowflake_arith
+	$(WITH_POSTGRES) --test python -m pytest $(ARGS)
+
+chaos:
+	$(WITH_POSTGRES) --test python -m tools.chaos $(ARGS)
+
+bench:
+	$(WITH_POSTGRES) python -m tools.bench $(ARGS)
+
+clean:
+	rm -rf '$(CARGO_TARGET_DIR)'

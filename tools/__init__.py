@@ -1,0 +1,1 @@
+"""Programs that run the extension on private servers: the demo, benchmark and chaos run."""

@@ -1,0 +1,1 @@
+"""The benchmark. Cases take turns within one run, and are compared as ratios."""

@@ -1,0 +1,130 @@
+"""Runs the benchmark, and prints its report as Markdown."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tools.bench import measure
+from tools.bench.chart import bar_chart
+from tools.bench.measure import (
+    COUNTER,
+    CROWDED,
+    KETAMA,
+    MD5,
+    NEXTVAL,
+    OURS,
+    SHARD,
+    SHARD_IN_SQL,
+    Figures,
+)
+from tools.sandbox import REPOSITORY, Sandbox, Server
+
+PEERS = {"snowflake": "snowflake.nextval('peer')", "pg_snowid": "snowid_generate_int(1)"}
+SETTINGS: dict[str, object] = {
+    "fsync": "on",
+    "wal_writer_delay": None,
+    "shared_buffers": "1GB",
+    "max_wal_size": "4GB",
+    "min_wal_size": "1GB",
+    "autovacuum": "off",
+    "max_parallel_workers_per_gather": 0,
+    "snowflake.node": 1,
+}
+RESULTS_HEADING = "## Results\n"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def install_peers(server: Server) -> tuple[dict[str, str], str]:
+    """Creates the other Snowflake extensions that are installed; their calls, and versions."""
+    available = dict(server.execute("SELECT name, default_version FROM pg_available_extensions"))
+    peers = {name: call for name, call in PEERS.items() if name in available}
+    if "pg_snowid" in peers:
+        server.stop()
+        server.settings["shared_preload_libraries"] = "pg_snowid"
+        server.start()
+    for name in peers:
+        server.execute(f"CREATE EXTENSION {name}")
+    server.execute("CREATE SEQUENCE plain; CREATE SEQUENCE peer")
+    return peers, "".join(f", {name} {available[name]}" for name in peers)
+
+
+def ratios(server: Server, ns: Figures, lookups: Figures) -> str:
+    by_key, by_other, unrouted = lookups.values()
+    small_lease, large_lease = measure.leases(server).values()
+    plain_hash, gene_hash = measure.hashing(server).values()
+    few, many = measure.duplicates(server).values()
+    rows = [
+        ("`snowflake_next()` to `nextval`", ns[OURS] / ns[NEXTVAL], "0.30 or less"),
+        ("`gene_shard` to the same in SQL", ns[SHARD] / ns[SHARD_IN_SQL], "1 or less"),
+        ("`ketama_node` to `md5`", ns[KETAMA] / ns[MD5], "2 or less"),
+        ("`counter_next` to `nextval`", ns[COUNTER] / ns[NEXTVAL], "1.5 or less"),
+        ("the same with 10,000 counters", ns[CROWDED] / ns[NEXTVAL], "1.5 or less"),
+        ("a lease of a billion to one of ten", large_lease / small_lease, "about 1"),
+        ("lookup by the other key to one by the partition key", by_key / by_other, "1.3 or less"),
+        ("that lookup with `gene_routing` off to on", by_other / unrouted, "10 or more"),
+        ("hash join and aggregate, `gene_id_ops` to `int8_ops`", gene_hash / plain_hash, "about 1"),
+        ("`snowflake_duplicates`, 3,000,000 rows to 300,000", many / few, "about 10"),
+    ]
+    if "uuidv7()" in ns:
+        uuids = ns["comb_uuid()"] / ns["uuidv7()"]
+        rows.insert(1, ("`comb_uuid()` to `uuidv7()`", uuids, "0.10 or less"))
+    return table(["Time taken", "Ratio", "Aim"], [(a, f"{b:.2f}", c) for a, b, c in rows])
+
+
+def report(server: Server) -> tuple[str, Figures]:
+    peers, peer_versions = install_peers(server)
+    ns = measure.calls(server, peers)
+    sizes = measure.index_bytes(server)
+    tables = measure.key_tables(server, peers)
+    inserts = [measure.inserts(server, tables, clients) for clients in (1, 2, 8)]
+    lookups = measure.lookups(server)
+
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = f"{os.cpu_count()} cores ({models[0] if models else os.uname().machine})"
+    per_call = [
+        (f"`{call}`", f"{cost:,.1f}", f"{sizes[call]:.0f}" if call in sizes else "")
+        for call, cost in ns.items()
+    ]
+    per_insert = [
+        (f"`{call}`", *(f"{rate[call]:,.0f} ({rate[call] / rate[NEXTVAL]:.2f})" for rate in inserts))
+        for call in tables
+    ]
+    per_lookup = [(way, f"{rate:,.0f}") for way, rate in lookups.items()]
+    sections = [
+        f"PostgreSQL {server.sandbox.version}{peer_versions}, on {machine}.\n",
+        ratios(server, ns, lookups),
+        table(["Call", "ns", "Index bytes per row"], per_call),
+        table(["Inserts a second (to `nextval`)", "1 client", "2 clients", "8 clients"], per_insert),
+        table(["Lookups in 128 partitions", "A second"], per_lookup),
+    ]
+    return "\n".join(sections), ns
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="put the results into the docs")
+    write = parser.parse_args().write
+
+    with Sandbox() as sandbox:
+        print("Measuring, for about four minutes.", file=sys.stderr)
+        text, ns = report(sandbox.server(SETTINGS))
+    print(text)
+    if write:
+        page = REPOSITORY / "docs/benchmarks.md"
+        method = page.read_text().partition(RESULTS_HEADING)[0]
+        page.write_text(f"{method}{RESULTS_HEADING}\n{text}")
+        ours = {OURS, "gene_next(g)", "comb_uuid()", COUNTER}
+        others = {NEXTVAL, "uuidv7()", "gen_random_uuid()", *PEERS.values()}
+        costs = {call: cost for call, cost in ns.items() if call in ours | others}
+        page.with_suffix(".svg").write_text(bar_chart("Nanoseconds per call", costs, ours))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""The measurements. Each returns the median of several rounds, in which its cases take turns."""
+
+import re
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+
+from tools.sandbox import Connection, Server
+
+Figures = dict[str, float]
+
+OURS = "snowflake_next()"
+NEXTVAL = "nextval('plain')"
+SHARD = "gene_shard(g, 16)"
+SHARD_IN_SQL = "((g >> 10) & 4095) % 16"
+COUNTER = "counter_next('bench')"
+CROWDED = "counter_next('bench'), 10,000 counters"
+KETAMA = "ketama_node(key, 100 nodes)"
+MD5 = "md5(key)"
+
+
+def take_turns(cases: dict[str, Callable[[], float]], rounds: int) -> Figures:
+    results = [{name: case() for name, case in cases.items()} for _ in range(rounds)]
+    return {name: statistics.median(result[name] for result in results) for name in cases}
+
+
+def seconds(connection: Connection, query: str) -> float:
+    start = time.perf_counter()
+    connection.execute(query).fetchall()
+    return time.perf_counter() - start
+
+
+def net_ns(connection: Connection, call: str, rows: int, baseline: str = "g") -> float:
+    """What `call` adds to each row of a scan."""
+    scan = f"FROM (SELECT generate_series(1::bigint, {rows}) AS g) AS s"
+    with_call = seconds(connection, f"SELECT count({call}) {scan}")
+    return (with_call - seconds(connection, f"SELECT count({baseline}) {scan}")) / rows * 1e9
+
+
+def calls(server: Server, peers: dict[str, str]) -> Figures:
+    """Nanoseconds per call. A million IDs fit within max_lead, so none of ours waits."""
+    server.execute("CREATE DATABASE crowded")
+    with server.connect() as one, server.connect("crowded") as many:
+        many.execute("CREATE EXTENSION snowflake_ext")
+        for batch in range(10):
+            many.execute(f"SELECT counter_create('c{batch}.' || i) FROM generate_series(1, 1000) i")
+        for connection in (one, many):
+            connection.execute("SELECT counter_create('bench', segment => 100000)")
+
+        fast = [OURS, NEXTVAL, *peers.values(), "gene_next(g)", COUNTER, "comb_uuid()"]
+        slow = ["gen_random_uuid()", *(["uuidv7()"] if server.sandbox.major >= 18 else [])]
+        slow += ["snowflake_encode(snowflake_next())", "snowflake_serial()"]
+        nodes = "'{" + ",".join(f"10.0.0.{n}:11211" for n in range(100)) + "}'"
+        cases: dict[str, Callable[[], float]] = {
+            **{call: partial(net_ns, one, call, 1_000_000) for call in fast},
+            **{call: partial(net_ns, one, call, 200_000) for call in slow},
+            CROWDED: partial(net_ns, many, COUNTER, 1_000_000),
+            "clock_timestamp()": partial(net_ns, one, "clock_timestamp()", 1_000_000),
+            SHARD: partial(net_ns, one, SHARD, 5_000_000),
+            SHARD_IN_SQL: partial(net_ns, one, SHARD_IN_SQL, 5_000_000),
+            KETAMA: partial(net_ns, one, f"ketama_node(g::text, {nodes})", 500_000, "g::text"),
+            MD5: partial(net_ns, one, "md5(g::text)", 500_000, "g::text"),
+        }
+        return take_turns(cases, 15)
+
+
+def leases(server: Server) -> Figures:
+    """Nanoseconds per lease, by its count. With a segment of 1, each is one durable write."""
+    with server.connect() as connection:
+        connection.execute("SELECT counter_create('leases', segment => 1)")
+        lease = "counter_lease('leases', {})".format
+        return take_turns(
+            {n: partial(net_ns, connection, lease(n), 300) for n in ("10", "1000000000")}, 9
+        )
+
+
+def per_second(server: Server, script: str, clients: int, options: str = "") -> float:
+    arguments = ["-n", "-M", "prepared", "-T", 1, "-c", clients, "-j", min(clients, 2), "-f", "-"]
+    database = f"dbname=postgres options='{options}'"
+    output = server.client("pgbench", *arguments, database, input=script)
+    return float(re.findall(r"tps = ([0-9.]+)", output)[0])
+
+
+def key_tables(server: Server, peers: dict[str, str]) -> dict[str, str]:
+    """Makes an empty table for each kind of key, and returns their names by their default."""
+    types = dict.fromkeys([NEXTVAL, OURS, *peers.values()], "bigint")
+    types |= dict.fromkeys(["comb_uuid()", "gen_random_uuid()"], "uuid")
+    if server.sandbox.major >= 18:
+        types["uuidv7()"] = "uuid"
+    tables = {default: f"keyed_{n}" for n, default in enumerate(types)}
+    for default, table in tables.items():
+        server.execute(f"CREATE TABLE {table} (id {types[default]} PRIMARY KEY DEFAULT {default})")
+    return tables
+
+
+def inserts(server: Server, tables: dict[str, str], clients: int) -> Figures:
+    """One-row transactions per second, without waiting for their commits to be flushed."""
+
+    def insert(table: str) -> float:
+        server.execute(f"TRUNCATE {table}")
+        script = f"INSERT INTO {table} DEFAULT VALUES"
+        return per_second(server, script, clients, "-c synchronous_commit=off")
+
+    return take_turns({default: partial(insert, table) for default, table in tables.items()}, 5)
+
+
+def index_bytes(server: Server) -> Figures:
+    """Bytes of primary key index per row, after inserting 300,000 rows."""
+    rows = 300_000
+    keys = dict.fromkeys([NEXTVAL, OURS, "gene_next(g)", COUNTER], "bigint")
+    keys |= dict.fromkeys(["comb_uuid()", "gen_random_uuid()"], "uuid")
+    keys |= dict.fromkeys(["snowflake_encode(snowflake_next())", "snowflake_serial()"], "text")
+    sizes = {}
+    for call, key_type in keys.items():
+        server.execute(f"CREATE TABLE sized (id {key_type} PRIMARY KEY)")
+        server.execute(f"INSERT INTO sized SELECT {call} FROM generate_series(1, {rows}) g")
+        sizes[call] = server.value("SELECT pg_indexes_size('sized')") / rows
+        server.execute("DROP TABLE sized")
+    return sizes
+
+
+def lookups(server: Server) -> Figures:
+    """Lookups per second in 128 partitions by order ID, with both columns indexed."""
+    server.psql("""
+        CREATE TABLE orders (order_id bigint PRIMARY KEY, user_id bigint NOT NULL,
+                             CHECK (gene_matches(order_id, user_id)))
+        PARTITION BY HASH (order_id gene_id_ops);
+        SELECT gene_partition('orders', 128);
+        INSERT INTO orders SELECT u << 10, u FROM generate_series(1::bigint, 500000) AS u;
+        CREATE INDEX ON orders (user_id);
+        VACUUM ANALYZE orders;
+    """)
+    script = "\\set u random(1, 500000)\n\\set o :u << 10\nSELECT * FROM orders WHERE {}".format
+    off = "-c snowflake_ext.gene_routing=off"
+    return take_turns(
+        {
+            "by the partition key": partial(per_second, server, script("order_id = :o"), 1),
+            "by the other key": partial(per_second, server, script("user_id = :u"), 1),
+            "by the other key, gene_routing off": partial(
+                per_second, server, script("user_id = :u"), 1, off
+            ),
+        },
+        7,
+    )
+
+
+def hashing(server: Server) -> Figures:
+    """Seconds for a hash join and a hash aggregate on the key, by its operator class."""
+    cases: dict[str, Callable[[], float]] = {}
+    with server.connect() as connection:
+        connection.execute("SET enable_mergejoin = off; SET enable_sort = off; SET work_mem = '1GB'")
+        for opclass in ("int8_ops", "gene_id_ops"):
+            table = f"by_{opclass}"
+            connection.execute(f"CREATE TABLE {table} (id bigint) PARTITION BY HASH (id {opclass})")
+            for n in range(8):
+                bounds = f"FOR VALUES WITH (MODULUS 8, REMAINDER {n})"
+                connection.execute(f"CREATE TABLE {table}_{n} PARTITION OF {table} {bounds}")
+            connection.execute(f"INSERT INTO {table} SELECT order_id FROM orders ORDER BY 1")
+            connection.execute(f"VACUUM ANALYZE {table}")
+            query = f"SELECT count(*) FROM (SELECT FROM {table} JOIN {table} b USING (id) GROUP BY id) g"
+            cases[opclass] = partial(seconds, connection, query)
+        return take_turns(cases, 7)
+
+
+def duplicates(server: Server) -> Figures:
+    """Seconds for snowflake_duplicates(), by the number of rows, with 4 MB of work_mem."""
+    cases: dict[str, Callable[[], float]] = {}
+    with server.connect() as connection:
+        for rows in (300_000, 3_000_000):
+            ids = f"SELECT hashint8extended(g, 0) AS id FROM generate_series(1, {rows}) g"
+            connection.execute(f"CREATE TABLE audited_{rows} AS {ids}")
+            connection.execute(f"VACUUM ANALYZE audited_{rows}")
+            query = f"SELECT * FROM snowflake_duplicates('{{audited_{rows}}}', 'id')"
+            cases[f"{rows:,}"] = partial(seconds, connection, query)
+        return take_turns(cases, 5)
