@@ -5,23 +5,28 @@
 -- State and helpers have a schema of their own, out of reach of a broad
 -- GRANT ... ON ALL SEQUENCES IN SCHEMA public. It is not part of the interface.
 CREATE SCHEMA snowflake_internal;
-GRANT USAGE ON SCHEMA snowflake_internal TO PUBLIC;
 COMMENT ON SCHEMA snowflake_internal IS 'private state and helpers of snowflake_ext';
 
--- Takes back whatever ALTER DEFAULT PRIVILEGES gave away on a new relation.
-CREATE FUNCTION snowflake_internal.make_private(rel regclass) RETURNS void
+-- Takes back whatever ALTER DEFAULT PRIVILEGES gave away on a new object. The
+-- kind is SCHEMA, or TABLE for any relation.
+CREATE FUNCTION snowflake_internal.make_private(kind text, object text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    acl CONSTANT aclitem[] := CASE kind
+        WHEN 'SCHEMA' THEN (SELECT nspacl FROM pg_namespace WHERE oid = to_regnamespace(object))
+        WHEN 'TABLE' THEN (SELECT relacl FROM pg_class WHERE oid = to_regclass(object)) END;
     holder text;
 BEGIN
     FOR holder IN
         SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-        FROM pg_class, aclexplode(relacl)
-        WHERE oid = rel AND grantee <> relowner
+        FROM aclexplode(acl) WHERE grantee <> grantor
     LOOP
-        EXECUTE format('REVOKE ALL ON %s FROM %s', rel, holder);
+        EXECUTE format('REVOKE ALL ON %s %s FROM %s', kind, object, holder);
     END LOOP;
 END $$;
+
+SELECT snowflake_internal.make_private('SCHEMA', 'snowflake_internal');
+GRANT USAGE ON SCHEMA snowflake_internal TO PUBLIC;
 
 -- The extension's schema. It is looked up, because PostgreSQL refuses to
 -- substitute a name that has a quote in it into a script.
@@ -86,10 +91,10 @@ CREATE SEQUENCE snowflake_internal.mark MINVALUE 0;
 CREATE SEQUENCE snowflake_internal.gene_mark MINVALUE 0;
 CREATE SEQUENCE snowflake_internal.dumped_mark MINVALUE 0;
 CREATE SEQUENCE snowflake_internal.dumped_gene_mark MINVALUE 0;
-SELECT snowflake_internal.make_private('snowflake_internal.mark'),
-       snowflake_internal.make_private('snowflake_internal.gene_mark'),
-       snowflake_internal.make_private('snowflake_internal.dumped_mark'),
-       snowflake_internal.make_private('snowflake_internal.dumped_gene_mark');
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.mark'),
+       snowflake_internal.make_private('TABLE', 'snowflake_internal.gene_mark'),
+       snowflake_internal.make_private('TABLE', 'snowflake_internal.dumped_mark'),
+       snowflake_internal.make_private('TABLE', 'snowflake_internal.dumped_gene_mark');
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA snowflake_internal TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('snowflake_internal.dumped_mark', '');
 SELECT pg_catalog.pg_extension_config_dump('snowflake_internal.dumped_gene_mark', '');
@@ -445,6 +450,7 @@ IS 'the rows in each partition, against the mean';
 -- keeps its owner, its grants and its value; the registry has the rest.
 
 CREATE SCHEMA snowflake_counter;
+SELECT snowflake_internal.make_private('SCHEMA', 'snowflake_counter');
 GRANT USAGE ON SCHEMA snowflake_counter TO PUBLIC;
 COMMENT ON SCHEMA snowflake_counter IS 'the sequences behind the counters of snowflake_ext';
 
@@ -453,7 +459,7 @@ CREATE TABLE snowflake_internal.counters (
     relname name NOT NULL,
     segment integer NOT NULL CHECK (segment > 0)
 );
-SELECT snowflake_internal.make_private('snowflake_internal.counters');
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.counters');
 SELECT pg_catalog.pg_extension_config_dump('snowflake_internal.counters', '');
 
 -- DROP OWNED and DROP SEQUENCE leave a row behind, which this hides.
@@ -505,7 +511,7 @@ BEGIN
     ELSE
         EXECUTE format('CREATE SEQUENCE snowflake_counter.%I MINVALUE -9223372036854775808 START %s',
                        rel, first);
-        PERFORM snowflake_internal.make_private(format('snowflake_counter.%I', rel)::regclass);
+        PERFORM snowflake_internal.make_private('TABLE', format('snowflake_counter.%I', rel));
         EXECUTE format('ALTER SEQUENCE snowflake_counter.%I OWNER TO %s', rel, caller::regrole);
     END IF;
     UPDATE snowflake_internal.counters SET segment = size WHERE name = counter AND segment <> size;
@@ -742,6 +748,7 @@ RETURNS TABLE (id bigint, occurrences bigint, found_in regclass[])
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     scans text;
+    read_twice regclass;
 BEGIN
     IF cardinality(tables) = 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'tables must name at least one table';
@@ -751,16 +758,24 @@ BEGIN
     PERFORM snowflake_internal.integer_column(rel, col) FROM unnest(tables) AS rel;
 
     -- A table that is listed twice, or beside its parent, is read once.
-    WITH RECURSIVE covered (rel) AS (
-        SELECT inhrelid FROM pg_inherits WHERE inhparent = ANY (tables)
+    WITH RECURSIVE covered (root, rel) AS (
+        SELECT inhparent, inhrelid FROM pg_inherits WHERE inhparent = ANY (tables)
         UNION
-        SELECT inhrelid FROM pg_inherits JOIN covered ON inhparent = rel
+        SELECT root, inhrelid FROM pg_inherits JOIN covered ON inhparent = rel
+    ), roots AS (
+        SELECT oid, relkind FROM pg_class
+        WHERE oid = ANY (tables) AND oid NOT IN (SELECT rel FROM covered)
     )
     SELECT string_agg(format('SELECT %I::bigint, %s FROM %s', col,
                              CASE relkind WHEN 'v' THEN oid || '::oid' ELSE 'tableoid' END,
-                             oid::regclass), ' UNION ALL ')
-    INTO scans
-    FROM pg_class WHERE oid = ANY (tables) AND oid NOT IN (SELECT rel FROM covered);
+                             oid::regclass), ' UNION ALL '),
+           (SELECT rel FROM covered JOIN roots ON root = oid GROUP BY rel HAVING count(*) > 1 LIMIT 1)
+    INTO scans, read_twice FROM roots;
+    IF read_twice IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s inherits from more than one of the tables', read_twice),
+            HINT = 'Check its parents in separate calls.';
+    END IF;
 
     -- DISTINCT rules out hashing the groups: one sort does it, within work_mem.
     RETURN QUERY EXECUTE format(
@@ -777,7 +792,7 @@ CREATE TABLE snowflake_internal.claims (
     PRIMARY KEY (scope, id)
 );
 CREATE INDEX ON snowflake_internal.claims (expires_at);
-SELECT snowflake_internal.make_private('snowflake_internal.claims');
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.claims');
 GRANT SELECT ON snowflake_internal.claims TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('snowflake_internal.claims', '');
 
@@ -787,6 +802,7 @@ LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp A
 #variable_conflict use_variable
 DECLARE
     moment CONSTANT timestamptz := clock_timestamp();
+    first_write CONSTANT boolean := pg_current_xact_id_if_assigned() IS NULL;
     won boolean;
 BEGIN
     IF octet_length(scope) > 200 THEN
@@ -802,13 +818,14 @@ BEGIN
     INSERT INTO snowflake_internal.claims VALUES (scope, id, moment + ttl) ON CONFLICT DO NOTHING;
     won := FOUND;
 
-    -- Each call adds one row at most and clears up to a hundred, so the table
-    -- holds little more than the live claims.
-    IF (SELECT min(expires_at) FROM snowflake_internal.claims) <= moment THEN
+    -- Calls clear expired rows faster than they add rows. A long transaction does
+    -- so only now and then, as it must step over all that it cleared before.
+    IF (first_write OR random() < 0.005)
+       AND (SELECT min(expires_at) FROM snowflake_internal.claims) <= moment THEN
         BEGIN
             DELETE FROM snowflake_internal.claims WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM snowflake_internal.claims WHERE expires_at <= moment
-                ORDER BY expires_at LIMIT 100 FOR UPDATE SKIP LOCKED));
+                ORDER BY expires_at LIMIT 1000 FOR UPDATE SKIP LOCKED));
         EXCEPTION WHEN serialization_failure THEN
             NULL;  -- Another session has cleared them since our snapshot.
         END;

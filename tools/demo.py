@@ -3,26 +3,24 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
-from tools.sandbox import REPOSITORY, Sandbox, Server
-
-
-def explore(server: Server) -> None:
-    """Opens psql if someone is there to type."""
-    if sys.stdin.isatty() and sys.stdout.isatty():
-        print("The server is yours until you leave with \\q, and is then deleted.\n", flush=True)
-        # Ctrl-C is for psql, which cancels the query.
-        signal.signal(signal.SIGINT, lambda *_: None)
-        psql = server.sandbox.bindir / "psql"
-        subprocess.run([psql, "--no-psqlrc"], env=server.client_environment(), check=False)
+from tools.sandbox import Sandbox
+from tools.system import REPOSITORY
 
 
-def main() -> None:
+def show(scripts: list[Path]) -> None:
     with Sandbox() as sandbox:
         server = sandbox.server()
-        print(server.psql((REPOSITORY / "examples/demo.sql").read_text(), "--echo-all"))
-        explore(server)
+        for script in scripts:
+            print(server.psql(script.read_text(), "--echo-all"), flush=True)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            print("The server is yours until you leave with \\q, and is then deleted.", flush=True)
+            # Ctrl-C is for psql, which cancels the query.
+            signal.signal(signal.SIGINT, lambda *_: None)
+            psql = sandbox.bindir / "psql"
+            subprocess.run([psql, "--no-psqlrc"], env=server.client_environment(), check=False)
 
 
 if __name__ == "__main__":
-    main()
+    show([REPOSITORY / "examples/demo.sql"])

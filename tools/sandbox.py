@@ -1,8 +1,6 @@
 """Throw-away PostgreSQL servers with the extension installed.
 
-PostgreSQL finds its libraries relative to its own program, so a copy of a few programs among
-links to everything else makes a private installation, and the real one is never written to.
-Servers listen only on a socket in a directory of their own.
+Each listens only on a socket in a directory of its own.
 """
 
 from __future__ import annotations
@@ -10,26 +8,17 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import pwd
 import shutil
 import signal
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg import sql
 
-REPOSITORY = Path(__file__).resolve().parent.parent
-
-# PostgreSQL refuses to run as root.
-OWNER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
-AS_OWNER: dict[str, Any] = (
-    {"user": OWNER.pw_uid, "group": OWNER.pw_gid, "extra_groups": []} if OWNER else {}
-)
+from tools.staging import directory, stage_installation
+from tools.system import AS_OWNER, hand_over, processes, run, wait_until
 
 # No PGHOST or PGSERVICE may lead a client to one of the user's own servers.
 for _name in [name for name in os.environ if name.startswith("PG") and "_" not in name]:
@@ -53,29 +42,6 @@ DEFAULTS: dict[str, object] = {
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 
-def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(0.01)
-
-
-def run(*command: object, **options: Any) -> str:
-    """The command's output; an error that includes it if the command fails."""
-    words = [str(word) for word in command]
-    done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
-    if done.returncode:
-        raise RuntimeError(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
-    return str(done.stdout)
-
-
-def hand_over(tree: Path) -> None:
-    """Gives files to the user that servers run as."""
-    if OWNER:
-        run("chown", "-R", f"{OWNER.pw_uid}:{OWNER.pw_gid}", tree)
-
-
 class Sandbox:
     """A private PostgreSQL installation, and the servers started from it."""
 
@@ -88,11 +54,12 @@ class Sandbox:
         self.root = Path(tempfile.mkdtemp(prefix="snowflake_ext.", dir="/tmp"))
         self.root.chmod(0o755)
         self.servers: list[Server] = []
-        self.bindir = self._directory("--bindir")
+        self.settings = dict(DEFAULTS)
+        self.bindir = directory(self.pg_config, "--bindir")
         self._template = self.root / "template"
         try:
             if install:
-                self._install()
+                self.bindir = stage_installation(self.pg_config, self.root / "stage")
             self._template.mkdir()
             hand_over(self._template)
             options = ["--auth=trust", "--encoding=UTF8", "--locale=C", "--wal-segsize=1"]
@@ -100,27 +67,6 @@ class Sandbox:
         except BaseException:
             self.close()
             raise
-
-    def _directory(self, option: str) -> Path:
-        return Path(run(self.pg_config, option).strip())
-
-    def _install(self) -> None:
-        stage = self.root / "stage"
-        share = self._directory("--sharedir")
-        libraries = self._directory("--pkglibdir"), self._directory("--libdir")
-        for source in (self.bindir, share / "extension", share, *libraries):
-            mirror = stage / source.relative_to("/")
-            mirror.mkdir(parents=True, exist_ok=True)
-            for entry in source.iterdir():
-                link = mirror / entry.name
-                if entry.name in ("postgres", "initdb", "pg_ctl"):
-                    shutil.copy(entry, link)
-                elif not (entry.name.startswith("snowflake_ext") or os.path.lexists(link)):
-                    link.symlink_to(entry)
-        self.bindir = stage / self.bindir.relative_to("/")
-        make = ["make", "--silent", f"PG_CONFIG={self.pg_config}"]
-        subprocess.run([*make, "install", f"DESTDIR={stage}"], cwd=REPOSITORY, check=True)
-        run("chmod", "-R", "a+rX", stage)
 
     def run_as_owner(self, program: str, *arguments: object, **options: Any) -> str:
         options.setdefault("cwd", self.root)
@@ -156,7 +102,7 @@ class Server:
         self.sandbox = sandbox
         self.home = Path(tempfile.mkdtemp(prefix="s", dir=sandbox.root))
         self.data = self.home / "data"
-        self.settings = DEFAULTS | {"unix_socket_directories": self.home} | settings
+        self.settings = sandbox.settings | {"unix_socket_directories": self.home} | settings
         self.process: subprocess.Popen[bytes] | None = None
         self.environment = dict(os.environ)
         self.has_clock = clock
@@ -185,7 +131,7 @@ class Server:
         dsn = self.dsn(database, user)
         return psycopg.connect(dsn, autocommit=True, prepare_threshold=None, **options)
 
-    def execute(self, query: str | sql.Composed, database: str = "postgres") -> list[Any]:
+    def execute(self, query: str, database: str = "postgres") -> list[Any]:
         """Runs SQL in a session of its own, and returns its rows."""
         with self.connect(database) as connection:
             cursor = connection.execute(query)
@@ -199,7 +145,8 @@ class Server:
     ) -> str:
         """Runs one of PostgreSQL's client programs against this server."""
         environment = self.client_environment(database)
-        return run(self.sandbox.bindir / program, *arguments, env=environment, **options)
+        program_path = self.sandbox.bindir / program
+        return run(program_path, *arguments, env=environment, cwd=self.home, **options)
 
     def psql(self, script: str, *arguments: object, database: str = "postgres") -> str:
         options = ["--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--file=-"]
@@ -257,12 +204,12 @@ class Server:
         """Kills every process of the server at once, so that none writes anything more."""
         if self.process:
             self.process.send_signal(signal.SIGSTOP)
-            children = [pid for pid, parent in _processes() if parent == self.process.pid]
+            children = [pid for pid, parent in processes() if parent == self.process.pid]
             for how, pid in itertools.product((signal.SIGSTOP, signal.SIGKILL), children):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, how)
             self.stop(signal.SIGKILL)
-            wait_until(lambda: not set(children) & dict(_processes()).keys(), "the server is dead")
+            wait_until(lambda: not set(children) & dict(processes()).keys(), "the server is dead")
 
     def kill_backend(self) -> None:
         """Kills one backend, upon which the postmaster discards shared memory and recovers."""
@@ -315,12 +262,3 @@ class Server:
     def promote(self) -> None:
         self.execute("SELECT pg_promote(false)")
         wait_until(lambda: not self.value("SELECT pg_is_in_recovery()"), "the promotion")
-
-
-def _processes() -> Iterator[tuple[int, int]]:
-    """Each live process's ID, with its parent's."""
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
-            if state != "Z":
-                yield int(stat.parent.name), int(parent)

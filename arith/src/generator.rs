@@ -217,10 +217,13 @@ impl Generator {
         space.pace.reached_ms = space.pace.reached_ms.max(reached_ms);
 
         // The old primary was last heard of at its mark or, if it made no IDs
-        // for a while before it failed, at a later commit.
-        let heard_ms = mark_ms.max(replayed_ms.filter(|ms| !policy.too_far(ms - now_ms)));
+        // for a while before it failed, at a later commit. It may have gone on
+        // for the margin, in a burst. Counting from the clock too keeps us clear
+        // of another standby that resumed from the same mark and failed at once.
+        let replayed_ms = replayed_ms.filter(|ms| !policy.too_far(ms - now_ms));
+        let heard_ms = mark_ms.max(replayed_ms).max(mark.stamp.map(|_| now_ms));
         if let Some(heard_ms) = heard_ms.filter(|_| mark.may_be_stale(stamp)) {
-            let resume_ms = heard_ms + policy.failover_margin_ms;
+            let resume_ms = heard_ms + policy.failover_margin_ms + policy.max_lead_ms;
             space.floor = space.floor.max(layout.ceiling(resume_ms));
             space.pace.excused_ms = space.pace.excused_ms.max(resume_ms - now_ms);
         }

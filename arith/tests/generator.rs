@@ -231,7 +231,7 @@ fn each_gene_has_its_own_sequence() {
 #[test]
 fn resuming_goes_past_the_mark_and_past_the_margin_after_a_promotion() {
     for (timeline, replayed_ms, lead_ms) in
-        [(1, None, 1000), (2, None, 11_001), (2, Some(START_MS + 5000), 15_001)]
+        [(1, None, 1000), (2, None, 12_001), (2, Some(START_MS + 5000), 16_001)]
     {
         for mut bench in both_kinds() {
             bench.policy.on_clock_behind = OnClockBehind::Error;

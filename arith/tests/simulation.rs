@@ -236,7 +236,9 @@ impl World {
         let mark = self.pages[backend.database][kind as usize].buffer;
         if !mark.is_own(self.stamp) && self.without != Without::Resume {
             let mut policy = self.policy;
-            policy.failover_margin_ms *= i64::from(self.without != Without::Margin);
+            if self.without == Without::Margin {
+                policy.failover_margin_ms = 0;
+            }
             let resumed =
                 self.generator.resume(&minter, (mark, self.stamp), None, &policy, &self.clock);
             resumed.map_err(|refusal| format!("could not resume: {refusal:?}"))?;

@@ -5,6 +5,7 @@ RETURNS TABLE (id bigint, occurrences bigint, found_in regclass[])
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     scans text;
+    read_twice regclass;
 BEGIN
     IF cardinality(tables) = 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'tables must name at least one table';
@@ -14,16 +15,24 @@ BEGIN
     PERFORM snowflake_internal.integer_column(rel, col) FROM unnest(tables) AS rel;
 
     -- A table that is listed twice, or beside its parent, is read once.
-    WITH RECURSIVE covered (rel) AS (
-        SELECT inhrelid FROM pg_inherits WHERE inhparent = ANY (tables)
+    WITH RECURSIVE covered (root, rel) AS (
+        SELECT inhparent, inhrelid FROM pg_inherits WHERE inhparent = ANY (tables)
         UNION
-        SELECT inhrelid FROM pg_inherits JOIN covered ON inhparent = rel
+        SELECT root, inhrelid FROM pg_inherits JOIN covered ON inhparent = rel
+    ), roots AS (
+        SELECT oid, relkind FROM pg_class
+        WHERE oid = ANY (tables) AND oid NOT IN (SELECT rel FROM covered)
     )
     SELECT string_agg(format('SELECT %I::bigint, %s FROM %s', col,
                              CASE relkind WHEN 'v' THEN oid || '::oid' ELSE 'tableoid' END,
-                             oid::regclass), ' UNION ALL ')
-    INTO scans
-    FROM pg_class WHERE oid = ANY (tables) AND oid NOT IN (SELECT rel FROM covered);
+                             oid::regclass), ' UNION ALL '),
+           (SELECT rel FROM covered JOIN roots ON root = oid GROUP BY rel HAVING count(*) > 1 LIMIT 1)
+    INTO scans, read_twice FROM roots;
+    IF read_twice IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s inherits from more than one of the tables', read_twice),
+            HINT = 'Check its parents in separate calls.';
+    END IF;
 
     -- DISTINCT rules out hashing the groups: one sort does it, within work_mem.
     RETURN QUERY EXECUTE format(
@@ -40,7 +49,7 @@ CREATE TABLE snowflake_internal.claims (
     PRIMARY KEY (scope, id)
 );
 CREATE INDEX ON snowflake_internal.claims (expires_at);
-SELECT snowflake_internal.make_private('snowflake_internal.claims');
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.claims');
 GRANT SELECT ON snowflake_internal.claims TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('snowflake_internal.claims', '');
 
@@ -50,6 +59,7 @@ LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp A
 #variable_conflict use_variable
 DECLARE
     moment CONSTANT timestamptz := clock_timestamp();
+    first_write CONSTANT boolean := pg_current_xact_id_if_assigned() IS NULL;
     won boolean;
 BEGIN
     IF octet_length(scope) > 200 THEN
@@ -65,13 +75,14 @@ BEGIN
     INSERT INTO snowflake_internal.claims VALUES (scope, id, moment + ttl) ON CONFLICT DO NOTHING;
     won := FOUND;
 
-    -- Each call adds one row at most and clears up to a hundred, so the table
-    -- holds little more than the live claims.
-    IF (SELECT min(expires_at) FROM snowflake_internal.claims) <= moment THEN
+    -- Calls clear expired rows faster than they add rows. A long transaction does
+    -- so only now and then, as it must step over all that it cleared before.
+    IF (first_write OR random() < 0.005)
+       AND (SELECT min(expires_at) FROM snowflake_internal.claims) <= moment THEN
         BEGIN
             DELETE FROM snowflake_internal.claims WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM snowflake_internal.claims WHERE expires_at <= moment
-                ORDER BY expires_at LIMIT 100 FOR UPDATE SKIP LOCKED));
+                ORDER BY expires_at LIMIT 1000 FOR UPDATE SKIP LOCKED));
         EXCEPTION WHEN serialization_failure THEN
             NULL;  -- Another session has cleared them since our snapshot.
         END;

@@ -2,6 +2,7 @@
 -- keeps its owner, its grants and its value; the registry has the rest.
 
 CREATE SCHEMA snowflake_counter;
+SELECT snowflake_internal.make_private('SCHEMA', 'snowflake_counter');
 GRANT USAGE ON SCHEMA snowflake_counter TO PUBLIC;
 COMMENT ON SCHEMA snowflake_counter IS 'the sequences behind the counters of snowflake_ext';
 
@@ -10,7 +11,7 @@ CREATE TABLE snowflake_internal.counters (
     relname name NOT NULL,
     segment integer NOT NULL CHECK (segment > 0)
 );
-SELECT snowflake_internal.make_private('snowflake_internal.counters');
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.counters');
 SELECT pg_catalog.pg_extension_config_dump('snowflake_internal.counters', '');
 
 -- DROP OWNED and DROP SEQUENCE leave a row behind, which this hides.
@@ -62,7 +63,7 @@ BEGIN
     ELSE
         EXECUTE format('CREATE SEQUENCE snowflake_counter.%I MINVALUE -9223372036854775808 START %s',
                        rel, first);
-        PERFORM snowflake_internal.make_private(format('snowflake_counter.%I', rel)::regclass);
+        PERFORM snowflake_internal.make_private('TABLE', format('snowflake_counter.%I', rel));
         EXECUTE format('ALTER SEQUENCE snowflake_counter.%I OWNER TO %s', rel, caller::regrole);
     END IF;
     UPDATE snowflake_internal.counters SET segment = size WHERE name = counter AND segment <> size;

@@ -27,10 +27,10 @@ CREATE SEQUENCE snowflake_internal.mark MINVALUE 0;
 CREATE SEQUENCE snowflake_internal.gene_mark MINVALUE 0;
 CREATE SEQUENCE snowflake_internal.dumped_mark MINVALUE 0;
 CREATE SEQUENCE snowflake_internal.dumped_gene_mark MINVALUE 0;
-SELECT snowflake_internal.make_private('snowflake_internal.mark'),
-       snowflake_internal.make_private('snowflake_internal.gene_mark'),
-       snowflake_internal.make_private('snowflake_internal.dumped_mark'),
-       snowflake_internal.make_private('snowflake_internal.dumped_gene_mark');
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.mark'),
+       snowflake_internal.make_private('TABLE', 'snowflake_internal.gene_mark'),
+       snowflake_internal.make_private('TABLE', 'snowflake_internal.dumped_mark'),
+       snowflake_internal.make_private('TABLE', 'snowflake_internal.dumped_gene_mark');
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA snowflake_internal TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('snowflake_internal.dumped_mark', '');
 SELECT pg_catalog.pg_extension_config_dump('snowflake_internal.dumped_gene_mark', '');

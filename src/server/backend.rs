@@ -46,14 +46,15 @@ pub fn is_superuser() -> bool {
     unsafe { pg_sys::superuser() }
 }
 
-pub fn is_client() -> bool {
-    // SAFETY: reads a global.
-    unsafe { pg_sys::MyBackendType == pg_sys::BackendType::B_BACKEND }
-}
-
 pub fn is_parallel_worker() -> bool {
     // SAFETY: reads a global.
     unsafe { pg_sys::ParallelWorkerNumber >= 0 }
+}
+
+/// `pg_conf_load_time()`
+pub fn configuration_read_at() -> pg_sys::TimestampTz {
+    // SAFETY: reads a global.
+    unsafe { pg_sys::PgReloadTime }
 }
 
 /// Whether the configuration was reloaded and this process has yet to read it.

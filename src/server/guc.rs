@@ -78,7 +78,10 @@ thread_local! {
 }
 
 pub fn init() {
-    let (none, ms) = (GucFlags::default(), GucFlags::UNIT_MS);
+    // The library may be loaded in the middle of a parallel query, where
+    // PostgreSQL would otherwise refuse to apply the configured values.
+    let plain = GucFlags::from_bits_retain(pg_sys::GUC_ALLOW_IN_PARALLEL as i32);
+    let (ms, seconds) = (plain | GucFlags::UNIT_MS, plain | GucFlags::UNIT_S);
     let integer = |parameter: Parameter, min, max, flags, description| {
         let (name, setting) = (about_to_define(parameter), &INTEGERS[parameter as usize]);
         let context = GucContext::Sighup;
@@ -87,15 +90,15 @@ pub fn init() {
     let bits = gene::MAX_WORKER_BITS as i32;
 
     let about = c"Sets the number that tells this server's IDs from others'; -1 is unset.";
-    integer(Parameter::WorkerId, -1, i32::MAX, none, about);
+    integer(Parameter::WorkerId, -1, i32::MAX, plain, about);
     let about = c"Sets how many of a gene ID's low 10 bits hold the worker ID.";
-    integer(Parameter::GeneWorkerBits, 0, bits, none, about);
+    integer(Parameter::GeneWorkerBits, 0, bits, plain, about);
     let about = c"Sets how far a burst may run ahead of the clock before callers wait.";
     integer(Parameter::MaxLead, 0, HOUR_MS, ms, about);
     let about = c"Sets how long to wait for a clock that stepped back.";
     integer(Parameter::MaxWait, 0, 24 * HOUR_MS, ms, about);
     let about = c"Sets the largest jump of the clock that is taken for real.";
-    integer(Parameter::MaxClockDrift, 1, i32::MAX, GucFlags::UNIT_S, about);
+    integer(Parameter::MaxClockDrift, 1, i32::MAX, seconds, about);
     let about = c"Sets how far past the mark a promoted standby resumes.";
     integer(Parameter::FailoverMargin, 0, 24 * HOUR_MS, ms, about);
 
@@ -105,7 +108,7 @@ pub fn init() {
         c"",
         &ON_CLOCK_BEHIND,
         GucContext::Sighup,
-        none,
+        plain,
     );
     GucRegistry::define_bool_guc(
         c"snowflake_ext.gene_routing",
@@ -123,7 +126,7 @@ pub fn init() {
             c"",
             &LAYOUT,
             GucContext::Sighup,
-            none,
+            plain,
             Some(check_layout),
             None,
             None,

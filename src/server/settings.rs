@@ -1,10 +1,11 @@
 //! The settings in force, which all backends share.
 //!
 //! Each process reads the configuration in its own time, and without preloading
-//! a new one may have lost a value altogether (see `guc::PRESET`). So at each
-//! statement a backend that is up to date writes what it knows to shared memory,
-//! and every backend uses what it finds there. A value that nobody knows is an
-//! error, never a default: a guessed layout could spoil the mark for good.
+//! a new one may have lost a value altogether (see `guc::PRESET`). So a backend
+//! writes what it knows to shared memory at its first call and at its first
+//! after each reload, and every backend uses what it finds there. A value that
+//! nobody knows is an error, never a default: a guessed layout could spoil the
+//! mark for good.
 
 use std::cell::RefCell;
 
@@ -48,8 +49,8 @@ pub struct Settings {
 
 impl Settings {
     /// This process's own view. `previous` saves parsing the layout again.
-    fn own(previous: &Settings) -> Self {
-        let layout = guc::layout().and_then(|text| match previous.layout {
+    fn own(previous: Option<NamedLayout>) -> Self {
+        let layout = guc::layout().and_then(|text| match previous {
             Some(named) if named.text() == text.as_bytes() => Some(named),
             _ => NamedLayout::parse(&text),
         });
@@ -114,7 +115,8 @@ pub struct InForce {
 #[derive(Default)]
 struct Cache {
     statement: Option<Statement>,
-    own: Settings,
+    /// What we last wrote, and when we had read the configuration.
+    told: Option<(Settings, i64)>,
     in_force: InForce,
 }
 
@@ -143,14 +145,14 @@ pub fn latest() -> InForce {
 
 impl Cache {
     fn refresh(&mut self) {
-        let own = Settings::own(&self.own);
-        // A background worker may ignore reloads, so it only tells what is news.
-        let up_to_date = !backend::is_reload_pending() && (backend::is_client() || own != self.own);
+        let own = Settings::own(self.told.as_ref().and_then(|told| told.0.layout));
+        let view = Some((own, backend::configuration_read_at()));
+        let is_news = view != self.told && !backend::is_reload_pending();
         // A parallel worker has its leader's values, lost ones as defaults.
         let may_write = !backend::is_parallel_worker();
 
         let mut shared = shmem::lock();
-        let settings = match up_to_date && may_write {
+        let settings = match is_news && may_write {
             true => own.or(&shared.settings),
             false => shared.settings.or(&own),
         };
@@ -159,7 +161,11 @@ impl Cache {
             shared.version += 1;
             shared.warnings.settings_changed();
         }
-        let in_force = InForce { settings, version: shared.version, run: shared.run };
-        *self = Cache { statement: Some(Statement::current()), own, in_force };
+        self.in_force = InForce { settings, version: shared.version, run: shared.run };
+        drop(shared);
+        self.statement = Some(Statement::current());
+        if is_news {
+            self.told = view;
+        }
     }
 }

@@ -15,11 +15,6 @@ pub fn make_durable(lsn: XLogRecPtr) {
     // SyncRepWaitForLSN would swallow a cancel and return as if confirmed.
     while awaits_standby(lsn) {
         clock::sleep(1, c"SnowflakeSyncRep");
-        // Switching replication off must free us, as it frees a commit. The
-        // checkpointer publishes that; we can't reload in mid-statement.
-        if !standbys_still_defined() {
-            break;
-        }
     }
 }
 
@@ -33,16 +28,23 @@ fn awaits_standby(lsn: XLogRecPtr) -> bool {
             _ => pg_sys::SYNC_REP_WAIT_FLUSH,
         };
         pg_sys::max_wal_senders > 0
-            && pg_sys::SyncRepStandbyNames.as_ref().is_some_and(|&first| first != 0)
+            && has_synchronous_standbys()
             && (&raw const (*pg_sys::WalSndCtl).lsn[mode as usize]).read_volatile() < lsn
     }
 }
 
-fn standbys_still_defined() -> bool {
-    // SAFETY: an unlocked read of one byte, as in SyncRepWaitForLSN.
-    let status = unsafe { (&raw const (*pg_sys::WalSndCtl).sync_standbys_status).read_volatile() };
-    u32::from(status) & (pg_sys::SYNC_STANDBY_INIT | pg_sys::SYNC_STANDBY_DEFINED)
-        != pg_sys::SYNC_STANDBY_INIT
+/// By the checkpointer's account, which follows a reload even in the middle of
+/// our statement. Until it has given one, by our own setting.
+fn has_synchronous_standbys() -> bool {
+    // SAFETY: an unlocked read of one byte, as in SyncRepWaitForLSN, and a read
+    // of a setting that is null or a C string.
+    unsafe {
+        let status = (&raw const (*pg_sys::WalSndCtl).sync_standbys_status).read_volatile();
+        match u32::from(status) {
+            0 => pg_sys::SyncRepStandbyNames.as_ref().is_some_and(|&first| first != 0),
+            status => status & pg_sys::SYNC_STANDBY_DEFINED != 0,
+        }
+    }
 }
 
 /// The timeline being written, which each promotion changes. Not on a standby.

@@ -20,7 +20,8 @@ from tools.bench.measure import (
     SHARD_IN_SQL,
     Figures,
 )
-from tools.sandbox import REPOSITORY, Sandbox, Server
+from tools.sandbox import Sandbox, Server
+from tools.system import REPOSITORY
 
 PEERS = {"snowflake": "snowflake.nextval('peer')", "pg_snowid": "snowid_generate_int(1)"}
 SETTINGS: dict[str, object] = {

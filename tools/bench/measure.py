@@ -78,7 +78,7 @@ def leases(server: Server) -> Figures:
 def per_second(server: Server, script: str, clients: int, options: str = "") -> float:
     arguments = ["-n", "-M", "prepared", "-T", 1, "-c", clients, "-j", min(clients, 2), "-f", "-"]
     database = f"dbname=postgres options='{options}'"
-    output = server.client("pgbench", *arguments, database, input=script)
+    output = server.client("pgbench", *arguments, database, input=f"{script};\n")
     return float(re.findall(r"tps = ([0-9.]+)", output)[0])
 
 

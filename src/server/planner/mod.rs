@@ -70,7 +70,9 @@ unsafe extern "C-unwind" fn on_relation_info(
         if (*rel).reloptkind == RelOptKind::RELOPT_OTHER_MEMBER_REL {
             let link = *(*root).append_rel_array.add((*rel).relid as usize);
             withdraw(*(*root).simple_rel_array.add((*link).parent_relid as usize));
-        } else if let Some(table) = gene_table(rel, oid) {
+        } else if let Some(table) = gene_table(rel, oid)
+            && !is_locking_cursor(root)
+        {
             let quals = quals::in_join_tree(root, (*rel).relid);
             offer(root, rel, &table, &quals, |values| values.iter().all(Value::is_constant));
         }
@@ -106,6 +108,18 @@ unsafe fn gene_table(rel: *mut RelOptInfo, oid: Oid) -> Option<GeneTable> {
         let wanted = (*rel).reloptkind == RelOptKind::RELOPT_BASEREL && GENE_ROUTING.get();
         if wanted { GeneTable::read(&*rel, scheme, oid) } else { None }
     }
+}
+
+/// Whether this may be a cursor FOR UPDATE, which is planned for a fraction of
+/// its rows. `WHERE CURRENT OF` fails unless such a cursor opens every partition
+/// that the statement using it does.
+///
+/// # Safety
+/// `root` is planning a query's scans.
+unsafe fn is_locking_cursor(root: *mut PlannerInfo) -> bool {
+    // SAFETY: the caller's promise.
+    let (root, query) = unsafe { (&*root, &*(*root).parse) };
+    query.hasForUpdate && root.tuple_fraction > 0.0 && query.limitCount.is_null()
 }
 
 /// Adds a clause to `rel` for each `wanted` inference from `quals`.

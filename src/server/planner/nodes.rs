@@ -110,25 +110,32 @@ impl Expr {
         }
     }
 
-    /// The column that this is, looking through domains and casts to bigint.
-    pub fn column(self) -> Option<Column> {
-        // SAFETY: each cast pairs a tag with its struct.
-        unsafe {
-            if let Some(var) = self.cast::<pg_sys::Var>(NodeTag::T_Var) {
-                let column = Column { relation: var.varno, number: var.varattno };
-                return (var.varlevelsup == 0).then_some(column);
-            }
-            if let Some(relabel) = self.cast::<pg_sys::RelabelType>(NodeTag::T_RelabelType) {
-                return Expr::new(relabel.arg)?.column();
-            }
-        }
-        match self.shape() {
+    /// What is under any relabelling of a domain and any cast up to bigint.
+    fn unwrapped(self) -> Expr {
+        // SAFETY: the cast pairs a tag with its struct, whose `arg` is an expression.
+        let relabelled = unsafe {
+            self.cast::<pg_sys::RelabelType>(NodeTag::T_RelabelType).and_then(|r| Expr::new(r.arg))
+        };
+        let inner = relabelled.or_else(|| match self.shape() {
             Shape::Call(function, args) => {
                 let widens = matches!(function.to_u32(), pg_sys::F_INT8_INT2 | pg_sys::F_INT8_INT4);
-                args.first().filter(|_| widens)?.column()
+                args.first().copied().filter(|_| widens)
             }
             _ => None,
-        }
+        });
+        inner.map_or(self, Expr::unwrapped)
+    }
+
+    fn is_parameter(self) -> bool {
+        // SAFETY: the cast pairs a tag with its struct.
+        unsafe { self.cast::<pg_sys::Param>(NodeTag::T_Param) }.is_some()
+    }
+
+    pub fn column(self) -> Option<Column> {
+        let inner = self.unwrapped();
+        // SAFETY: the cast pairs a tag with its struct.
+        let var = unsafe { inner.cast::<pg_sys::Var>(NodeTag::T_Var) }?;
+        (var.varlevelsup == 0).then_some(Column { relation: var.varno, number: var.varattno })
     }
 
     /// The type, or the one under it if it is a domain.
@@ -137,21 +144,30 @@ impl Expr {
         unsafe { pg_sys::getBaseType(pg_sys::exprType(self.as_ptr())) }
     }
 
-    /// `None` unless pruning could work this integer out before a scan.
+    /// `None` unless pruning can work this integer out before a scan.
+    ///
+    /// That is ahead of any condition meant to guard it, so it must not fail
+    /// where the query would not. A bare parameter can't fail, and the planner
+    /// evaluates an expression without parameters anyway, for its estimates.
     pub fn value(self) -> Option<Value> {
         let node = self.as_ptr();
-        // SAFETY: the cast pairs a tag with its struct; the walkers only read.
+        // SAFETY: the cast pairs a tag with its struct.
         unsafe {
             if let Some(constant) = self.cast::<pg_sys::Const>(NodeTag::T_Const) {
                 let value = integer(constant.constvalue, self.sql_type())?;
                 return Some(Value::Constant((!constant.constisnull).then_some(value)));
             }
-            let varies = pg_sys::contain_var_clause(node)
-                || pg_sys::contain_volatile_functions(node)
-                || pg_sys::contain_subplans(node);
-            (!varies && integer(pg_sys::Datum::null(), self.sql_type()).is_some())
-                .then_some(Value::Stable(self))
         }
+        // SAFETY: these only read the expression.
+        let is_safe = self.unwrapped().is_parameter()
+            || unsafe {
+                pg_sys::pull_paramids(node.cast()).is_null()
+                    && !pg_sys::contain_var_clause(node)
+                    && !pg_sys::contain_volatile_functions(node)
+                    && !pg_sys::contain_subplans(node)
+            };
+        let is_integer = integer(pg_sys::Datum::null(), self.sql_type()).is_some();
+        (is_safe && is_integer).then_some(Value::Stable(self))
     }
 
     /// The same for each element of an array.

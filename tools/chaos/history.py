@@ -1,0 +1,64 @@
+"""What clients received, and the check of it. Knows nothing of how IDs are made."""
+
+import bisect
+import itertools
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The answer to one query. Values of one series must rise, and so never repeat."""
+
+    series: str
+    asked: float
+    answered: float
+    values: Sequence[int]
+
+
+@dataclass
+class Verdict:
+    values: int = 0
+    duplicates: int = 0
+    out_of_order: int = 0
+
+
+def check(history: Iterable[Batch]) -> Verdict:
+    by_series = defaultdict(list)
+    for batch in history:
+        by_series[batch.series].append(batch)
+    verdict = Verdict()
+    for batches in by_series.values():
+        verdict.values += sum(len(batch.values) for batch in batches)
+        verdict.duplicates += _duplicates(batches)
+        verdict.out_of_order += _out_of_order(batches)
+    return verdict
+
+
+def _duplicates(batches: list[Batch]) -> int:
+    """Sweeps upwards, so that only batches whose ranges overlap are in memory as sets."""
+    found = 0
+    overlapping: list[tuple[int, set[int]]] = []
+    for low, batch in sorted(((min(b.values), b) for b in batches), key=operator.itemgetter(0)):
+        values = set(batch.values)
+        overlapping = [(high, other) for high, other in overlapping if high >= low]
+        found += len(batch.values) - len(values)
+        found += sum(len(values & other) for _, other in overlapping)
+        overlapping.append((max(values), values))
+    return found
+
+
+def _out_of_order(batches: list[Batch]) -> int:
+    """Values at or below their predecessor, or one that was answered before they were asked for."""
+    batches = sorted(batches, key=lambda batch: batch.answered)
+    answered = [batch.answered for batch in batches]
+    highest = list(itertools.accumulate((max(batch.values) for batch in batches), max))
+    found = 0
+    for batch in batches:
+        found += sum(map(operator.ge, batch.values, batch.values[1:]))
+        earlier = bisect.bisect_left(answered, batch.asked)
+        if earlier and min(batch.values) <= highest[earlier - 1]:
+            found += sum(value <= highest[earlier - 1] for value in batch.values)
+    return found

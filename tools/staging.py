@@ -1,0 +1,48 @@
+"""A private copy of a PostgreSQL installation, so that the real one is never written to.
+
+PostgreSQL finds its files relative to its own program. So the copy needs only a few real
+programs, among links to everything else.
+"""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tools.system import REPOSITORY, run
+
+
+def directory(pg_config: str, option: str) -> Path:
+    return Path(run(pg_config, option).strip())
+
+
+def stage_installation(pg_config: str, stage: Path) -> Path:
+    """Makes the copy under `stage`, installs the extension in it, and returns its bindir."""
+    options = ["--bindir", "--sharedir", "--pkglibdir", "--libdir"]
+    bindir, share, modules, libraries = (directory(pg_config, option) for option in options)
+    for source in (bindir, share / "extension", share, modules, libraries):
+        mirror = stage / source.relative_to("/")
+        mirror.mkdir(parents=True, exist_ok=True)
+        for entry in source.iterdir():
+            link = mirror / entry.name
+            if source == bindir and entry.name in ("postgres", "initdb", "pg_ctl"):
+                shutil.copy(entry, link)
+            elif not (entry.name.startswith("snowflake_ext") or os.path.lexists(link)):
+                link.symlink_to(entry)
+
+    staged = stage / bindir.relative_to("/")
+    if (bindir.parent / "conda-meta").exists():
+        _move_paths(staged / "postgres", [share, modules], stage)
+    make = ["make", "--silent", "install", f"PG_CONFIG={pg_config}", f"DESTDIR={stage}"]
+    subprocess.run(make, cwd=REPOSITORY, check=True)
+    run("chmod", "-R", "a+rX", stage)
+    return staged
+
+
+def _move_paths(program: Path, paths: list[Path], stage: Path) -> None:
+    """Conda's builds can't be relocated. Conda writes their paths into long, zero-padded slots
+    when it installs them, and we do the same."""
+    image, prefix = program.read_bytes(), bytes(stage)
+    for path in map(bytes, paths):
+        image = image.replace(path + bytes(len(prefix) + 1), prefix + path + bytes(1))
+    program.write_bytes(image)

@@ -1,0 +1,50 @@
+"""Running programs and waiting for things."""
+
+import contextlib
+import os
+import pwd
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+# PostgreSQL refuses to run as root.
+OWNER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+AS_OWNER: dict[str, Any] = (
+    {"user": OWNER.pw_uid, "group": OWNER.pw_gid, "extra_groups": []} if OWNER else {}
+)
+
+
+def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting until {what}")
+        time.sleep(0.01)
+
+
+def run(*command: object, **options: Any) -> str:
+    """The command's output; an error that includes it if the command fails."""
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
+    return str(done.stdout)
+
+
+def hand_over(tree: Path) -> None:
+    """Gives files to the user that servers run as."""
+    if OWNER:
+        run("chown", "-R", f"{OWNER.pw_uid}:{OWNER.pw_gid}", tree)
+
+
+def processes() -> Iterator[tuple[int, int]]:
+    """Each live process's ID, with its parent's."""
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            if state != "Z":
+                yield int(stat.parent.name), int(parent)
