@@ -46,7 +46,18 @@ impl Watch {
     /// `known_ms`, the time of an earlier ID, is a correction and is followed.
     #[inline]
     pub fn now(&mut self, clock: &impl Clock, max_drift_ms: i64, known_ms: i64) -> i64 {
-        let wall_ms = clock.wall_ms();
+        self.vet(clock.wall_ms(), clock, max_drift_ms, known_ms)
+    }
+
+    /// The same, for a reading that the caller has just taken.
+    #[inline]
+    pub fn vet(
+        &mut self,
+        wall_ms: i64,
+        clock: &impl Clock,
+        max_drift_ms: i64,
+        known_ms: i64,
+    ) -> i64 {
         if wall_ms == self.last_reading_ms && self.ignored_jump_ms == 0 {
             return wall_ms;
         }

@@ -100,6 +100,6 @@ pub fn quote(text: &str) -> String {
 pub fn utc(ms: i64) -> String {
     match jiff::Timestamp::from_millisecond(ms) {
         Ok(at) => at.strftime("%Y-%m-%d %H:%M:%S%.f UTC").to_string(),
-        Err(_) => "a time past the year 9999".into(),
+        Err(_) => format!("about the year {}", 1970 + ms / 31_556_952_000),
     }
 }

@@ -113,11 +113,73 @@ impl Generator {
         clock: &impl Clock,
         random: impl FnOnce() -> u32,
     ) -> Result<Step, Refusal> {
-        let &Request { minter: &Minter { kind, ref layout, worker }, policy, key, waited_ms } =
-            request;
+        let now_ms = clock.wall_ms();
+        match self.count_on(request, now_ms) {
+            Some(id) => Ok(Step::Id { id, now_ms, behind_ms: 0 }),
+            None => self.decide(request, now_ms, clock, random),
+        }
+    }
+
+    /// A shortcut to what `decide` would do when calls come thick and fast: the
+    /// clock is sound and has not moved, and the last ID's tick has room.
+    #[inline(always)]
+    fn count_on(&mut self, request: &Request, now_ms: i64) -> Option<i64> {
+        let Minter { kind, ref layout, .. } = *request.minter;
+        let (last, fixed) = self.series(request);
+        let space = &self.spaces[kind as usize];
+        let (id_ms, stride) = (layout.time_of(last), layout.sequence.put(1));
+        let id = last.checked_add(stride)?;
+        let applies = now_ms == space.issued_ms
+            && now_ms == space.pace.reached_ms
+            && last > space.floor
+            && id_ms > now_ms - layout.tick_ms
+            && id_ms <= space.pace.limit_ms(now_ms, layout.tick_ms, false, request.policy)
+            && layout.tick_of(last) <= layout.last_tick()
+            && layout.sequence.get(last) < layout.sequence.max()
+            && layout.below_time().get(last)
+                == fixed | layout.sequence.put(layout.sequence.get(last));
+        applies.then(|| self.issue(request, id))
+    }
+
+    /// The last ID of the series that `request` adds to, and the bits that all
+    /// its new IDs share.
+    #[inline]
+    fn series(&self, request: &Request) -> (i64, i64) {
+        let Minter { kind, ref layout, worker } = *request.minter;
+        let gene = gene::of_key(request.key);
+        match kind {
+            Kind::Plain => (self.last_id, layout.worker.put(worker)),
+            Kind::Gene => (
+                self.last_of_gene[gene as usize],
+                layout.worker.put(worker) | layout.gene.put(gene),
+            ),
+        }
+    }
+
+    #[inline]
+    fn issue(&mut self, request: &Request, id: i64) -> i64 {
+        match request.minter.kind {
+            Kind::Plain => self.last_id = id,
+            Kind::Gene => self.last_of_gene[gene::of_key(request.key) as usize] = id,
+        }
+        let top = &mut self.spaces[request.minter.kind as usize].top;
+        *top = id.max(*top);
+        self.ids_issued += 1;
+        id
+    }
+
+    #[inline(never)]
+    fn decide(
+        &mut self,
+        request: &Request,
+        wall_ms: i64,
+        clock: &impl Clock,
+        random: impl FnOnce() -> u32,
+    ) -> Result<Step, Refusal> {
+        let &Request { minter: &Minter { kind, ref layout, .. }, policy, waited_ms, .. } = request;
         let space = self.spaces[kind as usize];
         let top_ms = if space.top == 0 { i64::MIN } else { layout.time_of(space.top) };
-        let now_ms = self.watch.now(clock, policy.max_drift_ms, top_ms);
+        let now_ms = self.watch.vet(wall_ms, clock, policy.max_drift_ms, top_ms);
         let pace = space.pace.at(now_ms, top_ms, layout.tick_ms, policy);
 
         let mut behind_ms = pace.reached_ms.saturating_sub(now_ms);
@@ -138,14 +200,7 @@ impl Generator {
             return Err(Refusal::BeforeEpoch { epoch_ms: layout.epoch_ms });
         }
 
-        let gene = gene::of_key(key);
-        let (last, fixed) = match kind {
-            Kind::Plain => (self.last_id, layout.worker.put(worker)),
-            Kind::Gene => (
-                self.last_of_gene[gene as usize],
-                layout.worker.put(worker) | layout.gene.put(gene),
-            ),
-        };
+        let (last, fixed) = self.series(request);
         let (mut tick, mut sequence) = successor(last.max(space.floor), fixed, layout);
 
         // Keep `id % n` even. A new tick starts at a random point, unless demand
@@ -173,18 +228,9 @@ impl Generator {
         }
 
         let id = layout.time.put(tick) | fixed | layout.sequence.put(sequence);
-        match kind {
-            Kind::Plain => self.last_id = id,
-            Kind::Gene => self.last_of_gene[gene as usize] = id,
-        }
-        self.spaces[kind as usize] = Space {
-            top: space.top.max(id),
-            issued_ms: now_ms,
-            pace: pace.settled(top_ms.max(id_ms) - now_ms),
-            ..space
-        };
-        self.ids_issued += 1;
-        Ok(Step::Id { id, now_ms, behind_ms })
+        let pace = pace.settled(top_ms.max(id_ms) - now_ms);
+        self.spaces[kind as usize] = Space { issued_ms: now_ms, pace, ..space };
+        Ok(Step::Id { id: self.issue(request, id), now_ms, behind_ms })
     }
 
     fn wait(&mut self, request: &Request, ms: i64) -> Step {

@@ -12,7 +12,7 @@ unsafe extern "C" {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Statement {
     started: pg_sys::TimestampTz,
-    transaction: pg_sys::LocalTransactionId,
+    pub transaction: pg_sys::LocalTransactionId,
 }
 
 impl Statement {

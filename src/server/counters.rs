@@ -9,58 +9,106 @@
 //! it), that record reserves nothing, and the note no longer matches it.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::ffi::c_char;
 
-use pgrx::datum::DatumWithOid;
 use pgrx::pg_sys::{self, Oid, XLogRecPtr};
-use pgrx::{Spi, spi};
-use snowflake_arith::counter::Counter;
+use snowflake_arith::counter::{Counter, Taken};
 
+use super::backend::{self, Statement};
 use super::datum::Text;
 use super::errors::{Error, Result};
-use super::page::{Row, Sequence};
-use super::{backend, wal};
-
-pub const MAX_NAME_LEN: usize = 200;
+use super::page::{Bookmark, Exclusive, Page, Row};
+use super::registry::{forget, manage, open};
+use super::sequence::Sequence;
+use super::wal;
 
 const TO_TAKE: u32 = pg_sys::ACL_USAGE | pg_sys::ACL_UPDATE;
 const TO_READ: u32 = pg_sys::ACL_USAGE | pg_sys::ACL_SELECT;
 
-/// Where a counter was last found. Checked at each use, not invalidated.
-struct Known {
-    oid: Oid,
-    relname: [c_char; 64],
-    segment: u32,
+/// How many counters a transaction may keep locked.
+const MAX_RECENT: usize = 16;
+
+/// A counter that this transaction has taken values from.
+struct Recent {
+    name: Vec<u8>,
+    /// The last statement to do so, and the role whose privilege it checked.
+    user: (Statement, Oid),
+    /// Set from a statement's second call on, with the sequence kept locked: its
+    /// page, and the record that we have seen to be durable.
+    shortcut: Option<(Bookmark, XLogRecPtr)>,
 }
 
 thread_local! {
-    static KNOWN: RefCell<HashMap<Vec<u8>, Known>> = RefCell::default();
+    static RECENT: RefCell<Vec<Recent>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Takes `count` values that end at or below `max`, and returns the last.
 pub fn take(name: Text, count: i64, max: i64) -> Result<i64> {
+    let user = (Statement::current(), backend::current_role());
+    if let Some(last) = take_reserved(name, user, count, max) {
+        return Ok(last);
+    }
+
     let (sequence, segment) = open_to_take(name)?;
     let mut page = sequence.write();
-    let row = page.row();
-    let credit = if page.would_be_replayed() { credit(row.note, page.lsn()) } else { 0 };
-    let counter = Counter { value: row.last_value, started: row.is_called, credit };
-    let Some(taken) = counter.take(count, max, segment) else {
+    let Some(taken) = counter(&mut page).take(count, max, segment) else {
         drop(page);
         return Err(Error::counter_exhausted(name));
     };
-
     if let Some(last_value) = taken.reserve {
         page.log(Row { last_value, note: 0, is_called: true });
         // Once a segment is often enough to learn of a new segment size.
         forget(name);
     }
-    let (last_value, lsn) = (taken.counter.value, page.lsn());
-    page.set_unlogged(Row { last_value, note: note(taken.counter.credit, lsn), is_called: true });
+    let (last, lsn, bookmark) = (store(&mut page, taken), page.lsn(), sequence.bookmark(&page));
     drop(page);
+
+    let recent = remember(name, user);
+    if recent.is_some() {
+        sequence.stay_locked();
+    }
     drop(sequence);
     wal::make_durable(lsn);
-    Ok(last_value)
+    if let Some(at) = recent {
+        RECENT.with_borrow_mut(|recent| recent[at].shortcut = Some((bookmark, lsn)));
+    }
+    Ok(last)
+}
+
+/// The quick way, for a statement that keeps coming back to a counter, while the
+/// values lie in the segment that it last saw reserved.
+fn take_reserved(name: Text, user: (Statement, Oid), count: i64, max: i64) -> Option<i64> {
+    let (bookmark, durable) = RECENT.with_borrow(|recent| {
+        recent.iter().find(|recent| recent.user == user && recent.name == name.bytes())?.shortcut
+    })?;
+    let mut page = bookmark.amend().filter(|page| page.lsn() == durable)?;
+    let taken = counter(&mut page).take(count, max, 1).filter(|taken| taken.reserve.is_none())?;
+    Some(store(&mut page, taken))
+}
+
+/// Notes a use, and returns its place in `RECENT` if it repeats the last one.
+fn remember(name: Text, user: (Statement, Oid)) -> Option<usize> {
+    RECENT.with_borrow_mut(|recent| {
+        recent.retain(|recent| recent.user.0.transaction == user.0.transaction);
+        match recent.iter().position(|recent| recent.name == name.bytes()) {
+            Some(at) if recent[at].user == user => return Some(at),
+            Some(at) => (recent[at].user, recent[at].shortcut) = (user, None),
+            None if recent.len() == MAX_RECENT => {}
+            None => recent.push(Recent { name: name.bytes().into(), user, shortcut: None }),
+        }
+        None
+    })
+}
+
+fn counter(page: &mut Page<impl Exclusive>) -> Counter {
+    let row = page.row();
+    let credit = if page.would_be_replayed() { credit(row.note, page.lsn()) } else { 0 };
+    Counter { value: row.last_value, started: row.is_called, credit }
+}
+
+fn store(page: &mut Page<impl Exclusive>, Taken { counter, .. }: Taken) -> i64 {
+    let note = note(counter.credit, page.lsn());
+    page.set_unlogged(Row { last_value: counter.value, note, is_called: true });
+    counter.value
 }
 
 /// The sign bit, the low 32 bits of the record's LSN, and 31 bits of credit.
@@ -116,28 +164,12 @@ pub fn remove(name: Text) -> Result<()> {
     manage(name, "SELECT snowflake_internal.remove_counter($1, $2)", Vec::new())
 }
 
-/// Runs one of the privileged functions of sql/parts/counters.sql, whose first
-/// two arguments are the caller and the counter's name.
-fn manage<'a>(name: Text<'a>, query: &str, more: Vec<DatumWithOid<'a>>) -> Result<()> {
-    check_name(name)?;
-    forget(name);
-    backend::as_superuser(|caller| {
-        let mut args = vec![caller.into(), name.argument()];
-        args.extend(more);
-        Ok(Spi::run_with_args(query, &args)?)
-    })
-}
-
 fn check_writable(action: &str) -> Result<()> {
     match backend::is_read_only() {
         false => Ok(()),
         true if backend::is_standby() => Err(Error::standby(action)),
         true => Err(Error::read_only(action)),
     }
-}
-
-fn check_name(name: Text) -> Result<()> {
-    if name.bytes().len() > MAX_NAME_LEN { Err(Error::long_counter_name()) } else { Ok(()) }
 }
 
 fn open_to_take(name: Text) -> Result<(Sequence, u32)> {
@@ -150,35 +182,4 @@ fn open_to_take(name: Text) -> Result<(Sequence, u32)> {
         return Err(Error::counter_altered(name));
     }
     Ok((sequence, segment))
-}
-
-/// The counter's sequence and segment size.
-fn open(name: Text, mode: u32) -> Result<(Sequence, u32)> {
-    check_name(name)?;
-    let remembered = KNOWN.with_borrow(|known| {
-        let known = known.get(name.bytes())?;
-        let sequence = Sequence::open(known.oid, mode)?;
-        (sequence.class().relname.data == known.relname).then_some((sequence, known.segment))
-    });
-    remembered.map_or_else(|| look_up(name, mode), Ok)
-}
-
-#[cold]
-fn look_up(name: Text, mode: u32) -> Result<(Sequence, u32)> {
-    const QUERY: &str = "SELECT sequence_oid, segment FROM snowflake_internal.live_counters
-                         WHERE name OPERATOR(pg_catalog.=) $1";
-    forget(name);
-    let found = Spi::connect(|client| -> spi::Result<_> {
-        let rows = client.select(QUERY, None, &[name.argument()])?;
-        if rows.is_empty() { Ok((None, None)) } else { rows.first().get_two::<Oid, i32>() }
-    })?;
-    let (Some(oid), Some(segment)) = found else { return Err(Error::unknown_counter(name)) };
-    let sequence = Sequence::open(oid, mode).ok_or_else(|| Error::unknown_counter(name))?;
-    let (relname, segment) = (sequence.class().relname.data, segment as u32);
-    KNOWN.with_borrow_mut(|all| all.insert(name.bytes().into(), Known { oid, relname, segment }));
-    Ok((sequence, segment))
-}
-
-fn forget(name: Text) {
-    KNOWN.with_borrow_mut(|known| known.remove(name.bytes()));
 }

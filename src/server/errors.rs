@@ -11,8 +11,8 @@ use snowflake_arith::generator::Kind;
 use snowflake_arith::serial;
 
 use super::backend;
-use super::counters::MAX_NAME_LEN;
 use super::datum::Text;
+use super::registry::MAX_NAME_LEN;
 
 pub const LAYOUT_HINT: &str = "Name a preset from snowflake_layouts, or list the fields, as in \
                                'time=41 worker=10 sequence=12 epoch=2025-01-01'.";

@@ -96,7 +96,11 @@ impl Lease {
         }
         let settings::InForce { settings, version, run } = settings::latest();
         let (minter, policy) = (settings.minter(kind)?, settings.policy()?);
-        let cover = Marks::open(kind)?.resume(&minter, &policy, marks::stamp(run))?;
+        let stamp = marks::stamp(run);
+        let cover = match marks::peek(kind, stamp) {
+            Some(cover) => cover,
+            None => Marks::open(kind)?.resume(&minter, &policy, stamp)?,
+        };
         let statement = Statement::current();
         Ok(Lease { statement, version, run, minter, policy, cover, durable: 0 })
     }

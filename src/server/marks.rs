@@ -5,6 +5,7 @@
 //! further than the dump. The first copy is in no dump, so it stays put. We
 //! resume above both, and an ID must lie under both.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, XLogRecPtr};
@@ -14,7 +15,8 @@ use snowflake_arith::pace::Policy;
 
 use super::clock::SystemClock;
 use super::errors::{Error, Result};
-use super::page::{Page, Row, Sequence, Writing};
+use super::page::{Bookmark, Page, Row, Writing};
+use super::sequence::Sequence;
 use super::{shmem, wal};
 
 /// IDs up to `bound` may leave once WAL up to `lsn` is durable.
@@ -30,6 +32,23 @@ impl Cover {
     fn and(self, bound: i64, lsn: XLogRecPtr) -> Cover {
         Cover { bound: self.bound.min(bound), lsn: self.lsn.max(lsn) }
     }
+}
+
+thread_local! {
+    /// Both copies of each kind of mark, as `resume` last found them.
+    static BOOKMARKS: [[Cell<Option<Bookmark>>; 2]; 2] = Default::default();
+}
+
+/// What the marks cover if both copies are our own and still at hand, which is
+/// the usual case. If not, it takes `Marks::resume`.
+pub fn peek(kind: Kind, stamp: Stamp) -> Option<Cover> {
+    BOOKMARKS.with(|bookmarks| {
+        bookmarks[kind as usize].iter().try_fold(Cover::ALL, |cover, bookmark| {
+            let page = bookmark.get()?.read()?;
+            let mark = read(&page);
+            mark.is_own(stamp).then(|| cover.and(mark.bound, page.lsn()))
+        })
+    })
 }
 
 pub struct Marks(pub [Sequence; 2]);
@@ -53,8 +72,10 @@ impl Marks {
     /// slip between the two and be undone.
     pub fn resume(&self, minter: &Minter, policy: &Policy, stamp: Stamp) -> Result<Cover> {
         let mut cover = Cover::ALL;
-        for sequence in &self.0 {
+        for (copy, sequence) in self.0.iter().enumerate() {
             let page = sequence.read();
+            BOOKMARKS
+                .with(|all| all[minter.kind as usize][copy].set(Some(sequence.bookmark(&page))));
             let mark = read(&page);
             if mark.is_own(stamp) {
                 cover = cover.and(mark.bound, page.lsn());

@@ -9,11 +9,12 @@
 //! the page's LSN to `wal::make_durable` before a value leaves. So does a reader
 //! who relies on what another backend wrote, as that flush may be under way.
 
-use std::ffi::CStr;
-use std::marker::PhantomData;
+use std::cell::Cell;
 use std::thread::panicking;
 
-use pgrx::pg_sys::{self, LOCKMODE, Oid, XLogRecPtr};
+use pgrx::pg_sys::{self, Oid, XLogRecPtr};
+
+use super::sequence::Sequence;
 
 /// The page's one row: `FormData_pg_sequence_data` in commands/sequence.h.
 #[repr(C)]
@@ -27,100 +28,97 @@ pub struct Row {
     pub is_called: bool,
 }
 
-/// An open sequence. Its lock is released with it, not at the transaction's
-/// end, since what we do to it is not part of the transaction.
-pub struct Sequence {
-    relation: pg_sys::Relation,
-    mode: LOCKMODE,
-}
-
 impl Sequence {
-    /// `None` if there is no such relation, or it is not a logged sequence.
-    pub fn open(oid: Oid, mode: u32) -> Option<Self> {
-        let mode = mode as LOCKMODE;
-        // SAFETY: takes any OID, and returns null if no relation has it.
-        let relation = unsafe { pg_sys::try_relation_open(oid, mode) };
-        (!relation.is_null()).then(|| Sequence { relation, mode }).filter(|sequence| {
-            sequence.class().relkind as u8 == pg_sys::RELKIND_SEQUENCE
-                && sequence.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT
-        })
-    }
-
-    /// Opens a sequence by name, whatever the caller's privileges.
-    pub fn open_named(schema: &CStr, name: &CStr, mode: u32) -> Option<Self> {
-        // SAFETY: both lookups return the invalid OID for a name they don't find.
-        let oid = unsafe {
-            let schema = pg_sys::get_namespace_oid(schema.as_ptr(), true);
-            pg_sys::get_relname_relid(name.as_ptr(), schema)
-        };
-        Self::open(oid, mode)
-    }
-
-    pub fn class(&self) -> &pg_sys::FormData_pg_class {
-        // SAFETY: an open relation has its pg_class row. Callers copy what they
-        // need before anything can process an invalidation.
-        unsafe { &*(*self.relation).rd_rel }
-    }
-
-    /// Whether `role` has any of `privileges`.
-    pub fn allows(&self, role: Oid, privileges: u32) -> bool {
-        // SAFETY: the relation is open, and our lock keeps it in the catalogs.
-        let result = unsafe {
-            pg_sys::pg_class_aclcheck((*self.relation).rd_id, role, privileges as pg_sys::AclMode)
-        };
-        result == pg_sys::AclResult::ACLCHECK_OK
-    }
-
-    /// Whether this transaction ran ALTER SEQUENCE on it. That makes a new page,
-    /// and a rollback would bring back the old one.
-    pub fn is_provisional(&self) -> bool {
-        // SAFETY: the relation is open.
-        let relation = unsafe { &*self.relation };
-        #[cfg(feature = "pg15")]
-        return relation.rd_firstRelfilenodeSubid != 0;
-        #[cfg(not(feature = "pg15"))]
-        return relation.rd_firstRelfilelocatorSubid != 0;
-    }
-
-    pub fn read(&self) -> Page<'_, Reading> {
-        self.lock(pg_sys::BUFFER_LOCK_SHARE)
+    pub fn read(&self) -> Page<Reading> {
+        Page::lock(self.pin(), pg_sys::BUFFER_LOCK_SHARE, Reading)
     }
 
     /// Not for use on a standby.
-    pub fn write(&self) -> Page<'_, Writing> {
-        self.lock(pg_sys::BUFFER_LOCK_EXCLUSIVE)
+    pub fn write(&self) -> Page<Writing<'_>> {
+        Page::lock(self.pin(), pg_sys::BUFFER_LOCK_EXCLUSIVE, Writing(self))
     }
 
-    fn lock<Access>(&self, mode: u32) -> Page<'_, Access> {
+    fn pin(&self) -> Pin {
         // SAFETY: the relation is open, and a sequence always has block 0.
-        let buffer = unsafe {
-            let buffer = pg_sys::ReadBuffer(self.relation, 0);
-            pg_sys::LockBuffer(buffer, mode as i32);
-            buffer
-        };
-        Page { sequence: self, buffer, access: PhantomData }
+        Pin(unsafe { pg_sys::ReadBuffer(self.relation, 0) })
+    }
+
+    /// A way back to `page`, which must be this sequence's.
+    pub fn bookmark<Access>(&self, page: &Page<Access>) -> Bookmark {
+        // SAFETY: the relation is open.
+        let relation = unsafe { &*self.relation };
+        #[cfg(feature = "pg15")]
+        let file = relation.rd_node;
+        #[cfg(not(feature = "pg15"))]
+        let file = relation.rd_locator;
+        Bookmark { file, buffer: page.buffer, invalidations: INVALIDATIONS.get() }
     }
 }
 
-impl Drop for Sequence {
-    fn drop(&mut self) {
-        // After an error, cleaning up is left to the abort.
-        if !panicking() {
-            // SAFETY: opened in this mode, and no `Page` borrows it any more.
-            unsafe { pg_sys::relation_close(self.relation, self.mode) };
-        }
+thread_local! {
+    /// How often we have heard that some relation's definition changed.
+    static INVALIDATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+pub fn init() {
+    extern "C-unwind" fn count(_: pg_sys::Datum, _: Oid) {
+        INVALIDATIONS.set(INVALIDATIONS.get() + 1);
     }
+    // SAFETY: the callback can't fail, and the library is never unloaded.
+    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(count), pg_sys::Datum::null()) };
+}
+
+/// Where a page was last found. Going straight there costs a fraction of opening
+/// its sequence, and works until the buffer is reused or any relation changes.
+#[derive(Clone, Copy)]
+pub struct Bookmark {
+    #[cfg(feature = "pg15")]
+    file: pg_sys::RelFileNode,
+    #[cfg(not(feature = "pg15"))]
+    file: pg_sys::RelFileLocator,
+    buffer: pg_sys::Buffer,
+    invalidations: u64,
+}
+
+impl Bookmark {
+    pub fn read(&self) -> Option<Page<Reading>> {
+        Some(Page::lock(self.pin()?, pg_sys::BUFFER_LOCK_SHARE, Reading))
+    }
+
+    /// Only while the sequence `stay_locked`, or ALTER SEQUENCE could copy the
+    /// page and lose our change.
+    pub fn amend(&self) -> Option<Page<Amending>> {
+        Some(Page::lock(self.pin()?, pg_sys::BUFFER_LOCK_EXCLUSIVE, Amending))
+    }
+
+    fn pin(&self) -> Option<Pin> {
+        const FORK: pg_sys::ForkNumber::Type = pg_sys::ForkNumber::MAIN_FORKNUM;
+        // SAFETY: pins the buffer only if it still holds that very page. Whoever
+        // drops the file then waits for our pin.
+        let pinned = self.invalidations == INVALIDATIONS.get()
+            && unsafe { pg_sys::ReadRecentBuffer(self.file, FORK, 0, self.buffer) };
+        pinned.then_some(Pin(self.buffer))
+    }
+}
+
+/// A buffer that holds a sequence's page, and that we have pinned.
+struct Pin(pg_sys::Buffer);
+
+/// A sequence's page, pinned and locked until dropped.
+pub struct Page<Access> {
+    buffer: pg_sys::Buffer,
+    access: Access,
 }
 
 pub struct Reading;
-pub struct Writing;
+/// May change the page, but not log it.
+pub struct Amending;
+pub struct Writing<'a>(&'a Sequence);
 
-/// A sequence's page, pinned and locked until dropped.
-pub struct Page<'a, Access> {
-    sequence: &'a Sequence,
-    buffer: pg_sys::Buffer,
-    access: PhantomData<Access>,
-}
+/// The kinds of access that hold the buffer's exclusive lock.
+pub trait Exclusive {}
+impl Exclusive for Amending {}
+impl Exclusive for Writing<'_> {}
 
 /// # Safety
 /// `page` is a sequence's page, or a copy of one.
@@ -147,7 +145,13 @@ unsafe fn store(page: pg_sys::Page, row: Row) {
     }
 }
 
-impl<Access> Page<'_, Access> {
+impl<Access> Page<Access> {
+    fn lock(Pin(buffer): Pin, mode: u32, access: Access) -> Self {
+        // SAFETY: the buffer is pinned.
+        unsafe { pg_sys::LockBuffer(buffer, mode as i32) };
+        Page { buffer, access }
+    }
+
     pub fn row(&self) -> Row {
         // SAFETY: the buffer is pinned and locked. Tuples are padded on a page,
         // so a whole `Row` lies within it.
@@ -165,7 +169,7 @@ impl<Access> Page<'_, Access> {
     }
 }
 
-impl Page<'_, Writing> {
+impl Page<Writing<'_>> {
     /// Stores `row` and logs it. The whole page goes into the record (under 200
     /// bytes, as the empty middle is left out), so replay yields exactly `row`
     /// whatever `set_unlogged` had left on disk.
@@ -174,12 +178,14 @@ impl Page<'_, Writing> {
         // SAFETY: we hold the exclusive lock. We change a private copy, which
         // GenericXLogFinish applies and logs in a critical section.
         unsafe {
-            let state = pg_sys::GenericXLogStart(self.sequence.relation);
+            let state = pg_sys::GenericXLogStart(self.access.0.relation);
             store(pg_sys::GenericXLogRegisterBuffer(state, self.buffer, WHOLE), row);
             pg_sys::GenericXLogFinish(state);
         }
     }
+}
 
+impl<Access: Exclusive> Page<Access> {
     /// Whether crash recovery would replay the page's last record, and so undo
     /// a `set_unlogged` made under this lock.
     ///
@@ -202,7 +208,7 @@ impl Page<'_, Writing> {
     }
 }
 
-impl<Access> Drop for Page<'_, Access> {
+impl<Access> Drop for Page<Access> {
     fn drop(&mut self) {
         // An error has reset the count of held-off interrupts that unlocking
         // would decrement; the abort releases the lock properly.
