@@ -1,0 +1,21 @@
+"""A short chaos run, and proof that its checker can fail."""
+
+from tools.chaos.campaign import Campaign
+from tools.chaos.history import Batch, Verdict, check
+
+
+def test_a_short_campaign(box):
+    campaign = Campaign(box, seed=7)
+    campaign.run(faults=12, ids=500_000)
+    verdict = check(campaign.history)
+    assert len(campaign.faults) == 7
+    assert verdict.values > 500_000
+    assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
+
+
+def test_the_checker_tells_overlap_from_disorder_and_repeats():
+    first = Batch("a", 0, 2, [1, 3, 9])
+    assert check([first, Batch("a", 1, 3, [2, 4]), Batch("b", 5, 6, [1])]) == Verdict(6, 0, 0)
+    assert check([first, Batch("a", 1, 3, range(8, 11))]) == Verdict(6, 1, 0)
+    assert check([first, Batch("a", 3, 4, [2, 10])]) == Verdict(5, 0, 1)
+    assert check([Batch("a", 0, 1, [5, 5, 4])]) == Verdict(3, 1, 2)

@@ -1,0 +1,101 @@
+"""The recipes in examples/, and that they do what they say."""
+
+import random
+
+from helpers import Session, repeating
+
+from tools.example import RECIPES
+from tools.system import REPOSITORY, wait_until
+
+
+def cook(server, recipes):
+    return [server.psql(recipe.read_text()) for recipe in recipes]
+
+
+def test_the_demo(db):
+    output = db.server.psql((REPOSITORY / "examples/demo.sql").read_text(), database=db.database)
+    assert "Seq Scan on orders_10 orders" in output
+    assert db.value("SELECT count(DISTINCT id) FROM notes") == 3
+
+
+def test_the_procedure_reaches_all_128_tables(box):
+    server = box.server()
+    cook(server, RECIPES[:1])
+    session = Session(server)
+    for user in range(128):
+        order = session.value("CALL route_order(%s, %s)", user, user)
+        assert session.value("SELECT routed_amount(%s)", order) == user
+    for db in range(8):
+        tables = " UNION ALL ".join(f"SELECT {n}, user_id FROM orders_{n}" for n in range(16))
+        found = server.execute(f"SELECT * FROM ({tables}) t WHERE user_id < 128", f"db{db}")
+        assert found == [(table, table * 8 + db) for table in range(16)]
+
+
+def test_the_order_system(box):
+    server = box.server()
+    lookups, *_ = cook(server, RECIPES[1:6])
+    assert lookups.count(" on orders_2 orders") == 2 and "Append" not in lookups
+    session = Session(server)
+
+    session.run("""UPDATE orders SET merchant_id = 1 WHERE user_id = 3;
+                   DELETE FROM orders WHERE user_id = 4; UPDATE hot_merchants SET ways = 6""")
+    for merchant in (1, 7):
+        direct = session.rows("SELECT * FROM orders WHERE merchant_id = %s", merchant)
+        assert sorted(session.rows("SELECT * FROM orders_of_merchant(%s)", merchant)) == sorted(
+            direct
+        )
+    assert session.column("SELECT shard FROM gene_skew('merchant_orders', 1.25) WHERE hot") == [
+        1,
+        2,
+        3,
+        4,
+    ]
+
+    paged = [2**63 - 1]
+    while page := session.column("SELECT order_id FROM orders_before(%s, 700)", paged[-1]):
+        paged += page
+    assert paged[1:] == session.column("SELECT order_id FROM orders ORDER BY 1 DESC")
+
+    session.run("BEGIN; SELECT place_order(9, 1, 1); ROLLBACK")
+    order = session.value("SELECT place_order(9, 1, 1)")
+    events = "SELECT gene_shard(event_id), payload FROM take_events(10)"
+    assert session.rows(events) == [(9, {"placed": str(order)})]
+    assert session.rows(events) == []
+
+
+def test_a_move_under_concurrent_writes_loses_and_repeats_no_order(box):
+    server = box.server()
+    cook(server, RECIPES[6:7])
+    before = server.execute("SELECT order_id, amount FROM shop.one_table")
+    ledgers = [dict(before[n::4]) for n in range(4)]
+    writes = []
+
+    def writer(n):
+        session, rng, ledger = Session(server), random.Random(n), ledgers[n]
+        orders = list(ledger)
+
+        def write():
+            amount = rng.choice([None, rng.randrange(1000), rng.randrange(1000)])
+            if rng.random() < 0.4:
+                orders.append(session.value("CALL shop.place(%s, 1)", rng.randrange(10**6)))
+                ledger[orders[-1]] = 1
+            elif ledger[order := rng.choice(orders)] is not None:
+                session.run("CALL shop.amend(%s, %s)", order, amount)
+                ledger[order] = amount
+            writes.append(n)
+
+        return write
+
+    move, cleanup = RECIPES[7].read_text().split("DROP TABLE")
+    with repeating(*map(writer, range(4))):
+        wait_until(lambda: len(set(writes)) == 4, "all writers have started")
+        started = len(writes)
+        server.psql(move)
+        assert len(writes) > started + 50
+    server.psql(f"DROP TABLE{cleanup}")
+
+    expected = [row for ledger in ledgers for row in ledger.items() if row[1] is not None]
+    assert sorted(server.execute("SELECT order_id, amount FROM shop.four_shards")) == sorted(
+        expected
+    )
+    assert server.execute("SELECT DISTINCT home FROM shop.homes") == [("shop.four_shards",)]

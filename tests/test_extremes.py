@@ -1,0 +1,57 @@
+"""Every function, given the worst values of each argument's type."""
+
+import itertools
+
+import psycopg
+from helpers import Session, gene_table
+
+VALUES = {
+    "bigint": ["1", "0", "-1", "9223372036854775807", "-9223372036854775808"],
+    "integer": ["2", "0", "-1", "2147483647", "-2147483648"],
+    "oid": ["0", "'pg_class'::regclass", "'snowflake_internal.mark'::regclass"],
+    "smallint": ["-32768"],
+    "double precision": ["1", "0", "'NaN'", "'Infinity'", "1e308", "1e-308"],
+    "boolean": ["true", "false"],
+    "text": ["'c'", "''", "'twitter'", "'time=62 sequence=2 tick=1min'", "'base62'", "'legacy'",
+             "E'\\'\"%s\\\\ 名\\n'", "repeat('é', 2000000)"],
+    "name": ["'order_id'", "''", "'ctid'", "repeat('\"', 63)"],
+    "uuid": ["'ffffffff-ffff-7fff-bfff-ffffffffffff'", "'00000000-0000-1000-8000-000000000000'"],
+    "timestamp with time zone": ["now()", "'infinity'", "'-infinity'", "'4714-11-24 BC'",
+                                 "'294276-12-31 23:59:59'"],
+    "interval": ["'1 hour'", "'0'", "'-178000000 years'", "'2562047788 hours'", "'1 us'",
+                 "'-2562047788 hours'"],
+    "regclass": ["'orders'", "'pg_class'", "'pg_stat_activity'", "'snowflake_internal.mark'", "0"],
+    "regclass[]": ["'{orders}'", "'{}'", "'{NULL}'", "'{{orders},{orders}}'", "'{0}'"],
+    "name[]": ["'{}'", "'{NULL}'", "'{{a},{b}}'", "'{nowhere}'"],
+    "text[]": ["'{a,b}'", "'{}'", "'{NULL}'", "'[-5:-4]={\"\",é}'", "ARRAY[repeat('n', 2000000)]"],
+    "integer[]": ["'{2147483647,2147483647}'", "'{}'", "'{-2147483648,1}'", "'{{1},{1}}'"],
+}  # fmt: skip
+
+FUNCTIONS = """
+    SELECT oid::regproc::text, proargtypes::regtype[]::text[] FROM pg_proc
+    WHERE pronamespace = 'public'::regnamespace OR probin LIKE '%snowflake_ext'
+    ORDER BY proname = 'counter_drop', 1, 2
+"""
+
+
+def test_no_call_gives_an_internal_error_or_hangs(box):
+    session = Session(box.server(), options="-c statement_timeout=30s")
+    gene_table(session, "orders", "order_id", 2)
+    values = VALUES | {
+        "interval": VALUES["interval"] + ["'infinity'", "'-infinity'"] * (box.major >= 17)
+    }
+    outcomes, failures = set(), []
+    for function, types in session.rows(FUNCTIONS):
+        choices = [[f"({value})::{type}" for value in [*values[type], "NULL"]] for type in types]
+        for arguments in itertools.product(*choices):
+            call = f"{function}({', '.join(arguments)})"
+            try:
+                session.run(f"SELECT {call}::text")
+                outcomes.add("value")
+            except psycopg.Error as error:
+                outcomes.add(error.sqlstate)
+                unclear = error.sqlstate in (None, "42601", "42883", "57014", "P0001")
+                if unclear or error.sqlstate.startswith("XX") or len(str(error)) > 2000:
+                    failures.append((call, error.sqlstate, str(error)[:200]))
+    assert failures == []
+    assert {"value", "22023", "22003", "22008", "22P02"} <= outcomes

@@ -1,0 +1,106 @@
+"""The operator classes, gene_partition() and gene_skew()."""
+
+from decimal import Decimal
+
+import pytest
+from helpers import gene_table
+
+RELATIONS = "SELECT count(*) FROM pg_class"
+
+
+@pytest.mark.parametrize("by", ["order_id", "user_id"])
+@pytest.mark.parametrize("shards", [1, 3, 16, 100])
+def test_every_row_sits_in_remainder_gene_mod_modulus(db, by, shards):
+    gene_table(db, "t", by, shards, f"PRIMARY KEY ({by})")
+    db.run("INSERT INTO t SELECT gene_next(u), u FROM generate_series(-4096, 4095) AS u")
+    bounds = (
+        f"'FOR VALUES WITH (modulus {shards}, remainder ' || (user_id & 4095) % {shards} || ')'"
+    )
+    placed = f"""SELECT count(*) FROM t JOIN pg_class c ON c.oid = t.tableoid
+                 WHERE pg_get_expr(relpartbound, c.oid) = {bounds}"""
+    assert db.value(placed) == 8192
+    for value in ["42", "42::smallint", "-42", "(-42)::smallint", "4200000000"]:
+        assert "Append" not in db.plan(f"SELECT * FROM t WHERE {by} = {value}")
+    assert db.value("SELECT count(*) FROM t WHERE user_id IN (-42::smallint, 42)") == 2
+
+
+def test_foreign_keys_and_partitionwise_joins_work(db):
+    gene_table(db, "orders", "order_id", 4, "PRIMARY KEY (order_id)")
+    gene_table(db, "items", "order_id", 4, "FOREIGN KEY (order_id) REFERENCES orders")
+    db.run("INSERT INTO orders VALUES (1024, 1); INSERT INTO items TABLE orders")
+    db.fails("23503", "foreign key", "INSERT INTO items VALUES (2048, 2)")
+    db.run("SET enable_partitionwise_join = on")
+    assert db.plan("SELECT * FROM orders JOIN items USING (order_id)").startswith("Append")
+
+
+def test_hashing_for_joins_is_still_the_ordinary_one(db):
+    first = """SELECT DISTINCT amproc::text FROM pg_amproc JOIN pg_opfamily f ON f.oid = amprocfamily
+               WHERE opfname LIKE 'gene%' AND amprocnum = 1 ORDER BY 1"""
+    assert db.column(first) == ["hashint2", "hashint4", "hashint8"]
+
+
+def test_a_hash_index_in_a_gene_class_finds_rows_by_the_other_column(db):
+    gene_table(db, "t", "order_id", 2)
+    db.run("""INSERT INTO t SELECT gene_next(u), u FROM generate_series(1, 99) AS u;
+              CREATE INDEX ON t USING hash (order_id gene_id_ops); SET enable_seqscan = off""")
+    assert db.column("SELECT user_id FROM t WHERE user_id = 7") == [7]
+
+
+def test_partitions_get_whole_names(db):
+    name = '"' + "é" * 29 + '\'""% x"'
+    db.run(f"CREATE TABLE {name} (id bigint) PARTITION BY HASH (id gene_id_ops)")
+    made = db.column("SELECT gene_partition(%s, 11)::text", name)
+    assert [child.rsplit("_")[-1] for child in made] == [f'{n}"' for n in range(11)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "sqlstate", "pattern"),
+    [
+        ("'t', 0", "22023", "from 1 to 4096"),
+        ("'t', 4097", "22023", "from 1 to 4096"),
+        ("'t', NULL", "22004", "must not be null"),
+        ("'t', 4, '{}'", "22023", "from 1 to 4 servers"),
+        ("'t', 4, '{a,a}'", "22023", "each once"),
+        ("'t', 1, '{a,b}'", "22023", "from 1 to 1 servers"),
+        ("'t', 4, '{a,NULL}'", "22004", "must not contain nulls"),
+        ("'t', 4, '{a,nowhere}'", "42704", 'server "nowhere"'),
+        ("'t', 8", "42P07", '"t_5" already exists'),
+        ("'plain_hash', 4", "42809", "not partitioned by gene.*gene_id_ops"),
+        ("'t_5', 4", "42809", "not partitioned by gene"),
+        ("'done', 4", "55000", "has partitions already"),
+    ],
+)
+def test_a_bad_call_leaves_nothing_half_made(db, arguments, sqlstate, pattern):
+    gene_table(db, "done", "user_id", 2)
+    db.run("""CREATE TABLE t (id bigint) PARTITION BY HASH (id gene_id_ops);
+              CREATE TABLE plain_hash (id bigint) PARTITION BY HASH (id);
+              CREATE TABLE t_5 ();
+              CREATE FOREIGN DATA WRAPPER inert; CREATE SERVER a FOREIGN DATA WRAPPER inert""")
+    before = db.value(RELATIONS)
+    db.fails(sqlstate, pattern, f"SELECT gene_partition({arguments})")
+    assert db.value(RELATIONS) == before
+
+
+def test_the_skew_report(db):
+    gene_table(db, "t", "user_id", 4, check="")
+    db.run("""DROP TABLE t_0;
+              CREATE TABLE t_0 PARTITION OF t FOR VALUES WITH (MODULUS 4, REMAINDER 0)
+                  PARTITION BY RANGE (order_id);
+              CREATE TABLE low PARTITION OF t_0 FOR VALUES FROM (0) TO (30);
+              CREATE TABLE high PARTITION OF t_0 DEFAULT;
+              GRANT SELECT ON t TO alice""")
+    assert db.rows("SELECT DISTINCT rows, ratio, hot, bar FROM gene_skew('t')") == [
+        (0, 0, False, "")
+    ]
+    db.run(
+        "INSERT INTO t SELECT n, u FROM (VALUES (0, 60), (1, 30), (2, 10)) v (u, c), generate_series(1, c) n"
+    )
+    assert db.another("alice").rows("SELECT * FROM gene_skew('t')") == [
+        ("t_0", 0, 60, Decimal("2.4"), True, "#" * 40),
+        ("t_1", 1, 30, Decimal("1.2"), False, "#" * 20),
+        ("t_2", 2, 10, Decimal("0.4"), False, "#" * 7),
+        ("t_3", 3, 0, 0, False, ""),
+    ]
+    assert db.column("SELECT shard FROM gene_skew('t', 1.1) WHERE hot") == [0, 1]
+    db.fails("42809", "not partitioned by gene", "SELECT gene_skew('low')")
+    db.fails("22023", "threshold", "SELECT gene_skew('t', 0)")

@@ -1,0 +1,173 @@
+"""When the planner reads one partition, and when it must not."""
+
+import re
+
+import pytest
+from helpers import gene_table
+
+from tools.staging import directory
+from tools.system import run
+
+BOTH_WAYS = pytest.mark.parametrize("by", ["order_id", "user_id"])
+
+
+def partitions_read(session, query):
+    """The partitions that are scanned when `query` runs, in a transaction that is rolled back."""
+    session.run("BEGIN")
+    lines = session.column(f"EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) {query}")
+    session.run("ROLLBACK")
+    assert not any("snowflake_internal" in line for line in lines)
+    scans = [line for line in lines if "Scan" in line and "never executed" not in line]
+    return sorted({int(n) for line in scans for n in re.findall(r" on [a-z]+_(\d+)\b", line)})
+
+
+@BOTH_WAYS
+def test_either_column_finds_one_of_128_partitions_on_a_first_query(db, by):
+    gene_table(db, "t", by, 128)
+    order = db.value("INSERT INTO t VALUES (gene_next(1001), 1001) RETURNING order_id")
+    for column, value in [("order_id", order), ("user_id", 1001)]:
+        plan = db.another("postgres").plan(f"SELECT * FROM t WHERE {column} = {value}")
+        assert plan.count("Scan") == 1 and "t_105 " in plan
+
+        generic = db.another(options="-c plan_cache_mode=force_generic_plan")
+        generic.run(f"PREPARE p (bigint) AS SELECT * FROM t WHERE {column} = $1")
+        assert "Subplans Removed: 127" in generic.plan(f"EXECUTE p({value})")
+        assert generic.rows(f"EXECUTE p({value})") == [(order, 1001)]
+
+
+@BOTH_WAYS
+def test_each_form_of_query_prunes(db, by):
+    gene_table(db, "t", by, 16, "note text")
+    gene_table(db, "u", by, 16)
+    db.run(
+        "INSERT INTO t SELECT n << 10, n FROM generate_series(0, 31) n; INSERT INTO u SELECT order_id, user_id FROM t"
+    )
+    other, (a, b) = ("user_id", (3, 21)) if by == "order_id" else ("order_id", (3 << 10, 21 << 10))
+    db.run(f"""SET plan_cache_mode = force_generic_plan; SET my.value = {a};
+               PREPARE pair (int, smallint) AS SELECT * FROM t WHERE {other} IN ($1, $2);
+               PREPARE change (int) AS UPDATE t SET note = 'x' WHERE {other} = $1;
+               PREPARE remove (bigint) AS DELETE FROM t WHERE $1 = {other}""")
+    for query, expected in [
+        (f"SELECT * FROM t WHERE {a} = {other} AND note IS NULL", [3]),
+        (f"SELECT * FROM t WHERE {other} IN ({a}, {b}, NULL)", [3, 5]),
+        (f"SELECT * FROM t WHERE {other} = {a} OR {other} = {b} AND note = 'x'", [3, 5]),
+        (f"SELECT * FROM t WHERE {other} = current_setting('my.value')::int", [3]),
+        (f"SELECT * FROM t WHERE {other} = (SELECT {a})", [3]),
+        (f"SELECT * FROM t JOIN u USING ({other}) WHERE {other} = {a}", [3]),
+        (f"SELECT * FROM t LEFT JOIN u USING ({other}) WHERE t.{other} = {a}", [3]),
+        (f"SELECT max(note) FROM (SELECT * FROM t) AS s WHERE {other} = {a}", [3]),
+        (f"UPDATE t SET note = 'x' WHERE {other} = {a}", [3]),
+        (f"DELETE FROM t WHERE {other} = {a}", [3]),
+        (f"EXECUTE pair({a}, {b})", [3, 5]),
+        (f"EXECUTE change({a})", [3]),
+        (f"EXECUTE remove({a})", [3]),
+        (f"SELECT * FROM t WHERE {other} <> {a}", list(range(16))),
+        (f"SELECT * FROM t WHERE {other} = {a} OR note = 'x'", list(range(16))),
+        (f"SELECT * FROM t WHERE {other} = {a} + (random() * 0)::int", list(range(16))),
+    ]:
+        assert partitions_read(db, query) == expected, query
+    db.run("SET snowflake_ext.gene_routing = off")
+    assert len(partitions_read(db, f"SELECT * FROM t WHERE {other} = {a}")) == 16
+
+
+def test_a_plpgsql_variable_prunes_in_a_generic_plan(db):
+    gene_table(db, "t", "order_id", 16)
+    db.run("""CREATE FUNCTION orders_of(u bigint) RETURNS bigint LANGUAGE plpgsql
+              SET plan_cache_mode = force_generic_plan
+              AS $$ BEGIN RETURN (SELECT count(*) FROM t WHERE user_id = u); END $$""")
+    session = db.another()
+    session.run("BEGIN; SELECT orders_of(u) FROM generate_series(3, 160, 16) AS u")
+    scans = "SELECT relname, seq_scan FROM pg_stat_xact_user_tables WHERE seq_scan > 0"
+    assert session.rows(scans) == [("t_3", 10)]
+
+
+def test_an_integer_key_a_domain_and_row_security_prune(db):
+    db.run("""CREATE DOMAIN person AS int;
+              CREATE TABLE t (id bigint NOT NULL, u person NOT NULL, CHECK (id > 0 AND gene_matches(id, u)))
+              PARTITION BY HASH (id gene_id_ops);
+              SELECT gene_partition('t', 8);
+              ALTER TABLE t ENABLE ROW LEVEL SECURITY; GRANT SELECT ON t TO alice;
+              CREATE POLICY own ON t USING (u = current_setting('my.user')::int)""")
+    assert partitions_read(db, "SELECT * FROM t WHERE u = -3") == [5]
+    assert partitions_read(db.another("alice", options="-c my.user=10"), "TABLE t") == [2]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DROP CONSTRAINT t_check",
+        "DROP CONSTRAINT t_check, ADD CHECK (gene_matches(order_id, user_id) OR user_id = 5)",
+        "DROP CONSTRAINT t_check, ADD CHECK (gene_matches(user_id, order_id))",
+        "DROP CONSTRAINT t_check, ADD CHECK (mine.gene_matches(order_id, user_id))",
+        "ALTER order_id DROP NOT NULL",
+    ],
+)
+@pytest.mark.parametrize("restore", [False, True])
+def test_a_cached_plan_forgets_a_constraint_that_no_longer_holds(db, change, restore):
+    gene_table(db, "t", "order_id", 8)
+    db.run("""CREATE SCHEMA mine;
+              CREATE FUNCTION mine.gene_matches(bigint, bigint) RETURNS bool LANGUAGE plpgsql
+              AS 'BEGIN RETURN true; END';
+              SET plan_cache_mode = force_generic_plan;
+              PREPARE fixed AS SELECT count(*) FROM t WHERE user_id = 5;
+              PREPARE given (int) AS SELECT count(*) FROM t WHERE user_id = $1""")
+    queries = ["EXECUTE fixed", "EXECUTE given(5)"]
+    assert [partitions_read(db, query) for query in queries] == [[5], [5]]
+
+    stray = "NULL" if "NOT NULL" in change else "0"
+    admin = db.another()
+    admin.run(f"ALTER TABLE t {change}; INSERT INTO t VALUES ({stray}, 5)")
+    if restore and stray == "0":
+        admin.run("ALTER TABLE t ADD CHECK (gene_matches(order_id, user_id)) NOT VALID")
+    elif restore and db.server.sandbox.major >= 18:
+        admin.run("ALTER TABLE t ADD NOT NULL order_id NOT VALID")
+    assert [db.value(query) for query in queries] == [1, 1]
+
+
+def test_a_guarded_expression_is_not_evaluated_early(db):
+    gene_table(db, "t", "order_id", 4)
+    db.run("""SET plan_cache_mode = force_generic_plan;
+              PREPARE p (text) AS SELECT * FROM t WHERE $1 ~ '^[0-9]+$' AND user_id = $1::bigint""")
+    assert db.rows("EXECUTE p('abc')") == []
+
+
+def test_a_cursor_for_update_can_be_updated(db):
+    gene_table(db, "t", "order_id", 4, "note text")
+    db.run("INSERT INTO t VALUES (5 << 10, 5)")
+    assert partitions_read(db, "SELECT * FROM t WHERE user_id = 5 FOR UPDATE") == [1]
+    db.run("BEGIN; DECLARE c CURSOR FOR SELECT * FROM t WHERE user_id = 5 FOR UPDATE; FETCH c")
+    assert db.value("UPDATE t SET note = 'x' WHERE CURRENT OF c RETURNING user_id") == 5
+
+
+def test_it_chains_to_a_hook_that_was_there_first(db, tmp_path):
+    source, library = tmp_path / "hooks.c", db.server.sandbox.root / "hooks.so"
+    source.write_text("""
+        #include "postgres.h"
+        #include "fmgr.h"
+        #include "optimizer/paths.h"
+        #include "optimizer/plancat.h"
+        PG_MODULE_MAGIC;
+        static get_relation_info_hook_type next_info;
+        static set_rel_pathlist_hook_type next_paths;
+        static void info(PlannerInfo *root, Oid oid, bool inh, RelOptInfo *rel) {
+            if (next_info) next_info(root, oid, inh, rel);
+            if (inh) elog(NOTICE, "info");
+        }
+        static void paths(PlannerInfo *root, RelOptInfo *rel, Index i, RangeTblEntry *rte) {
+            if (next_paths) next_paths(root, rel, i, rte);
+            if (rte->inh) elog(NOTICE, "paths");
+        }
+        PGDLLEXPORT void _PG_init(void);
+        void _PG_init(void) {
+            next_info = get_relation_info_hook; get_relation_info_hook = info;
+            next_paths = set_rel_pathlist_hook; set_rel_pathlist_hook = paths;
+        }""")
+    pg_config = db.server.sandbox.pg_config
+    includes = [f"-I{directory(pg_config, o)}" for o in ("--includedir-server", "--includedir")]
+    run("cc", "-shared", "-fPIC", *includes, "-o", library, source)
+    library.chmod(0o755)
+    gene_table(db, "t", "order_id", 8)
+    session = db.another()
+    session.run(f"LOAD '{library}'")
+    assert partitions_read(session, "SELECT * FROM t WHERE user_id = 5") == [5]
+    assert session.notices == ["info", "paths"]

@@ -1,0 +1,131 @@
+"""What an ordinary role can and can't do, and the extension in unusual places."""
+
+import psycopg
+import pytest
+from helpers import Session, settings
+
+MARKS = ["mark", "gene_mark", "dumped_mark", "dumped_gene_mark"]
+SERVER_WIDE = {
+    "worker_id": 5,
+    "layout": "tsid",
+    "gene_worker_bits": 1,
+    "max_lead": 9999,
+    "on_clock_behind": "error",
+    "max_wait": 1,
+    "max_clock_drift": 1,
+    "failover_margin": 1,
+}
+
+
+def test_marks_are_out_of_reach_even_after_generous_grants(db):
+    db.run("""DROP EXTENSION snowflake_ext;
+              ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO alice, PUBLIC;
+              ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO alice;
+              ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO alice;
+              CREATE EXTENSION snowflake_ext;
+              GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO alice""")
+    db.another("bob").run("SELECT counter_create('his')")
+    alice = db.another("alice")
+    for mark in MARKS:
+        for attempt in [
+            "SELECT setval('{}', 1)",
+            "SELECT nextval('{}')",
+            "ALTER SEQUENCE {} RESTART",
+        ]:
+            alice.fails("42501", mark, attempt.format(f"snowflake_internal.{mark}"))
+    for attempt in [
+        "SELECT snowflake_reset_clock()",
+        "SELECT counter_next('his')",
+        "DELETE FROM snowflake_internal.counters",
+        "DELETE FROM snowflake_internal.claims",
+        "CREATE TABLE snowflake_counter.t ()",
+        "CREATE TABLE snowflake_internal.t ()",
+        "SELECT snowflake_internal.remove_counter(10, 'his')",
+    ]:
+        alice.fails("42501", "", attempt)
+
+
+def test_only_gene_routing_can_be_set_in_a_session(db):
+    for session in (db, db.another("alice")):
+        session.run("SELECT snowflake_next(); SET snowflake_ext.gene_routing = off")
+        for name, value in SERVER_WIDE.items():
+            session.fails("55P02", "cannot be changed", f"SET snowflake_ext.{name} = '{value}'")
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_value_given_before_the_library_loads_changes_nothing(box, first):
+    server = box.server(settings(layout="js", worker_id=3))
+    server.execute("CREATE ROLE alice LOGIN")
+    server.stop()
+    server.start()
+    if not first:
+        server.value("SELECT snowflake_next()")
+    query = "SELECT id < 2 ^ 53, (id >> 8) & 15 FROM snowflake_next() AS id"
+    parallel = "debug_parallel_query" if box.major >= 16 else "force_parallel_mode"
+
+    def through_options(value):
+        options = f"-c snowflake_ext.layout={value} -c snowflake_ext.worker_id=5 -c {parallel}=on"
+        session = Session(server, user="alice", options=options)
+        session.run("SELECT snowflake_time(n) FROM generate_series(1, 2) AS n")
+        return session
+
+    def through_set(value):
+        session = Session(server, user="alice")
+        session.run(f"SET snowflake_ext.layout = '{value}'; SET snowflake_ext.worker_id = 5")
+        return session
+
+    for attempt, value in [(through_options, "tsid"), (through_options, ""), (through_set, "tsid")]:
+        try:
+            assert attempt(value).rows(query) == [(True, 3)]
+        except psycopg.Error as error:
+            preloaded = "shared_preload_libraries" in box.settings
+            assert ("cannot be changed" if preloaded else "is not known") in str(error)
+            assert first or preloaded
+    assert server.execute(query) == [(True, 3)]
+
+
+def test_an_open_transaction_holds_no_lock_on_our_account(db):
+    db.run("SELECT counter_create('c')")
+    db.run("BEGIN; SELECT snowflake_next(), gene_next(1), counter_next('c') FROM snowflake_status")
+    held = f"""SELECT count(*) FROM pg_locks JOIN pg_sequence ON seqrelid = relation
+               WHERE pid = {db.pid}"""
+    assert db.another().value(held) == 0
+
+
+@pytest.mark.parametrize("schema", ['"My ""odd"" $chema\'s 名"', "snowflake_ext"])
+def test_an_ordinary_role_uses_the_extension_from_any_schema(db, schema):
+    db.run("DROP EXTENSION snowflake_ext; CREATE SCHEMA hers AUTHORIZATION alice")
+    db.run(f"CREATE SCHEMA {schema}; GRANT USAGE ON SCHEMA {schema} TO alice")
+    db.run(f"CREATE EXTENSION snowflake_ext SCHEMA {schema}")
+    alice = db.another("alice", options="-c search_path=hers")
+    alice.run(f"""
+        CREATE TABLE "it's" ("I D" serial PRIMARY KEY);
+        SELECT {schema}.snowflake_adopt('"it''s"', 'I D', false);
+        CREATE TABLE o (id bigint NOT NULL, u int NOT NULL, CHECK ({schema}.gene_matches(id, u)))
+            PARTITION BY HASH (id {schema}.gene_id_ops);
+        SELECT {schema}.gene_partition('o', 4);
+        INSERT INTO o VALUES ({schema}.gene_next(6), 6);
+        SELECT {schema}.counter_create('c')
+    """)
+    made = alice.value('INSERT INTO "it\'s" DEFAULT VALUES RETURNING "I D"')
+    assert "twitter" in alice.column(f"SELECT layout FROM {schema}.snowflake_guess({made})")
+    assert "o_2" in (plan := alice.plan("SELECT * FROM o WHERE u = 6")) and "Append" not in plan
+    assert alice.column(f"SELECT rows FROM {schema}.gene_skew('o')") == [0, 0, 1, 0]
+    assert alice.rows(f"SELECT * FROM {schema}.snowflake_duplicates('{{o}}', 'id')") == []
+    assert alice.value(f"SELECT {schema}.snowflake_claim('s', {schema}.counter_next('c'))")
+    for view, rows in [("status", 1), ("layouts", 12), ("counters", 1)]:
+        assert len(alice.rows(f"TABLE {schema}.snowflake_{view}")) == rows
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII", "EUC_JP"])
+def test_a_database_that_is_not_utf8(box, encoding):
+    server = box.server()
+    server.execute(f"CREATE DATABASE legacy TEMPLATE template0 ENCODING '{encoding}'")
+    legacy = Session(server, "legacy", client_encoding="UTF8")
+    legacy.run("CREATE EXTENSION snowflake_ext; SELECT counter_create('café')")
+    query = "SELECT gene_hash('café'), ketama_node(k || 'é', '{à,é,ö}') FROM md5('') AS k"
+    assert legacy.rows(query) == server.execute(query)
+    assert legacy.value("SELECT counter_next('café')") == 1
+    assert legacy.value("SELECT snowflake_serial('é')").startswith("é2")
+    legacy.fails("22P02", "not a base32 digit", "SELECT snowflake_decode('é')")
+    legacy.fails("42704", "does not exist", "SELECT counter_next('é')")

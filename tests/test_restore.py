@@ -1,0 +1,152 @@
+"""Dumps, upgrades, templates, and dropping the extension."""
+
+import pytest
+from helpers import DECADE, HOUR, Session, gene_table, seconds_ahead
+
+from tools.sandbox import Sandbox
+
+NEXT_OF_EACH = "SELECT snowflake_next(), gene_next(7), counter_next('o''dd \"名\"')"
+
+
+def fill(server):
+    """Puts some of everything into a database, and returns the last values handed out."""
+    with Session(server) as session:
+        session.run("""CREATE TABLE notes (id bigint PRIMARY KEY DEFAULT snowflake_next());
+                       INSERT INTO notes DEFAULT VALUES;
+                       SELECT counter_create('o''dd "名"', 500, 77), snowflake_claim('s', 1)""")
+        for by, shards in [("order_id", 6), ("user_id", 8)]:
+            gene_table(session, f"by_{by}", by, shards, f"UNIQUE ({by})")
+            session.run(
+                f"INSERT INTO by_{by} SELECT gene_next(u), u FROM generate_series(-99, 99) u"
+            )
+        return session.rows(f"BEGIN; {NEXT_OF_EACH}")[0]
+
+
+def assert_whole(server, seen):
+    with Session(server) as session:
+        (made,) = session.rows(NEXT_OF_EACH)
+        assert all(new > old for new, old in zip(made, seen, strict=True))
+        assert session.value("INSERT INTO notes DEFAULT VALUES RETURNING id") > made[0]
+        assert session.value("SELECT segment FROM snowflake_counters") == 77
+        assert not session.value("SELECT snowflake_claim('s', 1)")
+        for table, shards in [("by_order_id", 6), ("by_user_id", 8)]:
+            placed = f"tableoid::regclass::text = '{table}_' || gene_key_shard(user_id, {shards})"
+            assert session.value(f"SELECT count(*) FROM {table} WHERE {placed}") == 199
+        assert "Append" not in session.plan("SELECT * FROM by_order_id WHERE user_id = 5")
+
+
+def dump_and_restore(source, target, format, *options):
+    dump = source.home / "dump"
+    source.client("pg_dump", f"--format={format}", "--file", dump)
+    if format == "plain":
+        target.psql(dump.read_text(), *options)
+    else:
+        target.client("pg_restore", "--exit-on-error", "--dbname=postgres", *options, dump)
+
+
+@pytest.mark.parametrize(
+    ("format", "options"), [("plain", []), ("plain", ["-1"]), ("custom", []), ("custom", ["-j2"])]
+)
+def test_a_restore_on_a_server_whose_clock_is_behind(box, server, format, options):
+    seen = fill(server)
+    target = box.blank(clock=True)
+    target.set_clock(-HOUR)
+    dump_and_restore(server, target.start(), format, *options)
+    assert_whole(target, seen)
+
+
+def test_a_restore_reaches_a_session_that_holds_a_lease(box, server, next_id):
+    server.set_clock(HOUR)
+    seen = server.value(next_id)
+    target = box.server(clock=True)
+    (target.home / "clock").write_text(target.value("SELECT now()").strftime("%F %T\n"))
+    session = Session(target)
+    session.value(next_id)
+    dump_and_restore(server, target, "plain")
+    assert session.value(next_id) > seen
+
+
+@pytest.mark.parametrize("option", ["--data-only", "--clean"])
+def test_an_old_dump_does_not_lower_the_mark(server, next_id, option):
+    server.value(next_id)
+    server.client("pg_dump", "--format=custom", "--file=old")
+    server.set_clock(60)
+    seen = server.value(next_id)
+    server.client("pg_restore", "--exit-on-error", "--dbname=postgres", option, "old")
+    server.stop()
+    server.set_clock(-HOUR)
+    assert server.start().value(next_id) > seen
+
+
+def test_a_dump_from_the_far_future_stops_only_its_own_database(box, server, next_id):
+    server.stop()
+    server.set_clock(DECADE)
+    server.start().value(next_id)
+    target = box.server()
+    target.execute("CREATE DATABASE sound")
+    target.execute("CREATE EXTENSION snowflake_ext", "sound")
+    dump_and_restore(server, target, "plain")
+    Session(target).fails("55000", "snowflake_reset_clock", next_id)
+    assert abs(seconds_ahead(target.value(next_id, "sound"))) < 60
+
+
+def test_the_owner_of_a_database_can_dump_it(db):
+    db.run("SELECT snowflake_next()")
+    db.another("alice").run("SELECT counter_create('hers')")
+    dump = db.server.client("pg_dump", "--username=alice", database=db.database)
+    assert "setval('snowflake_internal.dumped_mark'" in dump
+    assert "ALTER SEQUENCE snowflake_counter.hers OWNER TO alice" in dump.replace(
+        "TABLE", "SEQUENCE"
+    )
+
+
+def test_pg_upgrade(box, request):
+    with Sandbox(request.config.getoption("upgrade_from") or box.pg_config) as old_box:
+        old, new = old_box.server(clock=True), box.blank(clock=True)
+        seen = fill(old)
+        old.stop()
+        if old_box.major < 18 <= box.major:
+            box.run_as_owner("pg_checksums", "--disable", "--no-sync", new.data)
+        places = ["-b", old_box.bindir, "-B", box.bindir, "-d", old.data, "-D", new.data]
+        box.run_as_owner("pg_upgrade", "--no-sync", "-U", "postgres", *places, "-s", new.home,
+                         "-o", f"-k {new.home}", cwd=new.home)  # fmt: skip
+    new.set_clock(-HOUR)
+    assert_whole(new.start(), seen)
+
+
+@pytest.mark.parametrize("strategy", ["wal_log", "file_copy"])
+def test_a_copy_of_a_template_is_safe_from_its_first_call(server, strategy):
+    server.execute("CREATE EXTENSION snowflake_ext", "template1")
+    server.execute("SELECT counter_create('o''dd \"名\"')", "template1")
+    server.execute(NEXT_OF_EACH, "template1")
+    server.execute(f"CREATE DATABASE copy STRATEGY {strategy}")
+    (seen,) = server.execute(NEXT_OF_EACH, "copy")
+    server.kill()
+    server.set_clock(-HOUR)
+    (made,) = server.start().execute(NEXT_OF_EACH, "copy")
+    assert all(new > old for new, old in zip(made, seen, strict=True))
+
+
+@pytest.mark.parametrize("used_again", [True, False])
+def test_dropping_and_creating_the_extension_keeps_the_mark(server, next_id, used_again):
+    session = Session(server)
+    seen = session.value(next_id)
+    server.execute("DROP EXTENSION snowflake_ext")
+    server.execute("CREATE EXTENSION snowflake_ext")
+    if used_again:
+        seen = max(session.column(f"{next_id} FROM generate_series(1, 100)"))
+    server.kill()
+    server.set_clock(-HOUR)
+    assert server.start().value(next_id) > seen
+
+
+def test_an_extension_that_was_rolled_back_leaves_its_ids_used(box, next_id):
+    server = box.blank(clock=True).start()
+    session = Session(server)
+    seen = session.value(f"BEGIN; CREATE EXTENSION snowflake_ext; {next_id}")
+    session.run("ROLLBACK")
+    server.set_clock(-HOUR)
+    session.run("CREATE EXTENSION snowflake_ext")
+    later = session.value(next_id)
+    server.kill()
+    assert server.start().value(next_id) > later > seen
