@@ -52,7 +52,7 @@ def install_peers(server: Server) -> tuple[dict[str, str], str]:
         server.start()
     for name in peers:
         server.execute(f"CREATE EXTENSION {name}")
-    server.execute("CREATE SEQUENCE plain; CREATE SEQUENCE peer")
+    server.execute("CREATE SEQUENCE s; CREATE SEQUENCE peer")
     return peers, "".join(f", {name} {available[name]}" for name in peers)
 
 
@@ -79,33 +79,54 @@ def ratios(server: Server, ns: Figures, lookups: Figures) -> str:
     return table(["Time taken", "Ratio", "Aim"], [(a, f"{b:.2f}", c) for a, b, c in rows])
 
 
-def report(server: Server) -> tuple[str, Figures]:
+def report(server: Server) -> tuple[str, Figures, Figures]:
     peers, peer_versions = install_peers(server)
     ns = measure.calls(server, peers)
     sizes = measure.index_bytes(server)
     tables = measure.key_tables(server, peers)
     inserts = [measure.inserts(server, tables, clients) for clients in (1, 2, 8)]
-    lookups = measure.lookups(server)
+    lookups, prepared = measure.lookups(server)
 
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     machine = f"{os.cpu_count()} cores ({models[0] if models else os.uname().machine})"
-    per_call = [
-        (f"`{call}`", f"{cost:,.1f}", f"{sizes[call]:.0f}" if call in sizes else "")
-        for call, cost in ns.items()
-    ]
+    per_call = [(f"`{call}`", f"{cost:,.1f}") for call, cost in ns.items()]
     per_insert = [
-        (f"`{call}`", *(f"{rate[call]:,.0f} ({rate[call] / rate[NEXTVAL]:.2f})" for rate in inserts))
+        (
+            f"`{call}`",
+            *(f"{rate[call]:,.0f} ({rate[call] / rate[NEXTVAL]:.2f})" for rate in inserts),
+        )
         for call in tables
     ]
-    per_lookup = [(way, f"{rate:,.0f}") for way, rate in lookups.items()]
+    per_lookup = [(way, f"{lookups[way]:,.0f}", f"{prepared[way]:,.0f}") for way in lookups]
     sections = [
         f"PostgreSQL {server.sandbox.version}{peer_versions}, on {machine}.\n",
         ratios(server, ns, lookups),
-        table(["Call", "ns", "Index bytes per row"], per_call),
-        table(["Inserts a second (to `nextval`)", "1 client", "2 clients", "8 clients"], per_insert),
-        table(["Lookups in 128 partitions", "A second"], per_lookup),
+        table(["Call", "ns"], per_call),
+        table(
+            ["Inserts a second (to `nextval`)", "1 client", "2 clients", "8 clients"], per_insert
+        ),
+        table(["Lookups a second, 128 partitions", "Planned each time", "Prepared"], per_lookup),
     ]
-    return "\n".join(sections), ns
+    return "\n".join(sections), ns, sizes
+
+
+def write_docs(text: str, ns: Figures, sizes: Figures) -> None:
+    page = REPOSITORY / "docs/benchmarks.md"
+    method = page.read_text().partition(RESULTS_HEADING)[0]
+    page.write_text(f"{method}{RESULTS_HEADING}\n{text}")
+
+    ours = {OURS, "gene_next(g)", "comb_uuid()", COUNTER}
+    others = {NEXTVAL, "uuidv7()", "gen_random_uuid()", *PEERS.values()}
+    costs = {call: cost for call, cost in ns.items() if call in ours | others}
+    page.with_suffix(".svg").write_text(bar_chart("Nanoseconds per call", costs, ours))
+
+    # The table there starts each row with a call, and ends it with two measured cells.
+    page = REPOSITORY / "docs/choosing.md"
+    rows = [line.split(" | ") for line in page.read_text().splitlines()]
+    for row in rows:
+        if (call := row[0].strip("| `")) in sizes:
+            row[-2:] = [f"{sizes[call]:.0f}", f"{ns[call] / ns[NEXTVAL]:.2f} |"]
+    page.write_text("".join(" | ".join(row) + "\n" for row in rows))
 
 
 def main() -> None:
@@ -114,17 +135,12 @@ def main() -> None:
     write = parser.parse_args().write
 
     with Sandbox() as sandbox:
-        print("Measuring, for about four minutes.", file=sys.stderr)
-        text, ns = report(sandbox.server(SETTINGS))
+        print("Measuring, for about five minutes.", file=sys.stderr)
+        text, ns, sizes = report(sandbox.server(SETTINGS))
     print(text)
+    print(table(["Key", "Index bytes a row"], [(f"`{key}`", f"{sizes[key]:.0f}") for key in sizes]))
     if write:
-        page = REPOSITORY / "docs/benchmarks.md"
-        method = page.read_text().partition(RESULTS_HEADING)[0]
-        page.write_text(f"{method}{RESULTS_HEADING}\n{text}")
-        ours = {OURS, "gene_next(g)", "comb_uuid()", COUNTER}
-        others = {NEXTVAL, "uuidv7()", "gen_random_uuid()", *PEERS.values()}
-        costs = {call: cost for call, cost in ns.items() if call in ours | others}
-        page.with_suffix(".svg").write_text(bar_chart("Nanoseconds per call", costs, ours))
+        write_docs(text, ns, sizes)
 
 
 if __name__ == "__main__":

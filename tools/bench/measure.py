@@ -11,11 +11,11 @@ from tools.sandbox import Connection, Server
 Figures = dict[str, float]
 
 OURS = "snowflake_next()"
-NEXTVAL = "nextval('plain')"
+NEXTVAL = "nextval('s')"
 SHARD = "gene_shard(g, 16)"
 SHARD_IN_SQL = "((g >> 10) & 4095) % 16"
-COUNTER = "counter_next('bench')"
-CROWDED = "counter_next('bench'), 10,000 counters"
+COUNTER = "counter_next('c')"
+CROWDED = "counter_next('c'), 10,000 counters"
 KETAMA = "ketama_node(key, 100 nodes)"
 MD5 = "md5(key)"
 
@@ -46,7 +46,7 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
         for batch in range(10):
             many.execute(f"SELECT counter_create('c{batch}.' || i) FROM generate_series(1, 1000) i")
         for connection in (one, many):
-            connection.execute("SELECT counter_create('bench', segment => 100000)")
+            connection.execute("SELECT counter_create('c', segment => 100000)")
 
         fast = [OURS, NEXTVAL, *peers.values(), "gene_next(g)", COUNTER, "comb_uuid()"]
         slow = ["gen_random_uuid()", *(["uuidv7()"] if server.sandbox.major >= 18 else [])]
@@ -75,8 +75,8 @@ def leases(server: Server) -> Figures:
         )
 
 
-def per_second(server: Server, script: str, clients: int, options: str = "") -> float:
-    arguments = ["-n", "-M", "prepared", "-T", 1, "-c", clients, "-j", min(clients, 2), "-f", "-"]
+def per_second(server: Server, script: str, clients: int, mode: str, options: str) -> float:
+    arguments = ["-n", "-M", mode, "-T", 1, "-c", clients, "-j", min(clients, 2), "-f", "-"]
     database = f"dbname=postgres options='{options}'"
     output = server.client("pgbench", *arguments, database, input=f"{script};\n")
     return float(re.findall(r"tps = ([0-9.]+)", output)[0])
@@ -100,7 +100,7 @@ def inserts(server: Server, tables: dict[str, str], clients: int) -> Figures:
     def insert(table: str) -> float:
         server.execute(f"TRUNCATE {table}")
         script = f"INSERT INTO {table} DEFAULT VALUES"
-        return per_second(server, script, clients, "-c synchronous_commit=off")
+        return per_second(server, script, clients, "prepared", "-c synchronous_commit=off")
 
     return take_turns({default: partial(insert, table) for default, table in tables.items()}, 5)
 
@@ -120,8 +120,8 @@ def index_bytes(server: Server) -> Figures:
     return sizes
 
 
-def lookups(server: Server) -> Figures:
-    """Lookups per second in 128 partitions by order ID, with both columns indexed."""
+def lookups(server: Server) -> tuple[Figures, Figures]:
+    """Lookups per second in 128 partitions by order ID: planned each time, and prepared."""
     server.psql("""
         CREATE TABLE orders (order_id bigint PRIMARY KEY, user_id bigint NOT NULL,
                              CHECK (gene_matches(order_id, user_id)))
@@ -132,24 +132,32 @@ def lookups(server: Server) -> Figures:
         VACUUM ANALYZE orders;
     """)
     script = "\\set u random(1, 500000)\n\\set o :u << 10\nSELECT * FROM orders WHERE {}".format
-    off = "-c snowflake_ext.gene_routing=off"
-    return take_turns(
-        {
-            "by the partition key": partial(per_second, server, script("order_id = :o"), 1),
-            "by the other key": partial(per_second, server, script("user_id = :u"), 1),
-            "by the other key, gene_routing off": partial(
-                per_second, server, script("user_id = :u"), 1, off
-            ),
-        },
-        7,
-    )
+    ways = {
+        "by the partition key": ("order_id = :o", ""),
+        "by the other key": ("user_id = :u", ""),
+        "by the other key, `gene_routing` off": (
+            "user_id = :u",
+            "-c snowflake_ext.gene_routing=off",
+        ),
+    }
+
+    def rates(mode: str) -> Figures:
+        cases: dict[str, Callable[[], float]] = {
+            way: partial(per_second, server, script(condition), 1, mode, options)
+            for way, (condition, options) in ways.items()
+        }
+        return take_turns(cases, 9)
+
+    return rates("extended"), rates("prepared")
 
 
 def hashing(server: Server) -> Figures:
     """Seconds for a hash join and a hash aggregate on the key, by its operator class."""
     cases: dict[str, Callable[[], float]] = {}
     with server.connect() as connection:
-        connection.execute("SET enable_mergejoin = off; SET enable_sort = off; SET work_mem = '1GB'")
+        connection.execute(
+            "SET enable_mergejoin = off; SET enable_sort = off; SET work_mem = '1GB'"
+        )
         for opclass in ("int8_ops", "gene_id_ops"):
             table = f"by_{opclass}"
             connection.execute(f"CREATE TABLE {table} (id bigint) PARTITION BY HASH (id {opclass})")
