@@ -1,7 +1,9 @@
 """Restarts, crashes and failovers, each with the clock set back afterwards."""
 
+import contextlib
 import time
 
+import psycopg
 import pytest
 from helpers import HOUR, Session, seconds_ahead, settings
 
@@ -37,19 +39,12 @@ def test_a_killed_backend_takes_no_ids_with_it(server, next_id):
     assert server.value(next_id) > seen
 
 
-def test_a_mark_that_was_raised_but_not_flushed_is_flushed_by_its_next_user(server, next_id):
-    server.value(next_id)
-    server.execute("CHECKPOINT")
-    server.set_clock(5)
-    # Creating the extension raises its marks without flushing them.
-    server.execute("CREATE DATABASE other")
-    server.value(next_id)
-    session = Session(server, "other", options="-c synchronous_commit=off")
-    session.run("CREATE EXTENSION snowflake_ext")
-    seen = session.value(next_id)
-    server.kill()
-    server.set_clock(-HOUR)
-    assert server.start().value(next_id, "other") > seen
+def test_a_mark_that_another_session_raised_counts_only_once_it_is_durable(server, next_id):
+    server.reload({"synchronous_standby_names": "absent"})
+    server.freeze_clock(time.time())
+    for session in (Session(server), Session(server)):
+        session.connection.pgconn.send_query(next_id.encode())
+        assert session.wait_until_waiting("Extension")
 
 
 def test_each_database_keeps_its_own_mark(server, next_id):
@@ -157,7 +152,11 @@ def test_a_promotion_is_no_clock_fault(server, next_id):
 def test_a_synchronous_standby_needs_no_margin(server, next_id):
     standby = server.standby(settings(failover_margin=0)).start()
     server.reload({"synchronous_standby_names": "*"})
-    _session, seen = read_uncommitted(server, next_id)
+    session, seen = read_uncommitted(server, next_id)
+    standby.disconnect()
+    server.set_clock(60)
+    with contextlib.suppress(psycopg.errors.QueryCanceled):
+        seen = session.value(f"SET statement_timeout = 300; {next_id}")
     fail_over(server, standby)
     assert standby.value(next_id) > seen
 

@@ -110,9 +110,9 @@ def test_ids_rise_across_databases_and_rollbacks(db, shared, next_id):
 
 def test_two_servers_differ_for_the_same_gene_and_moment(box):
     workers = [box.server(settings(worker_id=worker), clock=True) for worker in (1, 2)]
-    made, frozen = [], time.strftime("%Y-%m-%d 00:00:00\n")
+    made, frozen = [], time.time()
     for server, user in zip(workers, (7, 4103), strict=True):
-        (server.home / "clock").write_text(frozen)
+        server.freeze_clock(frozen)
         query = f"SELECT gene_next({user}) FROM generate_series(1, 5000)"
         made.append({id for (id,) in server.execute(query)})
     assert {id >> 10 for id in made[0]} & {id >> 10 for id in made[1]}

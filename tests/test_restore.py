@@ -1,5 +1,7 @@
 """Dumps, upgrades, templates, and dropping the extension."""
 
+import time
+
 import pytest
 from helpers import DECADE, HOUR, Session, gene_table, seconds_ahead
 
@@ -59,7 +61,7 @@ def test_a_restore_reaches_a_session_that_holds_a_lease(box, server, next_id):
     server.set_clock(HOUR)
     seen = server.value(next_id)
     target = box.server(clock=True)
-    (target.home / "clock").write_text(target.value("SELECT now()").strftime("%F %T\n"))
+    target.freeze_clock(time.time())
     session = Session(target)
     session.value(next_id)
     dump_and_restore(server, target, "plain")

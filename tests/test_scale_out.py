@@ -58,7 +58,7 @@ def test_only_one_foreign_server_is_asked(cluster):
 
 
 def test_citus(box, shared):
-    if not shared.execute("SELECT FROM pg_available_extensions WHERE name = 'citus'"):
+    if not shared.execute("SELECT name FROM pg_available_extensions WHERE name = 'citus'"):
         pytest.skip("Citus is not installed")
     preload = ",".join(filter(None, ["citus", box.settings.get("shared_preload_libraries")]))
     citus = {"shared_preload_libraries": preload, "citus.node_conninfo": "sslmode=disable"}

@@ -12,6 +12,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -226,8 +227,14 @@ class Server:
 
     def set_clock(self, offset_seconds: float) -> None:
         """Puts the server's wall clock this far from the real one."""
+        self._tell_faketime(f"{offset_seconds:+.3f}")
+
+    def freeze_clock(self, unix_time: float) -> None:
+        self._tell_faketime(time.strftime("%F %T", time.localtime(unix_time)))
+
+    def _tell_faketime(self, setting: str) -> None:
         draft = self.home / "clock.new"
-        draft.write_text(f"{offset_seconds:+.3f}\n")
+        draft.write_text(f"{setting}\n")
         draft.chmod(0o644)
         draft.replace(self.home / "clock")
 
