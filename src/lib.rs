@@ -21,6 +21,7 @@ extension_sql_file!("../sql/snowflake_ext--0.1.0.sql", name = "snowflake_ext");
 #[pg_guard]
 pub extern "C-unwind" fn _PG_init() {
     server::errors::init();
+    server::wal::init();
     server::guc::init();
     server::page::init();
     server::planner::init();

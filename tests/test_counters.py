@@ -154,9 +154,10 @@ def test_a_statement_that_repeats_a_call_notices_what_changes_meanwhile(db):
         ("SET ROLE alice", "42501"),
         ("DROP SEQUENCE snowflake_counter.c", "42704"),
         ("ALTER SEQUENCE snowflake_counter.c CACHE 2", "55000"),
+        ("SET TRANSACTION READ ONLY", "25006"),
     ]:
-        db.fails(sqlstate, 'counter "c"', f"DO $$ BEGIN {thrice}; {change}; {thrice}; END $$")
-    assert db.rows("SELECT counter_current('c'), counter_current('d')") == [(9, 508)]
+        db.fails(sqlstate, "counter", f"DO $$ BEGIN {thrice}; {change}; {thrice}; END $$")
+    assert db.rows("SELECT counter_current('c'), counter_current('d')") == [(12, 511)]
 
 
 def test_bulk_callers_share_a_counter_and_survive_a_crash(server):

@@ -131,11 +131,12 @@ def test_a_guarded_expression_is_not_evaluated_early(db):
     assert db.rows("EXECUTE p('abc')") == []
 
 
-def test_a_cursor_for_update_can_be_updated(db):
+@pytest.mark.parametrize("value", ["5", "length(current_user) - 3"])
+def test_a_cursor_for_update_can_be_updated(db, value):
     gene_table(db, "t", "order_id", 4, "note text")
     db.run("INSERT INTO t VALUES (5 << 10, 5)")
     assert partitions_read(db, "SELECT * FROM t WHERE user_id = 5 FOR UPDATE") == [1]
-    db.run("BEGIN; DECLARE c CURSOR FOR SELECT * FROM t WHERE user_id = 5 FOR UPDATE; FETCH c")
+    db.run(f"BEGIN; DECLARE c CURSOR FOR SELECT * FROM t WHERE user_id = {value} FOR UPDATE; FETCH c")
     assert db.value("UPDATE t SET note = 'x' WHERE CURRENT OF c RETURNING user_id") == 5
 
 

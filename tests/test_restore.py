@@ -1,7 +1,9 @@
 """Dumps, upgrades, templates, and dropping the extension."""
 
+import contextlib
 import time
 
+import psycopg
 import pytest
 from helpers import DECADE, HOUR, Session, gene_table, seconds_ahead
 
@@ -137,6 +139,21 @@ def test_dropping_and_creating_the_extension_keeps_the_mark(server, next_id, use
     server.execute("CREATE EXTENSION snowflake_ext")
     if used_again:
         seen = max(session.column(f"{next_id} FROM generate_series(1, 100)"))
+    server.kill()
+    server.set_clock(-HOUR)
+    assert server.start().value(next_id) > seen
+
+
+def test_ids_made_while_the_extension_is_being_replaced_stay_covered(server, next_id):
+    server.freeze_clock(time.time())
+    client, admin = Session(server), Session(server)
+    client.run(f"{next_id}; {next_id}")
+    admin.run("BEGIN; DROP EXTENSION snowflake_ext; CREATE EXTENSION snowflake_ext")
+    client.run("SET lock_timeout = 300")
+    seen = 0
+    with contextlib.suppress(psycopg.errors.LockNotAvailable):
+        seen = max(client.column(f"{next_id} FROM generate_series(1, 10000)"))
+    admin.run("COMMIT")
     server.kill()
     server.set_clock(-HOUR)
     assert server.start().value(next_id) > seen

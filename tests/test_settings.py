@@ -66,6 +66,16 @@ def test_a_bad_value_in_a_reload_leaves_the_old_one_in_force(box, bad):
         assert session.rows(status) == [("js", 2, True)]
 
 
+def test_a_session_that_slept_through_a_change_does_not_undo_it(box):
+    server = box.server()
+    sleeper = Session(server)
+    sleeper.value(WORKER_OF_NEXT)
+    server.reload(settings(worker_id=2))
+    assert server.value(WORKER_OF_NEXT) == 2
+    server.reload(settings(worker_id="many"))
+    assert sleeper.value(WORKER_OF_NEXT) == 2
+
+
 def test_a_bad_layout_at_start_is_not_replaced_by_the_default(box):
     server = box.server(settings(layout="jss"))
     Session(server).fails("55000", "value of snowflake_ext.layout is not known", WORKER_OF_NEXT)

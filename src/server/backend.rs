@@ -46,6 +46,11 @@ pub fn is_superuser() -> bool {
     unsafe { pg_sys::superuser() }
 }
 
+pub fn is_client() -> bool {
+    // SAFETY: reads a global.
+    unsafe { pg_sys::MyBackendType == pg_sys::BackendType::B_BACKEND }
+}
+
 pub fn is_parallel_worker() -> bool {
     // SAFETY: reads a global.
     unsafe { pg_sys::ParallelWorkerNumber >= 0 }

@@ -43,6 +43,7 @@ thread_local! {
 
 /// Takes `count` values that end at or below `max`, and returns the last.
 pub fn take(name: Text, count: i64, max: i64) -> Result<i64> {
+    check_writable("take counter values")?;
     let user = (Statement::current(), backend::current_role());
     if let Some(last) = take_reserved(name, user, count, max) {
         return Ok(last);
@@ -173,7 +174,6 @@ fn check_writable(action: &str) -> Result<()> {
 }
 
 fn open_to_take(name: Text) -> Result<(Sequence, u32)> {
-    check_writable("take counter values")?;
     let (sequence, segment) = open(name, pg_sys::RowExclusiveLock)?;
     if !sequence.allows(backend::current_role(), TO_TAKE) {
         return Err(Error::counter_not_allowed(name));

@@ -260,6 +260,11 @@ impl Error {
         Error::new(Code::ERRCODE_SYSTEM_ERROR, "could not generate random values")
     }
 
+    pub fn old_server() -> Self {
+        let message = "snowflake_ext needs PostgreSQL 15.13, 16.9, 17.5 or a later release";
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message).hint("Update the server.")
+    }
+
     pub fn mismatched_script() -> Self {
         Error::new(NOT_READY, "the extension's SQL objects do not match its library")
             .hint("Run ALTER EXTENSION snowflake_ext UPDATE.")

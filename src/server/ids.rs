@@ -73,16 +73,16 @@ pub fn ticket() -> Result<Ticket> {
     Ok(ticket)
 }
 
-/// Starts the marks of a new extension at the IDs that this server has made,
-/// some of which may have been this database's before a DROP EXTENSION.
+/// Starts the marks of a new extension above the IDs that this server has made
+/// or leased, some of which may have been this database's before a DROP EXTENSION.
 pub fn seed_marks() -> Result<()> {
     LEASES.set([None, None]);
     for kind in Kind::ALL {
         let shared = shmem::lock();
-        let (top, run) = (shared.generator.top(kind), shared.run);
+        let (top, run) = (shared.generator.top(kind).max(shared.marked[kind as usize]), shared.run);
         drop(shared);
         if top > 0 {
-            Marks::open(kind)?.raise(top, top, run);
+            Marks::open(kind)?.raise(kind, top, top, run);
         }
     }
     Ok(())
@@ -133,10 +133,10 @@ impl Lease {
     /// Makes the marks durably cover `id`, unless the generator was reset.
     #[cold]
     fn extend(&mut self, id: i64, now_ms: i64) -> Result<bool> {
-        let layout = &self.minter.layout;
+        let Minter { kind, ref layout, .. } = self.minter;
         if id > self.cover.bound {
             let bound = Mark::bound_for(id, now_ms, layout);
-            match Marks::open(self.minter.kind)?.raise(id, bound, self.run) {
+            match Marks::open(kind)?.raise(kind, id, bound, self.run) {
                 Some(cover) => self.cover = cover,
                 None => return Ok(false),
             }

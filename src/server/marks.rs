@@ -91,13 +91,16 @@ impl Marks {
 
     /// Raises each copy to `bound` unless it covers `id` already. `None` if the
     /// generator was reset since `run` made the ID, which must then be dropped.
-    pub fn raise(&self, id: i64, bound: i64, run: u64) -> Option<Cover> {
+    pub fn raise(&self, kind: Kind, id: i64, bound: i64, run: u64) -> Option<Cover> {
         let (mut cover, stamp) = (Cover::ALL, stamp(run));
         for sequence in &self.0 {
             let mut page = sequence.write();
-            if shmem::lock().run != run {
+            let mut shared = shmem::lock();
+            if shared.run != run {
                 return None;
             }
+            shared.marked[kind as usize] = bound.max(shared.marked[kind as usize]);
+            drop(shared);
             if let Some(mark) = read(&page).raised(id, bound, stamp) {
                 write(&mut page, mark);
             }

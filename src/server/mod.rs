@@ -6,7 +6,8 @@
 //! releases whatever locks and pins were held.
 //!
 //! Locks are taken in this order: a sequence's relation lock, its buffer lock,
-//! the generator's LWLock. None of them is held across a flush or a sleep.
+//! the generator's LWLock. The last two are never held across a flush or a
+//! sleep, and the first only where it keeps nothing but DDL waiting.
 
 pub mod backend;
 pub mod call;
@@ -26,5 +27,5 @@ mod sequence;
 pub mod settings;
 mod shmem;
 pub mod trigger;
-mod wal;
+pub mod wal;
 mod warnings;

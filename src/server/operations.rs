@@ -100,6 +100,7 @@ pub fn reset_clock() -> Result<Vec<(Kind, i64)>> {
     });
     if rewound.iter().any(Option::is_some) {
         shared.run = run;
+        shared.marked = [0; 2];
         shared.version += 1;
     }
     drop(shared);

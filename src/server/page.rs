@@ -12,7 +12,7 @@
 use std::cell::Cell;
 use std::thread::panicking;
 
-use pgrx::pg_sys::{self, Oid, XLogRecPtr};
+use pgrx::pg_sys::{self, Oid, SysCacheIdentifier, XLogRecPtr};
 
 use super::sequence::Sequence;
 
@@ -56,7 +56,7 @@ impl Sequence {
 }
 
 thread_local! {
-    /// How often we have heard that some relation's definition changed.
+    /// How often we have heard that some relation or role has changed.
     static INVALIDATIONS: Cell<u64> = const { Cell::new(0) };
 }
 
@@ -64,12 +64,24 @@ pub fn init() {
     extern "C-unwind" fn count(_: pg_sys::Datum, _: Oid) {
         INVALIDATIONS.set(INVALIDATIONS.get() + 1);
     }
-    // SAFETY: the callback can't fail, and the library is never unloaded.
-    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(count), pg_sys::Datum::null()) };
+    extern "C-unwind" fn count_role(argument: pg_sys::Datum, _: i32, _: u32) {
+        count(argument, pg_sys::InvalidOid);
+    }
+    // SAFETY: the callbacks can't fail, and the library is never unloaded.
+    unsafe {
+        pg_sys::CacheRegisterRelcacheCallback(Some(count), pg_sys::Datum::null());
+        for cache in [SysCacheIdentifier::AUTHOID, SysCacheIdentifier::AUTHMEMROLEMEM] {
+            pg_sys::CacheRegisterSyscacheCallback(
+                cache as i32,
+                Some(count_role),
+                pg_sys::Datum::null(),
+            );
+        }
+    }
 }
 
 /// Where a page was last found. Going straight there costs a fraction of opening
-/// its sequence, and works until the buffer is reused or any relation changes.
+/// its sequence, and works until the buffer is reused or a relation or role changes.
 #[derive(Clone, Copy)]
 pub struct Bookmark {
     #[cfg(feature = "pg15")]

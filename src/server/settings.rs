@@ -2,8 +2,8 @@
 //!
 //! Each process reads the configuration in its own time, and without preloading
 //! a new one may have lost a value altogether (see `guc::PRESET`). So a backend
-//! writes what it knows to shared memory at its first call and at its first
-//! after each reload, and every backend uses what it finds there. A value that
+//! writes what it knows to shared memory at its first call, later only what a
+//! reload has changed, and every backend uses what it finds there. A value that
 //! nobody knows is an error, never a default: a guessed layout could spoil the
 //! mark for good.
 
@@ -66,6 +66,18 @@ impl Settings {
         }
     }
 
+    /// These settings, without those that `other` has too.
+    fn unlike(&self, other: &Settings) -> Self {
+        fn unlike<T: PartialEq>(ours: Option<T>, theirs: Option<T>) -> Option<T> {
+            if ours == theirs { None } else { ours }
+        }
+        Settings {
+            integers: std::array::from_fn(|i| unlike(self.integers[i], other.integers[i])),
+            on_clock_behind: unlike(self.on_clock_behind, other.on_clock_behind),
+            layout: unlike(self.layout, other.layout),
+        }
+    }
+
     pub fn integer(&self, parameter: Parameter) -> Result<i64> {
         known(self.integers[parameter as usize], parameter).map(i64::from)
     }
@@ -115,8 +127,8 @@ pub struct InForce {
 #[derive(Default)]
 struct Cache {
     statement: Option<Statement>,
-    /// What we last wrote, and when we had read the configuration.
-    told: Option<(Settings, i64)>,
+    /// Our own view, as we last wrote it.
+    told: Settings,
     in_force: InForce,
 }
 
@@ -145,17 +157,21 @@ pub fn latest() -> InForce {
 
 impl Cache {
     fn refresh(&mut self) {
-        let own = Settings::own(self.told.as_ref().and_then(|told| told.0.layout));
-        let view = Some((own, backend::configuration_read_at()));
-        let is_news = view != self.told && !backend::is_reload_pending();
+        let own = Settings::own(self.told.layout);
+        let (news, read_at) = (own.unlike(&self.told), backend::configuration_read_at());
         // A parallel worker has its leader's values, lost ones as defaults.
         let may_write = !backend::is_parallel_worker();
 
         let mut shared = shmem::lock();
-        let settings = match is_news && may_write {
-            true => own.or(&shared.settings),
-            false => shared.settings.or(&own),
-        };
+        // A background worker may ignore reloads, so only time tells if it is stale.
+        let is_current = !backend::is_reload_pending()
+            && (backend::is_client() || read_at >= shared.settings_read_at);
+        let mut settings = shared.settings.or(&own);
+        if is_current && may_write {
+            settings = news.or(&settings);
+            self.told = own;
+            shared.settings_read_at = read_at.max(shared.settings_read_at);
+        }
         if may_write && settings != shared.settings {
             shared.settings = settings;
             shared.version += 1;
@@ -164,8 +180,5 @@ impl Cache {
         self.in_force = InForce { settings, version: shared.version, run: shared.run };
         drop(shared);
         self.statement = Some(Statement::current());
-        if is_news {
-            self.told = view;
-        }
     }
 }

@@ -26,6 +26,10 @@ pub struct Shared {
     /// A random name for this life of the generator; see `Stamp`.
     pub run: u64,
     pub settings: Settings,
+    /// The latest `pg_conf_load_time()` of those who wrote `settings`.
+    pub settings_read_at: pg_sys::TimestampTz,
+    /// For each kind, the highest bound that this run put in any database's mark.
+    pub marked: [i64; 2],
     pub warnings: Throttle,
     pub generator: Generator,
 }
@@ -99,6 +103,8 @@ fn attach() -> NonNull<Segment> {
         version: 0,
         run: random::next(),
         settings: Settings::default(),
+        settings_read_at: i64::MIN,
+        marked: [0; 2],
         warnings: Throttle::default(),
         generator: Generator::new(Watch::new(clock::server_start().ms(), &SystemClock)),
     };

@@ -1,9 +1,26 @@
 //! Waiting for WAL to be safe, and what the WAL says of this server's past.
 
+use std::ffi::CStr;
+
 use pgrx::pg_sys::{self, SyncCommitLevel, XLogRecPtr};
 
 use super::clock;
 use super::datum::Timestamp;
+use super::errors::Error;
+
+/// Refuses minor releases from before May 2025. In those `sync_standbys_status`
+/// is a plain flag, which we would misread as "no synchronous standbys".
+pub fn init() {
+    // SAFETY: this parameter always exists, and comes back as a C string.
+    let version = unsafe {
+        CStr::from_ptr(pg_sys::GetConfigOption(c"server_version_num".as_ptr(), false, false))
+    };
+    if let Ok(150_000..150_013 | 160_000..160_009 | 170_000..170_005) =
+        version.to_string_lossy().parse()
+    {
+        Error::old_server().raise();
+    }
+}
 
 /// Returns once WAL up to `lsn` is on disk here, whatever `synchronous_commit`
 /// says, and on the synchronous standbys if a commit would wait for those.

@@ -70,9 +70,7 @@ unsafe extern "C-unwind" fn on_relation_info(
         if (*rel).reloptkind == RelOptKind::RELOPT_OTHER_MEMBER_REL {
             let link = *(*root).append_rel_array.add((*rel).relid as usize);
             withdraw(*(*root).simple_rel_array.add((*link).parent_relid as usize));
-        } else if let Some(table) = gene_table(rel, oid)
-            && !is_locking_cursor(root)
-        {
+        } else if let Some(table) = gene_table(root, rel, oid) {
             let quals = quals::in_join_tree(root, (*rel).relid);
             offer(root, rel, &table, &quals, |values| values.iter().all(Value::is_constant));
         }
@@ -91,7 +89,7 @@ unsafe extern "C-unwind" fn on_pathlist(
         if let Some(next) = NEXT_PATHLIST.get() {
             pg_sys::ffi::pg_guard_ffi_boundary(|| next(root, rel, index, entry));
         }
-        if let Some(table) = gene_table(rel, (*entry).relid) {
+        if let Some(table) = gene_table(root, rel, (*entry).relid) {
             let quals = quals::of_relation(rel);
             offer(root, rel, &table, &quals, |values| !values.iter().all(Value::is_constant));
         }
@@ -99,13 +97,15 @@ unsafe extern "C-unwind" fn on_pathlist(
 }
 
 /// # Safety
-/// `rel` is a live relation of the planner; if it is a table, `oid` is its OID.
-unsafe fn gene_table(rel: *mut RelOptInfo, oid: Oid) -> Option<GeneTable> {
+/// `rel` is a live relation of `root`; if it is a table, `oid` is its OID.
+unsafe fn gene_table(root: *mut PlannerInfo, rel: *mut RelOptInfo, oid: Oid) -> Option<GeneTable> {
     // SAFETY: the caller's promise. A partitioning scheme lives as long as `rel`,
     // and the planner holds a lock on the table.
     unsafe {
         let scheme = (*rel).part_scheme.as_ref()?;
-        let wanted = (*rel).reloptkind == RelOptKind::RELOPT_BASEREL && GENE_ROUTING.get();
+        let wanted = (*rel).reloptkind == RelOptKind::RELOPT_BASEREL
+            && GENE_ROUTING.get()
+            && !is_locking_cursor(root);
         if wanted { GeneTable::read(&*rel, scheme, oid) } else { None }
     }
 }

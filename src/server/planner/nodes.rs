@@ -1,8 +1,10 @@
 //! A safe view of the few kinds of expression that inference reads.
 
-use std::ptr::NonNull;
+use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut};
 
 use pgrx::pg_sys::{self, BoolExprType, Node, NodeTag, Oid};
+use pgrx::{is_a, pg_guard};
 
 use crate::server::datum::{array_elements, integer};
 
@@ -146,9 +148,9 @@ impl Expr {
 
     /// `None` unless pruning can work this integer out before a scan.
     ///
-    /// That is ahead of any condition meant to guard it, so it must not fail
-    /// where the query would not. A bare parameter can't fail, and the planner
-    /// evaluates an expression without parameters anyway, for its estimates.
+    /// That is ahead of any condition meant to guard it, so we take only what is
+    /// safe to evaluate early: a bare parameter, or an expression without any,
+    /// which the planner evaluates regardless of guards for its estimates.
     pub fn value(self) -> Option<Value> {
         let node = self.as_ptr();
         // SAFETY: the cast pairs a tag with its struct.
@@ -161,7 +163,7 @@ impl Expr {
         // SAFETY: these only read the expression.
         let is_safe = self.unwrapped().is_parameter()
             || unsafe {
-                pg_sys::pull_paramids(node.cast()).is_null()
+                !has_parameter(node, null_mut())
                     && !pg_sys::contain_var_clause(node)
                     && !pg_sys::contain_volatile_functions(node)
                     && !pg_sys::contain_subplans(node)
@@ -187,6 +189,17 @@ impl Expr {
             let value = |datum| Some(Value::Constant(Some(integer(datum, sql_type)?)));
             array_elements(array).into_iter().flatten().map(value).collect()
         }
+    }
+}
+
+/// A tree walker. `pull_paramids` won't do: some minor releases have it pass over
+/// a statement's own parameters.
+#[pg_guard]
+unsafe extern "C-unwind" fn has_parameter(node: *mut Node, context: *mut c_void) -> bool {
+    // SAFETY: `node` is null or an expression, which is what both functions take.
+    unsafe {
+        is_a(node, NodeTag::T_Param)
+            || pg_sys::expression_tree_walker(node, Some(has_parameter), context)
     }
 }
 
