@@ -136,7 +136,9 @@ def test_a_cursor_for_update_can_be_updated(db, value):
     gene_table(db, "t", "order_id", 4, "note text")
     db.run("INSERT INTO t VALUES (5 << 10, 5)")
     assert partitions_read(db, "SELECT * FROM t WHERE user_id = 5 FOR UPDATE") == [1]
-    db.run(f"BEGIN; DECLARE c CURSOR FOR SELECT * FROM t WHERE user_id = {value} FOR UPDATE; FETCH c")
+    db.run(
+        f"BEGIN; DECLARE c CURSOR FOR SELECT * FROM t WHERE user_id = {value} FOR UPDATE; FETCH c"
+    )
     assert db.value("UPDATE t SET note = 'x' WHERE CURRENT OF c RETURNING user_id") == 5
 
 
