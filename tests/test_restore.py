@@ -147,10 +147,9 @@ def test_dropping_and_creating_the_extension_keeps_the_mark(server, next_id, use
 def test_ids_made_while_the_extension_is_being_replaced_stay_covered(server, next_id):
     server.freeze_clock(time.time())
     client, admin = Session(server), Session(server)
-    client.run(f"{next_id}; {next_id}")
+    seen = client.value(f"{next_id}; {next_id}")
     admin.run("BEGIN; DROP EXTENSION snowflake_ext; CREATE EXTENSION snowflake_ext")
     client.run("SET lock_timeout = 300")
-    seen = 0
     with contextlib.suppress(psycopg.errors.LockNotAvailable):
         seen = max(client.column(f"{next_id} FROM generate_series(1, 10000)"))
     admin.run("COMMIT")
