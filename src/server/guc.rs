@@ -26,6 +26,17 @@ pub enum Parameter {
 }
 
 impl Parameter {
+    const ALL: [Parameter; 8] = [
+        Parameter::WorkerId,
+        Parameter::GeneWorkerBits,
+        Parameter::MaxLead,
+        Parameter::MaxWait,
+        Parameter::MaxClockDrift,
+        Parameter::FailoverMargin,
+        Parameter::OnClockBehind,
+        Parameter::Layout,
+    ];
+
     pub fn name(self) -> &'static CStr {
         match self {
             Parameter::WorkerId => c"snowflake_ext.worker_id",
@@ -133,6 +144,12 @@ pub fn init() {
         );
         pg_sys::MarkGUCPrefixReserved(c"snowflake_ext".as_ptr());
     }
+
+    // Note now which values were accepted. One that is later removed from the
+    // configuration would look like one that was thrown away.
+    for parameter in Parameter::ALL {
+        is_known(parameter);
+    }
 }
 
 #[pg_guard]
@@ -200,9 +217,7 @@ fn find(name: &CStr) -> *mut pg_sys::config_generic {
 
 /// The integer parameters in the order of `Parameter`; `None` where unknown.
 pub fn integers() -> [Option<i32>; INTEGER_COUNT] {
-    use Parameter::{FailoverMargin, GeneWorkerBits, MaxClockDrift, MaxLead, MaxWait, WorkerId};
-    [WorkerId, GeneWorkerBits, MaxLead, MaxWait, MaxClockDrift, FailoverMargin]
-        .map(|parameter| is_known(parameter).then(|| INTEGERS[parameter as usize].get()))
+    std::array::from_fn(|i| is_known(Parameter::ALL[i]).then(|| INTEGERS[i].get()))
 }
 
 pub fn on_clock_behind() -> Option<OnClockBehind> {
