@@ -1,11 +1,9 @@
 """Dumps, upgrades, templates, and dropping the extension."""
 
-import contextlib
 import time
 
-import psycopg
 import pytest
-from helpers import DECADE, HOUR, Session, gene_table, seconds_ahead
+from helpers import DECADE, HOUR, Session, gene_table, in_background, seconds_ahead
 
 from tools.sandbox import Sandbox
 
@@ -147,11 +145,14 @@ def test_dropping_and_creating_the_extension_keeps_the_mark(server, next_id, use
 def test_ids_made_while_the_extension_is_being_replaced_stay_covered(server, next_id):
     server.freeze_clock(time.time())
     client, admin = Session(server), Session(server)
-    seen = client.value(f"{next_id}; {next_id}")
-    admin.run("BEGIN; DROP EXTENSION snowflake_ext; CREATE EXTENSION snowflake_ext")
-    client.run("SET lock_timeout = 300")
-    with contextlib.suppress(psycopg.errors.LockNotAvailable):
-        seen = max(client.column(f"{next_id} FROM generate_series(1, 10000)"))
+    admin.run("SELECT pg_advisory_lock(1)")
+    # One message is one lease, which outlasts the pause in the middle.
+    script = f"{next_id}; SELECT pg_advisory_lock(1); {next_id} FROM generate_series(1, 10000)"
+    with in_background(client.column, script) as made:
+        client.wait_until_waiting("Lock")
+        admin.run("BEGIN; DROP EXTENSION snowflake_ext; CREATE EXTENSION snowflake_ext")
+        admin.run("SELECT pg_advisory_unlock(1)")
+        seen = max(made.result(60))
     admin.run("COMMIT")
     server.kill()
     server.set_clock(-HOUR)
