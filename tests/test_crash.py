@@ -154,7 +154,8 @@ def test_a_synchronous_standby_needs_no_margin(server, next_id):
     server.reload({"synchronous_standby_names": "*"})
     session, seen = read_uncommitted(server, next_id)
     standby.disconnect()
-    server.set_clock(60)
+    # Past the mark, but not so far that PostgreSQL mistimes the timeout.
+    server.set_clock(8)
     with contextlib.suppress(psycopg.errors.QueryCanceled):
         seen = session.value(f"SET statement_timeout = 300; {next_id}")
     fail_over(server, standby)
