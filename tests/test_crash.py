@@ -154,7 +154,7 @@ def test_a_synchronous_standby_needs_no_margin(server, next_id):
     server.reload({"synchronous_standby_names": "*"})
     session, seen = read_uncommitted(server, next_id)
     standby.disconnect()
-    # Past the mark, but not so far that PostgreSQL mistimes the timeout.
+    # Only just past the mark, since libfaketime delays any timeout by this offset.
     server.set_clock(8)
     with contextlib.suppress(psycopg.errors.QueryCanceled):
         seen = session.value(f"SET statement_timeout = 300; {next_id}")
