@@ -115,7 +115,7 @@ impl Generator {
     ) -> Result<Step, Refusal> {
         let now_ms = clock.wall_ms();
         match self.count_on(request, now_ms) {
-            Some(id) => Ok(Step::Id { id, now_ms, behind_ms: 0 }),
+            Some(id) => Ok(Step::Id { id: self.issue(request, id), now_ms, behind_ms: 0 }),
             None => self.decide(request, now_ms, clock, random),
         }
     }
@@ -123,7 +123,7 @@ impl Generator {
     /// A shortcut to what `decide` would do when calls come thick and fast: the
     /// clock is sound and has not moved, and the last ID's tick has room.
     #[inline(always)]
-    fn count_on(&mut self, request: &Request, now_ms: i64) -> Option<i64> {
+    fn count_on(&self, request: &Request, now_ms: i64) -> Option<i64> {
         let Minter { kind, ref layout, .. } = *request.minter;
         let (last, fixed) = self.series(request);
         let space = &self.spaces[kind as usize];
@@ -138,7 +138,7 @@ impl Generator {
             && layout.sequence.get(last) < layout.sequence.max()
             && layout.below_time().get(last)
                 == fixed | layout.sequence.put(layout.sequence.get(last));
-        applies.then(|| self.issue(request, id))
+        applies.then_some(id)
     }
 
     /// The last ID of the series that `request` adds to, and the bits that all
@@ -345,3 +345,6 @@ fn too_far_behind(last_id: i64, now_ms: i64, layout: &Layout) -> Refusal {
         Refusal::TooFarBehind { last_id, last_ms: layout.time_of(last_id) }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,96 @@
+//! The shortcut against the full decision. The other tests are in `tests/`, as
+//! they need nothing private.
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::{Generator, Kind, Minter, Request};
+use crate::clock::{Clock, Watch};
+use crate::gene;
+use crate::layout::Layout;
+use crate::mark::{Mark, Stamp};
+use crate::pace::{OnClockBehind, Policy};
+
+const START_MS: i64 = 1_767_225_600_000;
+
+/// Few sequence bits, so that ticks overflow. The last reads as the first does,
+/// but has expired.
+const LAYOUTS: [&str; 4] = [
+    "time=41 worker=19 sequence=3",
+    "time=41 sequence=4 worker=18",
+    "time=39 worker=19 sequence=5 tick=4ms",
+    "time=38 worker=19 sequence=3",
+];
+
+#[derive(Default)]
+struct Machine {
+    elapsed_ms: i64,
+    error_ms: i64,
+}
+
+impl Clock for Machine {
+    fn wall_ms(&self) -> i64 {
+        START_MS + self.elapsed_ms + self.error_ms
+    }
+
+    fn monotonic_ms(&self) -> i64 {
+        self.elapsed_ms
+    }
+}
+
+fn any_settings(rng: &mut StdRng, layouts: &[Layout]) -> ([Minter; 2], Policy) {
+    let layouts =
+        [layouts[rng.random_range(0..layouts.len())], gene::layout(rng.random_range(6..=8))];
+    let worker = rng.random_range(0..3);
+    let policy = Policy {
+        max_lead_ms: [0, 1, 5, 1000][rng.random_range(0..4)],
+        on_clock_behind: [OnClockBehind::Continue, OnClockBehind::Wait, OnClockBehind::Error]
+            [rng.random_range(0..3)],
+        max_wait_ms: 5000,
+        max_drift_ms: 60_000,
+        failover_margin_ms: 20,
+    };
+    (Kind::ALL.map(|kind| Minter::new(kind, layouts[kind as usize], worker).unwrap()), policy)
+}
+
+#[test]
+fn the_shortcut_gives_what_the_full_decision_would() {
+    let layouts = &LAYOUTS.map(|text| text.parse().unwrap());
+    let mut shortcuts = 0;
+    for seed in 0..200 {
+        let (mut rng, mut clock) = (StdRng::seed_from_u64(seed), Machine::default());
+        let (mut minters, mut policy) = any_settings(&mut rng, layouts);
+        let mut quick = Generator::new(Watch::new(START_MS, &clock));
+        let mut full = quick.clone();
+
+        for step in 0..20_000 {
+            let kind = rng.random_range(0..2);
+            match rng.random_range(0..1000) {
+                0..150 => clock.elapsed_ms += 1,
+                150..160 => clock.error_ms = rng.random_range(-3..=3),
+                160 => clock.error_ms = [-2500, 100_000][rng.random_range(0..2)],
+                161..165 => (minters, policy) = any_settings(&mut rng, layouts),
+                165 => {
+                    let bound = minters[kind].layout.ceiling(clock.wall_ms() + 3);
+                    let found =
+                        (Mark { bound, stamp: None }, Stamp::new(1, rng.random_range(1..3)));
+                    for generator in [&mut quick, &mut full] {
+                        _ = generator.resume(&minters[kind], found, None, &policy, &clock);
+                    }
+                }
+                _ => {}
+            }
+            let (key, waited_ms) = (rng.random_range(0..2), rng.random_bool(0.1).then_some(1));
+            let request = Request { minter: &minters[kind], policy: &policy, key, waited_ms };
+            let random = rng.random();
+            let expected = full.decide(&request, clock.wall_ms(), &clock, || random);
+            shortcuts += i32::from(quick.count_on(&request, clock.wall_ms()).is_some());
+            assert_eq!(
+                quick.step(&request, &clock, || random),
+                expected,
+                "seed {seed}, step {step}"
+            );
+        }
+    }
+    assert!(shortcuts > 500_000, "only {shortcuts} shortcuts");
+}
