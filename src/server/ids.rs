@@ -82,7 +82,7 @@ pub fn seed_marks() -> Result<()> {
         let (top, run) = (shared.generator.top(kind).max(shared.marked[kind as usize]), shared.run);
         drop(shared);
         if top > 0 {
-            Marks::open(kind)?.raise(kind, top, top, run);
+            Marks::open(kind)?.raise(top, top, run);
         }
     }
     Ok(())
@@ -136,7 +136,7 @@ impl Lease {
         let Minter { kind, ref layout, .. } = self.minter;
         if id > self.cover.bound {
             let bound = Mark::bound_for(id, now_ms, layout);
-            match Marks::open(kind)?.raise(kind, id, bound, self.run) {
+            match Marks::open(kind)?.raise(id, bound, self.run) {
                 Some(cover) => self.cover = cover,
                 None => return Ok(false),
             }

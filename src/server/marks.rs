@@ -51,7 +51,11 @@ pub fn peek(kind: Kind, stamp: Stamp) -> Option<Cover> {
     })
 }
 
-pub struct Marks(pub [Sequence; 2]);
+/// Both copies of one kind of mark, open.
+pub struct Marks {
+    kind: Kind,
+    copies: [Sequence; 2],
+}
 
 impl Marks {
     pub fn open(kind: Kind) -> Result<Self> {
@@ -59,10 +63,20 @@ impl Marks {
             Sequence::open_named(c"snowflake_internal", name, pg_sys::AccessShareLock)
                 .ok_or_else(|| Error::missing_mark(name))
         };
-        Ok(Marks(match kind {
+        let copies = match kind {
             Kind::Plain => [open(c"mark")?, open(c"dumped_mark")?],
             Kind::Gene => [open(c"gene_mark")?, open(c"dumped_gene_mark")?],
-        }))
+        };
+        Ok(Marks { kind, copies })
+    }
+
+    pub fn read(&self) -> [Mark; 2] {
+        self.copies.each_ref().map(|copy| read(&copy.read()))
+    }
+
+    /// Both pages at once, for writing.
+    pub fn lock(&self) -> [Page<Writing<'_>>; 2] {
+        self.copies.each_ref().map(Sequence::write)
     }
 
     /// Moves the generator above each copy that it did not write, and tells
@@ -72,10 +86,9 @@ impl Marks {
     /// slip between the two and be undone.
     pub fn resume(&self, minter: &Minter, policy: &Policy, stamp: Stamp) -> Result<Cover> {
         let mut cover = Cover::ALL;
-        for (copy, sequence) in self.0.iter().enumerate() {
+        for (copy, sequence) in self.copies.iter().enumerate() {
             let page = sequence.read();
-            BOOKMARKS
-                .with(|all| all[minter.kind as usize][copy].set(Some(sequence.bookmark(&page))));
+            BOOKMARKS.with(|all| all[self.kind as usize][copy].set(Some(sequence.bookmark(&page))));
             let mark = read(&page);
             if mark.is_own(stamp) {
                 cover = cover.and(mark.bound, page.lsn());
@@ -91,15 +104,16 @@ impl Marks {
 
     /// Raises each copy to `bound` unless it covers `id` already. `None` if the
     /// generator was reset since `run` made the ID, which must then be dropped.
-    pub fn raise(&self, kind: Kind, id: i64, bound: i64, run: u64) -> Option<Cover> {
+    pub fn raise(&self, id: i64, bound: i64, run: u64) -> Option<Cover> {
         let (mut cover, stamp) = (Cover::ALL, stamp(run));
-        for sequence in &self.0 {
+        for sequence in &self.copies {
             let mut page = sequence.write();
             let mut shared = shmem::lock();
             if shared.run != run {
                 return None;
             }
-            shared.marked[kind as usize] = bound.max(shared.marked[kind as usize]);
+            let marked = &mut shared.marked[self.kind as usize];
+            *marked = bound.max(*marked);
             drop(shared);
             if let Some(mark) = read(&page).raised(id, bound, stamp) {
                 write(&mut page, mark);
@@ -115,7 +129,7 @@ pub fn stamp(run: u64) -> Stamp {
     Stamp::new(run, wal::timeline())
 }
 
-pub fn read<Access>(page: &Page<Access>) -> Mark {
+fn read<Access>(page: &Page<Access>) -> Mark {
     let row = page.row();
     Mark { bound: row.last_value, stamp: Stamp::unpack(row.note) }
 }

@@ -38,7 +38,7 @@ pub fn status() -> Result<Status> {
 
 fn health(kind: Kind, in_force: &InForce, generator: &mut Generator) -> Result<Health> {
     let InForce { settings, run, .. } = in_force;
-    let copies = Marks::open(kind)?.0.map(|sequence| marks::read(&sequence.read()));
+    let copies = Marks::open(kind)?.read();
     let standby = backend::is_standby();
     let foreign = copies.iter().filter(|mark| standby || !mark.is_own(marks::stamp(*run)));
     let top = foreign.clone().map(|mark| mark.bound).fold(generator.top(kind), i64::max);
@@ -90,7 +90,7 @@ pub fn reset_clock() -> Result<Vec<(Kind, i64)>> {
     let stamp = Some(marks::stamp(run));
 
     let sequences = [Marks::open(Kind::Plain)?, Marks::open(Kind::Gene)?];
-    let mut pages = sequences.each_ref().map(|marks| marks.0.each_ref().map(|copy| copy.write()));
+    let mut pages = sequences.each_ref().map(Marks::lock);
 
     let mut shared = shmem::lock();
     let now_ms = shared.generator.trust(&SystemClock);
