@@ -21,8 +21,6 @@ def test_the_examples(box, page, tmp_path):
 
     script = "".join(code_blocks(page, "sql"))
     script = re.sub(r";((?:\s+-- => .*)+)", capture, script)
-    # A reload is only a signal, and a script is faster than a reader.
-    script = script.replace("pg_reload_conf();", "pg_reload_conf(); SELECT pg_sleep(0.5);")
     server.psql(script, "--no-align", "--tuples-only")
     assert expected
     assert [

@@ -20,6 +20,17 @@ def test_without_a_worker_id_only_generating_fails(box, next_id):
         assert session.value("SELECT snowflake_time(1) < comb_time(comb_uuid())")
 
 
+def test_a_script_can_make_an_id_straight_after_setting_the_worker_id(box, next_id):
+    session = Session(box.server(settings(worker_id=None)))
+    session.fails("55000", "worker ID is not set", next_id)
+    session.run("ALTER SYSTEM SET snowflake_ext.worker_id = 3")
+    session.fails("55000", "worker ID is not set", next_id)
+    session.run("ALTER SYSTEM SET snowflake_ext.worker_id = 4")
+    # Within one message, a session would never read the files of its own accord.
+    assert session.value(f"SELECT pg_reload_conf(); {next_id}") > 0
+    assert session.value(WORKER_OF_NEXT) == 4
+
+
 def test_a_worker_id_that_does_not_fit_names_its_range(box):
     server = box.server(settings(worker_id=16))
     session = Session(server)

@@ -56,18 +56,6 @@ pub fn is_parallel_worker() -> bool {
     unsafe { pg_sys::ParallelWorkerNumber >= 0 }
 }
 
-/// `pg_conf_load_time()`
-pub fn configuration_read_at() -> pg_sys::TimestampTz {
-    // SAFETY: reads a global.
-    unsafe { pg_sys::PgReloadTime }
-}
-
-/// Whether the configuration was reloaded and this process has yet to read it.
-pub fn is_reload_pending() -> bool {
-    // SAFETY: a signal handler writes this flag, hence the volatile read.
-    unsafe { (&raw const pg_sys::ConfigReloadPending).read_volatile() != 0 }
-}
-
 pub fn is_utf8() -> bool {
     // SAFETY: callable at any time.
     unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }

@@ -19,7 +19,7 @@ use super::backend::{self, Statement};
 use super::clock::{self, SystemClock};
 use super::errors::{Error, Result};
 use super::marks::{self, Cover, Marks};
-use super::{random, settings, shmem, wal, warnings};
+use super::{random, reload, settings, shmem, wal, warnings};
 
 struct Lease {
     statement: Statement,
@@ -94,7 +94,11 @@ impl Lease {
         if backend::is_standby() {
             return Err(Error::standby("generate IDs"));
         }
-        let settings::InForce { settings, version, run } = settings::latest();
+        let mut in_force = settings::latest();
+        if in_force.settings.minter(kind).is_err() && reload::catch_up() {
+            in_force = settings::latest();
+        }
+        let settings::InForce { settings, version, run } = in_force;
         let (minter, policy) = (settings.minter(kind)?, settings.policy()?);
         let stamp = marks::stamp(run);
         let cover = match marks::peek(kind, stamp) {

@@ -23,6 +23,7 @@ pub mod page;
 pub mod planner;
 pub mod random;
 mod registry;
+mod reload;
 mod sequence;
 pub mod settings;
 mod shmem;

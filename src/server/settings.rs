@@ -18,7 +18,7 @@ use snowflake_arith::pace::{OnClockBehind, Policy};
 use super::backend::{self, Statement};
 use super::errors::{Error, Result};
 use super::guc::{self, INTEGER_COUNT, Parameter};
-use super::shmem;
+use super::{reload, shmem};
 
 /// A layout with the text that it was read from, in a form without pointers.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -158,14 +158,14 @@ pub fn latest() -> InForce {
 impl Cache {
     fn refresh(&mut self) {
         let own = Settings::own(self.told.layout);
-        let (news, read_at) = (own.unlike(&self.told), backend::configuration_read_at());
+        let (news, read_at) = (own.unlike(&self.told), reload::read_at());
         // A parallel worker has its leader's values, lost ones as defaults.
         let may_write = !backend::is_parallel_worker();
 
         let mut shared = shmem::lock();
         // A background worker may ignore reloads, so only time tells if it is stale.
-        let is_current = !backend::is_reload_pending()
-            && (backend::is_client() || read_at >= shared.settings_read_at);
+        let is_current =
+            !reload::is_pending() && (backend::is_client() || read_at >= shared.settings_read_at);
         let mut settings = shared.settings.or(&own);
         if is_current && may_write {
             settings = news.or(&settings);
