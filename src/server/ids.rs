@@ -5,14 +5,14 @@
 //! common call costs a clock reading, the LWLock and a comparison.
 //!
 //! A lease lasts one statement. Restoring a dump changes a mark without telling
-//! anyone, so each statement looks at the marks again.
+//! anyone, so each statement looks at the marks again to renew it.
 
 use std::cell::{Cell, RefCell};
 
 use snowflake_arith::clock::Clock;
 use snowflake_arith::comb::Ticket;
 use snowflake_arith::generator::{Kind, Minter, Request, Step};
-use snowflake_arith::mark::Mark;
+use snowflake_arith::mark::{Mark, Stamp};
 use snowflake_arith::pace::Policy;
 
 use super::backend::{self, Statement};
@@ -25,6 +25,7 @@ struct Lease {
     statement: Statement,
     version: u64,
     run: u64,
+    stamp: Stamp,
     minter: Minter,
     policy: Policy,
     /// What the marks covered when we last looked.
@@ -44,14 +45,13 @@ pub fn next(kind: Kind, key: i64) -> Result<i64> {
     let id = LEASES.with_borrow_mut(|leases| -> Result<i64> {
         let slot = &mut leases[kind as usize];
         loop {
-            let lease = match slot {
-                Some(lease) if lease.statement == Statement::current() => lease,
-                _ => slot.insert(Lease::take(kind)?),
-            };
-            match lease.next(key)? {
-                Some(id) => return Ok(id),
-                None => *slot = None,
+            if let Some(lease) = slot
+                && (lease.statement == Statement::current() || lease.renew())
+                && let Some(id) = lease.next(key)?
+            {
+                return Ok(id);
             }
+            *slot = Some(Lease::take(kind)?);
         }
     })?;
     LAST.set(Some(id));
@@ -106,7 +106,19 @@ impl Lease {
             None => Marks::open(kind)?.resume(&minter, &policy, stamp)?,
         };
         let statement = Statement::current();
-        Ok(Lease { statement, version, run, minter, policy, cover, durable: 0 })
+        Ok(Lease { statement, version, run, stamp, minter, policy, cover, durable: 0 })
+    }
+
+    /// Carries the lease into a new statement, unless it takes a new one. What
+    /// counts as durable may differ there, with `synchronous_commit`.
+    #[inline(never)]
+    fn renew(&mut self) -> bool {
+        if !settings::may_have_news()
+            && let Some(cover) = marks::peek(self.minter.kind, self.stamp)
+        {
+            (self.statement, self.cover, self.durable) = (Statement::current(), cover, 0);
+        }
+        self.statement == Statement::current()
     }
 
     /// `None` if the settings changed or the generator was reset.

@@ -9,6 +9,7 @@
 
 use std::cell::RefCell;
 
+use pgrx::pg_sys;
 use snowflake_arith::gene;
 use snowflake_arith::generator::{Kind, Minter};
 use snowflake_arith::layout::Layout;
@@ -129,6 +130,8 @@ struct Cache {
     statement: Option<Statement>,
     /// Our own view, as we last wrote it.
     told: Settings,
+    /// The `pg_conf_load_time()` of that view. Only a reload can change it.
+    told_at: Option<pg_sys::TimestampTz>,
     in_force: InForce,
 }
 
@@ -155,8 +158,27 @@ pub fn latest() -> InForce {
     })
 }
 
+/// Whether this process has read the configuration since it last wrote its view.
+#[inline]
+pub fn may_have_news() -> bool {
+    CACHE.with_borrow(Cache::may_have_news)
+}
+
 impl Cache {
+    fn may_have_news(&self) -> bool {
+        self.told_at != Some(reload::read_at())
+    }
+
     fn refresh(&mut self) {
+        if self.may_have_news() || self.in_force.version != shmem::lock().version {
+            self.exchange();
+        }
+        self.statement = Some(Statement::current());
+    }
+
+    /// Writes our news to shared memory, and reads what is in force there.
+    #[cold]
+    fn exchange(&mut self) {
         let own = Settings::own(self.told.layout);
         let (news, read_at) = (own.unlike(&self.told), reload::read_at());
         // A parallel worker has its leader's values, lost ones as defaults.
@@ -169,7 +191,7 @@ impl Cache {
         let mut settings = shared.settings.or(&own);
         if is_current && may_write {
             settings = news.or(&settings);
-            self.told = own;
+            (self.told, self.told_at) = (own, Some(read_at));
             shared.settings_read_at = read_at.max(shared.settings_read_at);
         }
         if may_write && settings != shared.settings {
@@ -178,7 +200,5 @@ impl Cache {
             shared.warnings.settings_changed();
         }
         self.in_force = InForce { settings, version: shared.version, run: shared.run };
-        drop(shared);
-        self.statement = Some(Statement::current());
     }
 }
