@@ -67,6 +67,11 @@ fn read(text: &str) -> Result<Draft, String> {
         [name] => Some(preset(name)?),
         [_, stray, ..] => return Err(format!("Expected key=value, found {}.", quote(stray))),
     };
+    // Before any value, since a wrong separator makes one word of a value and a key.
+    let is_key = |word: &&str| FIELDS.contains(word) || matches!(*word, "epoch" | "tick");
+    if let Some(word) = keys.iter().map(|&at| words[at]).find(|word| !is_key(word)) {
+        return Err(format!("{} is not one of {}, epoch or tick.", quote(word), FIELDS.join(", ")));
+    }
     let overriding = preset.is_some();
     let mut draft =
         preset.unwrap_or(Draft { fields: Vec::new(), epoch_ms: TWITTER_EPOCH_MS, tick_ms: 1 });
@@ -78,11 +83,11 @@ fn read(text: &str) -> Result<Draft, String> {
         }
         let end = keys.get(n + 1).copied().unwrap_or(words.len());
         let value = words.get(at + 2..end).unwrap_or_default().join(" ");
-        match key {
-            "epoch" => draft.epoch_ms = epoch(&value)?,
-            "tick" => draft.tick_ms = tick(&value)?,
-            _ if overriding => draft.replace(field(key, &value)?)?,
-            _ => draft.fields.push(field(key, &value)?),
+        match FIELDS.into_iter().find(|&name| name == key) {
+            Some(name) if overriding => draft.replace(name, width(name, &value)?)?,
+            Some(name) => draft.fields.push((name, width(name, &value)?)),
+            None if key == "epoch" => draft.epoch_ms = epoch(&value)?,
+            None => draft.tick_ms = tick(&value)?,
         }
     }
     let given = |name| keys.iter().any(|&at| words[at] == name);
@@ -99,14 +104,11 @@ fn preset(name: &str) -> Result<Draft, String> {
     }
 }
 
-fn field(key: &str, value: &str) -> Result<(&'static str, u32), String> {
-    let Some(name) = FIELDS.into_iter().find(|&name| name == key) else {
-        return Err(format!("{} is not one of {}, epoch or tick.", quote(key), FIELDS.join(", ")));
-    };
+fn width(name: &str, value: &str) -> Result<u32, String> {
     // Decoded fields are SQL integers, which hold 31 bits.
     let max = if name == "time" { 62 } else { 31 };
     match value.parse() {
-        Ok(bits) if (1..=max).contains(&bits) => Ok((name, bits)),
+        Ok(bits) if (1..=max).contains(&bits) => Ok(bits),
         _ => Err(format!("The width of {name} must be 1 to {max} bits, not {}.", quote(value))),
     }
 }
@@ -126,6 +128,16 @@ fn tick(value: &str) -> Result<i64, String> {
 }
 
 fn epoch(value: &str) -> Result<i64, String> {
+    // As milliseconds these all lie in early 1970, and IDs made from there would
+    // be too high ever to go back to the epoch that was meant.
+    if let Ok(1900..2200 | 19_000_000..22_000_000 | 100_000_000..10_000_000_000) =
+        value.parse::<i64>()
+    {
+        return Err(format!(
+            "The epoch {value} looks like a year, a date or Unix seconds; \
+             give Unix milliseconds, or a date such as 2021-01-01."
+        ));
+    }
     let ms = value.parse().ok().or_else(|| iso_8601(value));
     ms.filter(|ms| EPOCHS_MS.contains(ms)).ok_or_else(|| {
         format!(
@@ -151,7 +163,7 @@ impl Draft {
 
     /// Gives one of a preset's fields a new width. `worker` on the one hand,
     /// and `datacenter` and `machine` on the other, take each other's place.
-    fn replace(&mut self, (name, bits): (&'static str, u32)) -> Result<(), String> {
+    fn replace(&mut self, name: &str, bits: u32) -> Result<(), String> {
         match (name, self.position("worker"), self.position("datacenter")) {
             ("worker", None, Some(at)) => drop(self.fields.splice(at..at + 2, [("worker", 0)])),
             ("datacenter" | "machine", Some(at), None) => {

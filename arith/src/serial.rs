@@ -35,7 +35,8 @@ impl Serials {
             return Err(Invalid::SerialLayout(layout.time.shift));
         }
         let seconds = offset_us / 1_000_000;
-        if offset_us % 1_000_000 != 0 || seconds.abs() > MAX_OFFSET_HOURS * 3600 {
+        // SQL reads '8' as eight seconds, where hours were surely meant.
+        if offset_us % 60_000_000 != 0 || seconds.abs() > MAX_OFFSET_HOURS * 3600 {
             return Err(Invalid::UtcOffset);
         }
         let offset = Offset::from_seconds(seconds as i32).map_err(|_| Invalid::UtcOffset)?;

@@ -154,9 +154,12 @@ impl From<Invalid> for Error {
                 .hint(format!("Use a time from {} and before {}.", utc(from_ms), utc(until_ms))),
             Invalid::LongPrefix => Error::new(BAD_ARGUMENT, "serial number prefix is too long")
                 .hint(format!("Use at most {} characters.", serial::MAX_PREFIX_CHARS)),
-            Invalid::UtcOffset => Error::new(BAD_ARGUMENT, "utc_offset is out of range").hint(
-                format!("Use whole seconds within {} hours of UTC.", serial::MAX_OFFSET_HOURS),
-            ),
+            Invalid::UtcOffset => {
+                Error::new(BAD_ARGUMENT, "utc_offset is out of range").hint(format!(
+                    "Use whole minutes within {} hours of UTC, such as '8 hours' or '-05:30'.",
+                    serial::MAX_OFFSET_HOURS
+                ))
+            }
             Invalid::SerialLayout(bits) => {
                 let (max, message) = (serial::LOW_BITS, "layout is too wide for serial numbers");
                 Error::new(NOT_READY, message)

@@ -32,6 +32,7 @@ RESET timezone;
 SELECT snowflake_serial('ORDER');
 SELECT snowflake_serial('', '19 hours');
 SELECT snowflake_serial('', '1 month');
+SELECT snowflake_serial('', '8');
 SELECT snowflake_serial_id('2022062900074010500101');
 SELECT snowflake_serial_id('20220230000740105001017');
 SELECT snowflake_serial_id('20220629000740105FFFFFF');
