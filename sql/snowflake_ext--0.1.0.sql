@@ -340,8 +340,12 @@ CALL snowflake_internal.create_opclass('id', 10, '##=');
 CALL snowflake_internal.create_opclass('key', 0, '#=');
 DROP PROCEDURE snowflake_internal.create_opclass;
 
+-- A class serves one type. This one finds all its members in the family.
+CREATE OPERATOR CLASS gene_key_int4_ops FOR TYPE int4 USING hash FAMILY gene_key_ops AS STORAGE int4;
+
 COMMENT ON OPERATOR CLASS gene_id_ops USING hash IS 'partitions by the gene that an ID carries';
-COMMENT ON OPERATOR CLASS gene_key_ops USING hash IS 'partitions by the gene of a key';
+COMMENT ON OPERATOR CLASS gene_key_ops USING hash IS 'partitions by the gene of a bigint key';
+COMMENT ON OPERATOR CLASS gene_key_int4_ops USING hash IS 'partitions by the gene of an integer key';
 
 -- Making and inspecting the partitions of a table that is partitioned by gene.
 
@@ -351,7 +355,7 @@ BEGIN
     IF NOT EXISTS (
         SELECT FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0]
         WHERE partrelid = parent AND partnatts = 1
-          AND opcname IN ('gene_id_ops', 'gene_key_ops')
+          AND opcname IN ('gene_id_ops', 'gene_key_ops', 'gene_key_int4_ops')
           AND opcnamespace = snowflake_internal.home()
     ) THEN
         RAISE wrong_object_type USING

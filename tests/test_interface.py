@@ -63,7 +63,7 @@ def test_the_script_declares_each_function_of_the_library(db):
 
 
 def test_the_operator_classes_are_valid(db):
-    assert db.column(f"SELECT amvalidate(oid) FROM pg_opclass WHERE oid IN {MEMBERS}") == [True] * 2
+    assert db.column(f"SELECT amvalidate(oid) FROM pg_opclass WHERE oid IN {MEMBERS}") == [True] * 3
     claims = f"SELECT bool_or(oprcanhash OR oprcanmerge) FROM pg_operator WHERE oid IN {MEMBERS}"
     assert db.value(claims) is False
 

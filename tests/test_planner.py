@@ -81,6 +81,22 @@ def test_a_plpgsql_variable_prunes_in_a_generic_plan(db):
     assert session.rows(scans) == [("t_3", 10)]
 
 
+def test_a_table_partitioned_by_an_integer_key_prunes_both_ways(db):
+    db.run("""CREATE TABLE t (id bigint NOT NULL, u int NOT NULL, CHECK (gene_matches(id, u)))
+              PARTITION BY HASH (u gene_key_int4_ops);
+              SELECT gene_partition('t', 6);
+              INSERT INTO t SELECT gene_next(u), u FROM generate_series(-50, 50) AS u;
+              SET plan_cache_mode = force_generic_plan;
+              PREPARE by_id (bigint) AS SELECT u FROM t WHERE id = $1""")
+    placed = "SELECT bool_and(tableoid::regclass::text = 't_' || gene_key_shard(u, 6)) FROM t"
+    assert db.value(placed)
+    id = db.value("SELECT id FROM t WHERE u = -3")
+    for where in ["u = -3", "u = -3::bigint", f"id = {id}"]:
+        assert partitions_read(db, f"SELECT u FROM t WHERE {where}") == [4093 % 6]
+    assert partitions_read(db, f"EXECUTE by_id({id})") == [4093 % 6]
+    assert db.value(f"EXECUTE by_id({id})") == -3
+
+
 def test_an_integer_key_a_domain_and_row_security_prune(db):
     db.run("""CREATE DOMAIN person AS int;
               CREATE TABLE t (id bigint NOT NULL, u person NOT NULL, CHECK (id > 0 AND gene_matches(id, u)))

@@ -21,6 +21,9 @@ def fill(server):
             session.run(
                 f"INSERT INTO by_{by} SELECT gene_next(u), u FROM generate_series(-99, 99) u"
             )
+        session.run("""CREATE TABLE by_int (user_id int) PARTITION BY HASH (user_id gene_key_int4_ops);
+                       SELECT gene_partition('by_int', 3);
+                       INSERT INTO by_int SELECT generate_series(-99, 99)""")
         return session.rows(f"BEGIN; {NEXT_OF_EACH}")[0]
 
 
@@ -31,7 +34,7 @@ def assert_whole(server, seen):
         assert session.value("INSERT INTO notes DEFAULT VALUES RETURNING id") > made[0]
         assert session.value("SELECT segment FROM snowflake_counters") == 77
         assert not session.value("SELECT snowflake_claim('s', 1)")
-        for table, shards in [("by_order_id", 6), ("by_user_id", 8)]:
+        for table, shards in [("by_order_id", 6), ("by_user_id", 8), ("by_int", 3)]:
             placed = f"tableoid::regclass::text = '{table}_' || gene_key_shard(user_id, {shards})"
             assert session.value(f"SELECT count(*) FROM {table} WHERE {placed}") == 199
         assert "Append" not in session.plan("SELECT * FROM by_order_id WHERE user_id = 5")

@@ -49,5 +49,9 @@ CALL snowflake_internal.create_opclass('id', 10, '##=');
 CALL snowflake_internal.create_opclass('key', 0, '#=');
 DROP PROCEDURE snowflake_internal.create_opclass;
 
+-- A class serves one type. This one finds all its members in the family.
+CREATE OPERATOR CLASS gene_key_int4_ops FOR TYPE int4 USING hash FAMILY gene_key_ops AS STORAGE int4;
+
 COMMENT ON OPERATOR CLASS gene_id_ops USING hash IS 'partitions by the gene that an ID carries';
-COMMENT ON OPERATOR CLASS gene_key_ops USING hash IS 'partitions by the gene of a key';
+COMMENT ON OPERATOR CLASS gene_key_ops USING hash IS 'partitions by the gene of a bigint key';
+COMMENT ON OPERATOR CLASS gene_key_int4_ops USING hash IS 'partitions by the gene of an integer key';

@@ -6,7 +6,7 @@ BEGIN
     IF NOT EXISTS (
         SELECT FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0]
         WHERE partrelid = parent AND partnatts = 1
-          AND opcname IN ('gene_id_ops', 'gene_key_ops')
+          AND opcname IN ('gene_id_ops', 'gene_key_ops', 'gene_key_int4_ops')
           AND opcnamespace = snowflake_internal.home()
     ) THEN
         RAISE wrong_object_type USING

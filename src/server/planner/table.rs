@@ -15,7 +15,7 @@ pub struct GeneTable {
     pub partners: Vec<Column>,
     /// Where those keep their gene.
     pub partner_gene: Field,
-    /// `bigint` "has the gene" `oid`, in the key's operator family.
+    /// The operator "has the gene", from the key's type to `oid`, in its family.
     pub has_gene: Oid,
 }
 
@@ -31,13 +31,14 @@ impl GeneTable {
         scheme: &pg_sys::PartitionSchemeData,
         oid: Oid,
     ) -> Option<Self> {
-        // SAFETY: a scheme has a family, and `rel` a list of expressions, for
-        // each key column, of which there is one at least.
-        let (family, key) = unsafe { (*scheme.partopfamily, cells(*rel.partexprs).next()?) };
+        // SAFETY: a scheme has a family and a type, and `rel` a list of
+        // expressions, for each key column, of which there is one at least.
+        let (family, key_type, key) =
+            unsafe { (*scheme.partopfamily, *scheme.partopcintype, cells(*rel.partexprs).next()?) };
         if family.to_u32() < pg_sys::FirstNormalObjectId || scheme.partnatts != 1 {
             return None;
         }
-        let (by_id, schema, has_gene) = gene_family(family)?;
+        let (by_id, schema, has_gene) = gene_family(family, key_type)?;
         // SAFETY: the key is an expression of `rel`.
         let key = unsafe { Expr::new::<pg_sys::Node>(key) }?;
         let key_number = key.column()?.number;
@@ -59,8 +60,8 @@ impl GeneTable {
 }
 
 /// If `family` is one of ours: whether it is the one for IDs, the extension's
-/// schema, and its operator. Only a superuser could make a lookalike.
-fn gene_family(family: Oid) -> Option<(bool, Oid, Oid)> {
+/// schema, and its operator for `key_type`. Only a superuser could make a lookalike.
+fn gene_family(family: Oid, key_type: Oid) -> Option<(bool, Oid, Oid)> {
     // SAFETY: catalog lookups. The tuple is read before it is released.
     unsafe {
         let cache = SysCacheIdentifier::OPFAMILYOID as i32;
@@ -72,7 +73,7 @@ fn gene_family(family: Oid) -> Option<(bool, Oid, Oid)> {
             b"gene_key_ops" => false,
             _ => return None,
         };
-        let operator = pg_sys::get_opfamily_member(family, pg_sys::INT8OID, pg_sys::OIDOID, 1);
+        let operator = pg_sys::get_opfamily_member(family, key_type, pg_sys::OIDOID, 1);
         (operator != pg_sys::InvalidOid).then_some((by_id, form.opfnamespace, operator))
     }
 }
