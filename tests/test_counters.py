@@ -104,10 +104,11 @@ def test_a_promoted_standby_goes_on_above(server):
 def test_nextval_on_the_sequence_never_meets_our_values(server):
     server.execute("SELECT counter_create('c')")
     mixed = "SELECT counter_next('c'), nextval('snowflake_counter.c') FROM generate_series(1, 50)"
-    values = [*itertools.chain(*server.execute(mixed)), server.value("SELECT counter_next('c')")]
-    assert values == list(range(1, 102))
+    assert [*itertools.chain(*server.execute(mixed))] == list(range(1, 101))
+    # Past the 32 values that nextval has logged ahead.
+    assert [server.value("SELECT counter_next('c', 50)") for _ in range(2)] == [150, 200]
     server.kill()
-    assert server.start().value("SELECT counter_next('c')") > 101
+    assert server.start().value("SELECT counter_next('c')") > 200
 
 
 def test_a_counter_belongs_to_its_creator(db):
@@ -162,14 +163,16 @@ def test_a_statement_that_repeats_a_call_notices_what_changes_meanwhile(db):
 
 def test_bulk_callers_share_a_counter_and_survive_a_crash(server):
     server.execute("SELECT counter_create('c', segment => 5000)")
-    bulk = "SELECT counter_next('c') FROM generate_series(1, 50001)"
+    bulk = "SELECT counter_next('c') FROM generate_series(1, 50100)"
     with repeating(lambda: server.execute("CHECKPOINT")):
         values = sorted(
             v for rows in concurrently(3, lambda _: server.execute(bulk)) for (v,) in rows
         )
-    assert values == list(range(1, 150_004))
+    assert values == list(range(1, 150_301))
+    # No checkpoint saves these.
+    (seen,) = server.execute(bulk)[-1]
     server.kill()
-    assert server.start().value("SELECT counter_next('c')") > 150_003
+    assert server.start().value("SELECT counter_next('c')") > seen
 
 
 def test_ten_thousand_counters_with_default_settings(box):

@@ -47,6 +47,18 @@ def test_a_mark_that_another_session_raised_counts_only_once_it_is_durable(serve
         assert session.wait_until_waiting("Extension")
 
 
+def test_a_mark_that_was_durable_enough_for_one_statement_may_not_be_for_the_next(server, next_id):
+    server.reload({"synchronous_standby_names": "absent"})
+    server.freeze_clock(time.time())
+    session = Session(server)
+    session.run("SET synchronous_commit = local")
+    session.value(next_id)
+    session.value(next_id)
+    session.run("RESET synchronous_commit")
+    session.connection.pgconn.send_query(next_id.encode())
+    assert session.wait_until_waiting("Extension")
+
+
 def test_each_database_keeps_its_own_mark(server, next_id):
     server.execute("CREATE DATABASE other")
     server.execute("CREATE EXTENSION snowflake_ext", "other")

@@ -8,6 +8,7 @@ from helpers import Session, repeating, rises, settings
 from tools.system import wait_until
 
 WORKER_OF_NEXT = "SELECT worker_id FROM snowflake_parse(snowflake_next())"
+PARALLEL_QUERY = "SELECT wrapped() FROM t"
 
 
 def test_without_a_worker_id_only_generating_fails(box, next_id):
@@ -77,6 +78,15 @@ def test_a_bad_value_in_a_reload_leaves_the_old_one_in_force(box, bad):
         assert session.rows(status) == [("js", 2, True)]
 
 
+def test_a_lone_session_takes_up_a_change(box):
+    server = box.server()
+    session = Session(server)
+    session.run("SELECT snowflake_next()")
+    server.reload(settings(worker_id=2))
+    # Decoded here, so that nothing but the making of an ID can notice the change.
+    wait_until(lambda: session.value("SELECT snowflake_next()") >> 12 & 1023 == 2, "it has", 10)
+
+
 def test_a_session_that_slept_through_a_change_does_not_undo_it(box):
     server = box.server()
     sleeper = Session(server)
@@ -136,8 +146,8 @@ def test_sessions_agree_when_one_has_read_a_change_too_early(box):
     assert [server.value(WORKER_OF_NEXT), idle.value(WORKER_OF_NEXT)] == [1, 1]
 
 
-def test_the_library_may_first_be_loaded_in_a_parallel_query(box):
-    server = box.server()
+def parallel_session(server):
+    """A session, on the restarted server, that runs PARALLEL_QUERY in parallel."""
     server.execute("""CREATE TABLE t AS SELECT generate_series(1, 10);
                       CREATE FUNCTION wrapped() RETURNS bigint PARALLEL RESTRICTED
                       LANGUAGE plpgsql AS 'BEGIN RETURN snowflake_next(); END'""")
@@ -146,8 +156,19 @@ def test_the_library_may_first_be_loaded_in_a_parallel_query(box):
     session.run(
         "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0"
     )
-    assert "Gather" in session.plan("SELECT wrapped() FROM t")
-    assert rises(session.column("SELECT wrapped() FROM t"))
+    assert "Gather" in session.plan(PARALLEL_QUERY)
+    return session
+
+
+def test_the_library_may_first_be_loaded_in_a_parallel_query(box):
+    assert rises(parallel_session(box.server()).column(PARALLEL_QUERY))
+
+
+def test_a_parallel_query_leaves_a_reload_for_later(box):
+    session = parallel_session(box.server(settings(worker_id=None)))
+    session.run("ALTER SYSTEM SET work_mem = '7MB'")
+    session.fails("55000", "worker ID is not set", f"SELECT pg_reload_conf(); {PARALLEL_QUERY}")
+    wait_until(lambda: session.value("SHOW work_mem") == "7MB", "the session has reloaded", 10)
 
 
 def test_ids_rise_while_settings_change_under_load(box, next_id):
