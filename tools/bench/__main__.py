@@ -56,13 +56,14 @@ def install_peers(server: Server) -> tuple[dict[str, str], str]:
     return peers, "".join(f", {name} {available[name]}" for name in peers)
 
 
-def ratios(server: Server, ns: Figures, lookups: Figures) -> str:
+def ratios(server: Server, ns: Figures, first: Figures, lookups: Figures) -> str:
     by_key, by_other, unrouted = lookups.values()
     small_lease, large_lease = measure.leases(server).values()
     plain_hash, gene_hash = measure.hashing(server).values()
     few, many = measure.duplicates(server).values()
     rows = [
         ("`snowflake_next()` to `nextval`", ns[OURS] / ns[NEXTVAL], "0.30 or less"),
+        ("the same with one call a transaction", first[OURS] / first[NEXTVAL], "1 or less"),
         ("`gene_shard` to the same in SQL", ns[SHARD] / ns[SHARD_IN_SQL], "1 or less"),
         ("`ketama_node` to `md5`", ns[KETAMA] / ns[MD5], "2 or less"),
         ("`counter_next` to `nextval`", ns[COUNTER] / ns[NEXTVAL], "1.5 or less"),
@@ -75,13 +76,14 @@ def ratios(server: Server, ns: Figures, lookups: Figures) -> str:
     ]
     if "uuidv7()" in ns:
         uuids = ns["comb_uuid()"] / ns["uuidv7()"]
-        rows.insert(1, ("`comb_uuid()` to `uuidv7()`", uuids, "0.10 or less"))
+        rows.insert(2, ("`comb_uuid()` to `uuidv7()`", uuids, "0.10 or less"))
     return table(["Time taken", "Ratio", "Aim"], [(a, f"{b:.2f}", c) for a, b, c in rows])
 
 
 def report(server: Server) -> tuple[str, Figures, Figures]:
     peers, peer_versions = install_peers(server)
     ns = measure.calls(server, peers)
+    first = measure.first_calls(server)
     sizes = measure.index_bytes(server)
     tables = measure.key_tables(server, peers)
     inserts = [measure.inserts(server, tables, clients) for clients in (1, 2, 8)]
@@ -89,7 +91,10 @@ def report(server: Server) -> tuple[str, Figures, Figures]:
 
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     machine = f"{os.cpu_count()} cores ({models[0] if models else os.uname().machine})"
-    per_call = [(f"`{call}`", f"{cost:,.1f}") for call, cost in ns.items()]
+    per_call = [
+        (f"`{call}`", f"{cost:,.1f}", f"{first[call]:,.0f}" if call in first else "")
+        for call, cost in ns.items()
+    ]
     per_insert = [
         (
             f"`{call}`",
@@ -100,8 +105,8 @@ def report(server: Server) -> tuple[str, Figures, Figures]:
     per_lookup = [(way, f"{lookups[way]:,.0f}", f"{prepared[way]:,.0f}") for way in lookups]
     sections = [
         f"PostgreSQL {server.sandbox.version}{peer_versions}, on {machine}.\n",
-        ratios(server, ns, lookups),
-        table(["Call", "ns"], per_call),
+        ratios(server, ns, first, lookups),
+        table(["Call", "ns in a scan", "ns alone in a transaction"], per_call),
         table(
             ["Inserts a second (to `nextval`)", "1 client", "2 clients", "8 clients"], per_insert
         ),

@@ -18,6 +18,7 @@ COUNTER = "counter_next('c')"
 CROWDED = "counter_next('c'), 10,000 counters"
 KETAMA = "ketama_node(key, 100 nodes)"
 MD5 = "md5(key)"
+FIRST_CALLS = [OURS, NEXTVAL, "gene_next(g)", COUNTER, "comb_uuid()"]
 
 
 def take_turns(cases: dict[str, Callable[[], float]], rounds: int) -> Figures:
@@ -27,7 +28,7 @@ def take_turns(cases: dict[str, Callable[[], float]], rounds: int) -> Figures:
 
 def seconds(connection: Connection, query: str) -> float:
     start = time.perf_counter()
-    connection.execute(query).fetchall()
+    connection.execute(query)
     return time.perf_counter() - start
 
 
@@ -63,6 +64,23 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
             MD5: partial(net_ns, one, "md5(g::text)", 500_000, "g::text"),
         }
         return take_turns(cases, 15)
+
+
+def first_calls(server: Server) -> Figures:
+    """Nanoseconds for a call that is alone in its transaction. Needs `calls` to have run."""
+    rounds = 100_000
+    loop = (
+        "DO $$ DECLARE b bool; BEGIN FOR g IN 1..{} LOOP b := {} IS NULL; COMMIT; END LOOP; END $$"
+    )
+
+    with server.connect(options="-c synchronous_commit=off") as connection:
+
+        def net(call: str) -> float:
+            with_call = seconds(connection, loop.format(rounds, call))
+            without = seconds(connection, loop.format(rounds, "pg_backend_pid()"))
+            return (with_call - without) / rounds * 1e9
+
+        return take_turns({call: partial(net, call) for call in FIRST_CALLS}, 15)
 
 
 def leases(server: Server) -> Figures:
