@@ -3,19 +3,19 @@
 use pgrx::{Uuid, pg_extern};
 use snowflake_arith::comb::{self, Style, Ticket};
 
-use crate::server::datum::{Text, Timestamp};
+use crate::server::datum::{NewUuid, Text, Timestamp};
 use crate::server::errors::OrRaise;
 use crate::server::{ids, random};
 
 #[pg_extern(sql = false)]
-fn comb_uuid() -> Uuid {
-    Uuid::from_bytes(ids::ticket().or_raise().uuid(random::next()))
+fn comb_uuid() -> NewUuid {
+    NewUuid(ids::ticket().or_raise().uuid(random::next()))
 }
 
 #[pg_extern(sql = false)]
-fn comb_uuid_at(at: Timestamp) -> Uuid {
+fn comb_uuid_at(at: Timestamp) -> NewUuid {
     let ticket = Ticket::at(at.finite_ms().or_raise(), random::next() as u32).or_raise();
-    Uuid::from_bytes(ticket.uuid(random::next()))
+    NewUuid(ticket.uuid(random::next()))
 }
 
 #[pg_extern(sql = false)]

@@ -1,7 +1,8 @@
 //! SQL values whose pgrx types would panic on some valid input: text in a
 //! database that is not UTF-8, and times at the ends of their range.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::NonNull;
 
 use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
 use pgrx::datum::{Datum as Returned, DatumWithOid};
@@ -227,6 +228,31 @@ impl_sql_translatable!(Milliseconds, "interval");
 result!(Milliseconds, pg_sys::INTERVALOID, |ms: Milliseconds| {
     pgrx::datum::Interval::new(0, 0, ms.0.saturating_mul(1000)).ok()?.into_datum()
 });
+
+// Declared here because the `pg_sys` version pays for a sigsetjmp. For a small
+// size and with MCXT_ALLOC_NO_OOM, it raises no error.
+unsafe extern "C" {
+    fn palloc_extended(size: usize, flags: c_int) -> *mut c_void;
+}
+
+/// A `uuid` result, which is cheaper to return than pgrx's.
+pub struct NewUuid(pub [u8; 16]);
+
+impl_sql_translatable!(NewUuid, "uuid");
+result!(NewUuid, pg_sys::UUIDOID, |uuid: NewUuid| Some(uuid.stored()));
+
+impl NewUuid {
+    #[inline]
+    fn stored(self) -> Datum {
+        // SAFETY: the memory, if we get any, is ours and has room for the bytes.
+        unsafe {
+            let place = palloc_extended(self.0.len(), pg_sys::MCXT_ALLOC_NO_OOM as c_int);
+            let place = NonNull::new(place).ok_or_else(Error::out_of_memory).or_raise();
+            place.cast().write(self.0);
+            place.as_ptr().into()
+        }
+    }
+}
 
 /// A datum that is ready to return: a row, or a trigger's tuple.
 pub struct Built(pub(super) Datum);

@@ -263,6 +263,10 @@ impl Error {
         Error::new(Code::ERRCODE_SYSTEM_ERROR, "could not generate random values")
     }
 
+    pub fn out_of_memory() -> Self {
+        Error::new(Code::ERRCODE_OUT_OF_MEMORY, "out of memory")
+    }
+
     pub fn old_server() -> Self {
         let message = "snowflake_ext needs PostgreSQL 15.13, 16.9, 17.5 or a later release";
         Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message).hint("Update the server.")
