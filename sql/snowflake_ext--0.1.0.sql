@@ -361,7 +361,8 @@ BEGIN
         RAISE wrong_object_type USING
             MESSAGE = format('%s is not partitioned by gene', parent),
             HINT = 'Create it with PARTITION BY HASH (id_column gene_id_ops) '
-                   'or PARTITION BY HASH (key_column gene_key_ops).';
+                   'or PARTITION BY HASH (key_column gene_key_ops); '
+                   'an integer key takes gene_key_int4_ops.';
     END IF;
 END $$;
 

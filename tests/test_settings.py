@@ -32,6 +32,23 @@ def test_a_script_can_make_an_id_straight_after_setting_the_worker_id(box, next_
     assert session.value(WORKER_OF_NEXT) == 4
 
 
+def test_a_reload_that_fails_in_mid_statement_is_not_lost(box):
+    server = box.server(settings(worker_id=16))
+    server.execute("""CREATE ROLE app LOGIN; CREATE SCHEMA closed;
+                      CREATE TEXT SEARCH CONFIGURATION closed.words (COPY = simple);
+                      GRANT EXECUTE ON FUNCTION pg_reload_conf TO app""")
+    # Within a statement, checking this value takes a privilege that app lacks.
+    server.reload({"default_text_search_config": "closed.words"})
+    admin, app = Session(server), Session(server, user="app")
+    assert admin.value(WORKER_OF_NEXT) == 16
+    admin.run("ALTER SYSTEM SET snowflake_ext.worker_id = 3")
+    admin.run("ALTER SYSTEM SET work_mem = '7MB'")
+    app.fails("42501", "schema closed", "SELECT pg_reload_conf(), pg_sleep(0.2), gene_next(1)")
+    wait_until(lambda: admin.value(WORKER_OF_NEXT) == 3, "the new worker ID is in force")
+    assert [session.value(WORKER_OF_NEXT) for session in (app, admin)] == [3, 3]
+    assert app.value("SHOW work_mem") == "7MB"
+
+
 def test_a_worker_id_that_does_not_fit_names_its_range(box):
     server = box.server(settings(worker_id=16))
     session = Session(server)
@@ -165,10 +182,12 @@ def test_the_library_may_first_be_loaded_in_a_parallel_query(box):
 
 
 def test_a_parallel_query_leaves_a_reload_for_later(box):
-    session = parallel_session(box.server(settings(worker_id=None)))
-    session.run("ALTER SYSTEM SET work_mem = '7MB'")
+    server = box.server(settings(worker_id=None))
+    server.execute("ALTER SYSTEM SET work_mem = '7MB'")
+    session = parallel_session(server)
+    session.run("ALTER SYSTEM RESET work_mem")
     session.fails("55000", "worker ID is not set", f"SELECT pg_reload_conf(); {PARALLEL_QUERY}")
-    wait_until(lambda: session.value("SHOW work_mem") == "7MB", "the session has reloaded", 10)
+    wait_until(lambda: session.value("SHOW work_mem") == "4MB", "the session has reloaded", 10)
 
 
 def test_ids_rise_while_settings_change_under_load(box, next_id):

@@ -19,7 +19,7 @@ use super::backend::{self, Statement};
 use super::clock::{self, SystemClock};
 use super::errors::{Error, Result};
 use super::marks::{self, Cover, Marks};
-use super::{random, reload, settings, shmem, wal, warnings};
+use super::{random, settings, shmem, wal, warnings};
 
 struct Lease {
     statement: Statement,
@@ -95,8 +95,8 @@ impl Lease {
             return Err(Error::standby("generate IDs"));
         }
         let mut in_force = settings::latest();
-        if in_force.settings.minter(kind).is_err() && reload::catch_up() {
-            in_force = settings::latest();
+        if in_force.settings.minter(kind).is_err() {
+            in_force = settings::after_reload();
         }
         let settings::InForce { settings, version, run } = in_force;
         let (minter, policy) = (settings.minter(kind)?, settings.policy()?);

@@ -28,9 +28,14 @@ pub fn is_pending() -> bool {
 /// `pg_reload_conf()` only sends a signal, which a backend acts on between client
 /// messages. So a script that sets the worker ID and at once asks for an ID would
 /// fail or not by chance. This is for a call that is about to fail in that way.
+///
+/// The reload stays pending, and the main loop does it again. Here, with the
+/// caller's role and search path, another parameter's check may reject a good
+/// value or raise an error halfway through the files.
 #[cold]
 pub fn catch_up() -> bool {
-    // Most parameters can't change during a parallel query, and would miss the reload.
+    // Most parameters can't change during a parallel query, and one that was
+    // removed from the files would then keep its value for good.
     // SAFETY: callable at any time.
     if unsafe { pg_sys::IsInParallelMode() } {
         return false;
@@ -43,12 +48,8 @@ pub fn catch_up() -> bool {
             ms => clock::sleep(ms, c"SnowflakeReload"),
         }
     }
-    // SAFETY: as in the main loop, and in the SQL functions of logical decoding
-    // while they wait. The flag is cleared first, so a later signal is not lost.
-    unsafe {
-        (&raw mut pg_sys::ConfigReloadPending).write_volatile(0);
-        pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
-    }
+    // SAFETY: the SQL functions of logical decoding do the same while they wait.
+    unsafe { pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP) };
     true
 }
 

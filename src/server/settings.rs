@@ -158,6 +158,15 @@ pub fn latest() -> InForce {
     })
 }
 
+/// The same, once a reload that is on its way has had its say.
+#[cold]
+pub fn after_reload() -> InForce {
+    if reload::catch_up() {
+        CACHE.with_borrow_mut(|cache| cache.exchange(true));
+    }
+    latest()
+}
+
 /// Whether this process has read the configuration since it last wrote its view.
 #[inline]
 pub fn may_have_news() -> bool {
@@ -171,14 +180,14 @@ impl Cache {
 
     fn refresh(&mut self) {
         if self.may_have_news() || self.in_force.version != shmem::lock().version {
-            self.exchange();
+            self.exchange(false);
         }
         self.statement = Some(Statement::current());
     }
 
     /// Writes our news to shared memory, and reads what is in force there.
     #[cold]
-    fn exchange(&mut self) {
+    fn exchange(&mut self, just_read: bool) {
         let own = Settings::own(self.told.layout);
         let (news, read_at) = (own.unlike(&self.told), reload::read_at());
         // A parallel worker has its leader's values, lost ones as defaults.
@@ -186,8 +195,11 @@ impl Cache {
 
         let mut shared = shmem::lock();
         // A background worker may ignore reloads, so only time tells if it is stale.
-        let is_current =
-            !reload::is_pending() && (backend::is_client() || read_at >= shared.settings_read_at);
+        let is_newest = read_at >= shared.settings_read_at;
+        let is_current = match reload::is_pending() {
+            true => just_read && is_newest,
+            false => backend::is_client() || is_newest,
+        };
         let mut settings = shared.settings.or(&own);
         if is_current && may_write {
             settings = news.or(&settings);
