@@ -19,7 +19,7 @@ from typing import Any
 import psycopg
 
 from tools.staging import directory, stage_installation
-from tools.system import AS_OWNER, hand_over, processes, run, wait_until
+from tools.system import AS_OWNER, hand_over, processes, replace_file, run, wait_until
 
 # No PGHOST or PGSERVICE may lead a client to one of the user's own servers.
 for _name in [name for name in os.environ if name.startswith("PG") and "_" not in name]:
@@ -185,7 +185,7 @@ class Server:
     def _write_settings(self) -> None:
         settings = self.settings.items()
         lines = [f"{name} = '{value}'\n" for name, value in settings if value is not None]
-        (self.data / "postgresql.conf").write_text("".join(lines))
+        replace_file(self.data / "postgresql.conf", "".join(lines))
 
     def reload(self, settings: dict[str, object]) -> None:
         """Changes settings, None to remove one, and returns once new sessions have them."""
@@ -233,10 +233,7 @@ class Server:
         self._tell_faketime(time.strftime("%F %T", time.localtime(unix_time)))
 
     def _tell_faketime(self, setting: str) -> None:
-        draft = self.home / "clock.new"
-        draft.write_text(f"{setting}\n")
-        draft.chmod(0o644)
-        draft.replace(self.home / "clock")
+        replace_file(self.home / "clock", f"{setting}\n")
 
     # Replicating it
 

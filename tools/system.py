@@ -35,6 +35,14 @@ def run(*command: object, **options: Any) -> str:
     return str(done.stdout)
 
 
+def replace_file(path: Path, text: str) -> None:
+    """Writes a file that a server may read at any moment, and must never find half written."""
+    draft = path.with_suffix(".new")
+    draft.write_text(text)
+    draft.chmod(0o644)
+    draft.replace(path)
+
+
 def hand_over(tree: Path) -> None:
     """Gives files to the user that servers run as."""
     if OWNER:
