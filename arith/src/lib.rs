@@ -3,6 +3,10 @@
 //! Times are Unix milliseconds unless a name says otherwise. Clocks and random
 //! numbers come from the caller, so tests can script both.
 
+// So that tests in here can share the helpers of those in `tests/`.
+#[cfg(test)]
+extern crate self as snowflake_arith;
+
 pub mod clock;
 pub mod codec;
 pub mod comb;

@@ -1,8 +1,12 @@
 //! The shortcut against the full decision. The other tests are in `tests/`, as
 //! they need nothing private.
 
+#[path = "../../tests/common/mod.rs"]
+mod common;
+
+use common::{START_MS, TestClock, layout, rng};
+use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 
 use super::{Generator, Kind, Minter, Request};
 use crate::clock::{Clock, Watch};
@@ -10,8 +14,6 @@ use crate::gene;
 use crate::layout::Layout;
 use crate::mark::{Mark, Stamp};
 use crate::pace::{OnClockBehind, Policy};
-
-const START_MS: i64 = 1_767_225_600_000;
 
 /// Few sequence bits, so that ticks overflow. The last reads as the first does,
 /// but has expired.
@@ -21,22 +23,6 @@ const LAYOUTS: [&str; 4] = [
     "time=39 worker=19 sequence=5 tick=4ms",
     "time=38 worker=19 sequence=3",
 ];
-
-#[derive(Default)]
-struct Machine {
-    elapsed_ms: i64,
-    error_ms: i64,
-}
-
-impl Clock for Machine {
-    fn wall_ms(&self) -> i64 {
-        START_MS + self.elapsed_ms + self.error_ms
-    }
-
-    fn monotonic_ms(&self) -> i64 {
-        self.elapsed_ms
-    }
-}
 
 fn any_settings(rng: &mut StdRng, layouts: &[Layout]) -> ([Minter; 2], Policy) {
     let layouts =
@@ -55,10 +41,10 @@ fn any_settings(rng: &mut StdRng, layouts: &[Layout]) -> ([Minter; 2], Policy) {
 
 #[test]
 fn the_shortcut_gives_what_the_full_decision_would() {
-    let layouts = &LAYOUTS.map(|text| text.parse().unwrap());
+    let layouts = &LAYOUTS.map(layout);
     let mut shortcuts = 0;
     for seed in 0..200 {
-        let (mut rng, mut clock) = (StdRng::seed_from_u64(seed), Machine::default());
+        let (mut rng, mut clock) = (rng(seed), TestClock::default());
         let (mut minters, mut policy) = any_settings(&mut rng, layouts);
         let mut quick = Generator::new(Watch::new(START_MS, &clock));
         let mut full = quick.clone();
