@@ -20,6 +20,10 @@ KETAMA = "ketama_node(key, 100 nodes)"
 MD5 = "md5(key)"
 FIRST_CALLS = [OURS, NEXTVAL, "gene_next(g)", COUNTER, "comb_uuid()"]
 
+IN_A_SCAN = "SELECT count({call}) FROM (SELECT generate_series(1::bigint, {rows}) AS g) AS s"
+ALONE = """DO $$ DECLARE b bool;
+           BEGIN FOR g IN 1..{rows} LOOP b := {call} IS NULL; COMMIT; END LOOP; END $$"""
+
 
 def take_turns(cases: dict[str, Callable[[], float]], rounds: int) -> Figures:
     results = [{name: case() for name, case in cases.items()} for _ in range(rounds)]
@@ -32,11 +36,12 @@ def seconds(connection: Connection, query: str) -> float:
     return time.perf_counter() - start
 
 
-def net_ns(connection: Connection, call: str, rows: int, baseline: str = "g") -> float:
-    """What `call` adds to each row of a scan."""
-    scan = f"FROM (SELECT generate_series(1::bigint, {rows}) AS g) AS s"
-    with_call = seconds(connection, f"SELECT count({call}) {scan}")
-    return (with_call - seconds(connection, f"SELECT count({baseline}) {scan}")) / rows * 1e9
+def net_ns(
+    connection: Connection, call: str, rows: int, baseline: str = "g", query: str = IN_A_SCAN
+) -> float:
+    """What `call` adds to each row of `query`."""
+    with_call = seconds(connection, query.format(call=call, rows=rows))
+    return (with_call - seconds(connection, query.format(call=baseline, rows=rows))) / rows * 1e9
 
 
 def calls(server: Server, peers: dict[str, str]) -> Figures:
@@ -68,18 +73,8 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
 
 def first_calls(server: Server) -> Figures:
     """Nanoseconds for a call that is alone in its transaction. Needs `calls` to have run."""
-    rounds = 100_000
-    loop = (
-        "DO $$ DECLARE b bool; BEGIN FOR g IN 1..{} LOOP b := {} IS NULL; COMMIT; END LOOP; END $$"
-    )
-
     with server.connect(options="-c synchronous_commit=off") as connection:
-
-        def net(call: str) -> float:
-            with_call = seconds(connection, loop.format(rounds, call))
-            without = seconds(connection, loop.format(rounds, "pg_backend_pid()"))
-            return (with_call - without) / rounds * 1e9
-
+        net = partial(net_ns, connection, rows=100_000, baseline="pg_backend_pid()", query=ALONE)
         return take_turns({call: partial(net, call) for call in FIRST_CALLS}, 15)
 
 
