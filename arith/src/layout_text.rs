@@ -68,10 +68,7 @@ fn read(text: &str) -> Result<Draft, String> {
         [_, stray, ..] => return Err(format!("Expected key=value, found {}.", quote(stray))),
     };
     // Before any value, since a wrong separator makes one word of a value and a key.
-    let is_key = |word: &&str| FIELDS.contains(word) || matches!(*word, "epoch" | "tick");
-    if let Some(word) = keys.iter().map(|&at| words[at]).find(|word| !is_key(word)) {
-        return Err(format!("{} is not one of {}, epoch or tick.", quote(word), FIELDS.join(", ")));
-    }
+    let meanings: Vec<Key> = keys.iter().map(|&at| meaning(words[at])).collect::<Result<_, _>>()?;
     let overriding = preset.is_some();
     let mut draft =
         preset.unwrap_or(Draft { fields: Vec::new(), epoch_ms: TWITTER_EPOCH_MS, tick_ms: 1 });
@@ -83,11 +80,11 @@ fn read(text: &str) -> Result<Draft, String> {
         }
         let end = keys.get(n + 1).copied().unwrap_or(words.len());
         let value = words.get(at + 2..end).unwrap_or_default().join(" ");
-        match FIELDS.into_iter().find(|&name| name == key) {
-            Some(name) if overriding => draft.replace(name, width(name, &value)?)?,
-            Some(name) => draft.fields.push((name, width(name, &value)?)),
-            None if key == "epoch" => draft.epoch_ms = epoch(&value)?,
-            None => draft.tick_ms = tick(&value)?,
+        match meanings[n] {
+            Key::Epoch => draft.epoch_ms = epoch(&value)?,
+            Key::Tick => draft.tick_ms = tick(&value)?,
+            Key::Field(name) if overriding => draft.replace(name, width(name, &value)?)?,
+            Key::Field(name) => draft.fields.push((name, width(name, &value)?)),
         }
     }
     let given = |name| keys.iter().any(|&at| words[at] == name);
@@ -101,6 +98,22 @@ fn preset(name: &str) -> Result<Draft, String> {
     match PRESETS.iter().find(|preset| preset.0 == name) {
         Some((_, definition)) => read(definition),
         None => Err(format!("There is no preset {}.", quote(name))),
+    }
+}
+
+enum Key {
+    Epoch,
+    Tick,
+    Field(&'static str),
+}
+
+fn meaning(key: &str) -> Result<Key, String> {
+    match key {
+        "epoch" => Ok(Key::Epoch),
+        "tick" => Ok(Key::Tick),
+        _ => FIELDS.into_iter().find(|&name| name == key).map(Key::Field).ok_or_else(|| {
+            format!("{} is not one of {}, epoch or tick.", quote(key), FIELDS.join(", "))
+        }),
     }
 }
 

@@ -1,5 +1,5 @@
-//! SQL values whose pgrx types would panic on some valid input: text in a
-//! database that is not UTF-8, and times at the ends of their range.
+//! SQL values for which pgrx's types won't do. Mostly those would panic on valid
+//! input: text in a database that is not UTF-8, or times at the ends of their range.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;

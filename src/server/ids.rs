@@ -109,16 +109,16 @@ impl Lease {
         Ok(Lease { statement, version, run, stamp, minter, policy, cover, durable: 0 })
     }
 
-    /// Carries the lease into a new statement, unless it takes a new one. What
-    /// counts as durable may differ there, with `synchronous_commit`.
+    /// Carries the lease into a new statement; false if a new lease is needed.
+    /// What counts as durable may differ there, with `synchronous_commit`.
     #[inline(never)]
     fn renew(&mut self) -> bool {
-        if !settings::may_have_news()
-            && let Some(cover) = marks::peek(self.minter.kind, self.stamp)
-        {
-            (self.statement, self.cover, self.durable) = (Statement::current(), cover, 0);
+        if settings::may_have_news() {
+            return false;
         }
-        self.statement == Statement::current()
+        let Some(cover) = marks::peek(self.minter.kind, self.stamp) else { return false };
+        (self.statement, self.cover, self.durable) = (Statement::current(), cover, 0);
+        true
     }
 
     /// `None` if the settings changed or the generator was reset.
