@@ -42,6 +42,24 @@ END $$;
 -- A function's result row can't change, so this one makes way for a longer one.
 ALTER FUNCTION snowflake_internal.generator_status RENAME TO old_generator_status;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.default_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'default_support_wrapper' LANGUAGE c STRICT;
+
+CREATE OR REPLACE FUNCTION gene_default() RETURNS bigint
+AS 'MODULE_PATHNAME', 'gene_default_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED
+SUPPORT snowflake_internal.default_support;
+
+COMMENT ON FUNCTION gene_default()
+IS 'as a DEFAULT, a new ID that carries the gene of the key in the column''s CHECK';
+
+CREATE OR REPLACE FUNCTION snowflake_internal.null_key(rel oid, num integer) RETURNS bigint
+AS 'MODULE_PATHNAME', 'null_key_wrapper' LANGUAGE c VOLATILE STRICT PARALLEL SAFE;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.null_key(oid, integer) TO PUBLIC;
+
+COMMENT ON FUNCTION gene_assign()
+IS 'trigger that fills a null ID from gene_next(), by the CHECK or by arguments (id_column, key_column)';
+
 CREATE OR REPLACE FUNCTION snowflake_internal.generator_status(
     OUT worker_id integer, OUT layout text, OUT expires_at timestamptz,
     OUT last_id bigint, OUT clock_lead interval, OUT ids_issued bigint, OUT waits bigint,
@@ -129,6 +147,24 @@ LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     WHERE object_names IS NOT NULL
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.check_gene_partitioned(parent regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0]
+        WHERE partrelid = parent AND partnatts = 1
+          AND opcname IN ('gene_id_ops', 'gene_key_ops', 'gene_key_int4_ops')
+          AND opcnamespace = snowflake_internal.home()
+    ) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not partitioned by gene', parent),
+            HINT = 'Create it with PARTITION BY HASH (id_column gene_id_ops) '
+                   'or PARTITION BY HASH (key_column gene_key_ops); '
+                   'an integer key takes gene_key_int4_ops. If the table is partitioned by range '
+                   'first, name one of its partitions.';
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.warn_if_gene_id_key(rel regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -143,7 +179,8 @@ BEGIN
             MESSAGE = format('snowflake_next() would fill the partitions of %s unevenly', rel),
             DETAIL = format('The gene in column "%s" picks the partition. These IDs carry no '
                             'gene, and the bits in its place seldom change.', col),
-            HINT = 'Make the IDs with gene_next(key), or partition by a plain hash of the column.';
+            HINT = 'Make the IDs with gene_default() or gene_next(key), or partition by a plain '
+                   'hash of the column.';
     END IF;
 END $$;
 
@@ -220,6 +257,15 @@ BEGIN ATOMIC
         parent, shards, servers, pg_catalog.current_setting('search_path'));
 END;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.hash_partitions(parent regclass)
+RETURNS TABLE (child regclass, modulus bigint, remainder integer)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT oid, bound[1]::bigint, bound[2]::integer
+    FROM pg_inherits JOIN pg_class ON oid = inhrelid,
+         regexp_match(pg_get_expr(relpartbound, 0), '([0-9]+), remainder ([0-9]+)') AS bound
+    WHERE inhparent = parent
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.measure_skew(
     parent regclass, threshold double precision, path text)
 RETURNS TABLE (partition regclass, shard integer, rows bigint, ratio numeric, hot boolean, bar text)
@@ -247,9 +293,7 @@ BEGIN
         -- The genes from 0 to 4095 that leave this remainder; above 4095 there are none.
         SELECT child, remainder, coalesce(n, 0) AS n,
                (4095 - remainder + modulus) / modulus AS genes
-        FROM counted JOIN pg_class ON pg_class.oid = child,
-             regexp_match(pg_get_expr(relpartbound, 0), '([0-9]+), remainder ([0-9]+)') AS bound,
-             LATERAL (SELECT bound[1]::bigint, bound[2]::integer) AS parsed (modulus, remainder)
+        FROM counted JOIN snowflake_internal.hash_partitions(parent) USING (child)
     ), weighed AS (
         -- Both sides of n / total = genes / all genes are multiplied out, to stay exact.
         SELECT *, n * sum(genes) OVER () AS actual, genes * sum(n) OVER () AS fair,
@@ -273,6 +317,71 @@ END;
 
 COMMENT ON FUNCTION gene_skew(regclass, double precision)
 IS 'the rows in each partition, against its share of the genes';
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_key_column(rel oid) RETURNS smallint
+AS 'MODULE_PATHNAME', 'gene_key_column_wrapper' LANGUAGE c STABLE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_expressions(parent regclass, OUT gene text, OUT key text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('((%s)::pg_catalog.int8 OPERATOR(pg_catalog.>>) %s) OPERATOR(pg_catalog.&) 4095',
+                  value, CASE opcname WHEN 'gene_id_ops' THEN 10 ELSE 0 END),
+           coalesce((SELECT quote_ident(attname) FROM pg_attribute
+                     WHERE (attrelid, attnum) = (parent, snowflake_internal.gene_key_column(parent))),
+                    CASE opcname WHEN 'gene_id_ops' THEN 'NULL::pg_catalog.text' ELSE value END)
+    FROM pg_partitioned_table
+    JOIN pg_opclass ON pg_opclass.oid = partclass[0]
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0]),
+         coalesce(quote_ident(attname), pg_get_expr(partexprs, parent)) AS value
+    WHERE partrelid = parent
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_hotspots(parent regclass, top integer, path text)
+RETURNS TABLE (gene integer, partition regclass, rows bigint, share numeric, top_key text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+DECLARE
+    counting text;
+BEGIN
+    IF top < 1 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('top must be at least 1, not %s', top);
+    END IF;
+    PERFORM snowflake_internal.check_gene_partitioned(parent);
+
+    SELECT format($query$
+        WITH genes AS (
+            SELECT gene, pg_catalog.count(*) AS n, pg_catalog.sum(pg_catalog.count(*)) OVER () AS total
+            FROM (SELECT %1$s FROM %3$s) AS t (gene) GROUP BY gene
+        ), heaviest AS (
+            SELECT * FROM genes WHERE gene IS NOT NULL ORDER BY n DESC, gene LIMIT %4$s
+        ), keys AS (
+            SELECT DISTINCT ON (gene) gene, key::pg_catalog.text
+            FROM (SELECT %1$s, %2$s FROM %3$s) AS t (gene, key)
+            WHERE key IS NOT NULL AND gene OPERATOR(pg_catalog.=) ANY (SELECT gene FROM heaviest)
+            GROUP BY gene, t.key ORDER BY gene, pg_catalog.count(*) DESC, t.key
+        )
+        SELECT heaviest.*, key
+        FROM heaviest LEFT JOIN keys ON heaviest.gene OPERATOR(pg_catalog.=) keys.gene
+    $query$, gene, key, snowflake_internal.qualified_name(parent), top)
+    INTO counting FROM snowflake_internal.gene_expressions(parent);
+
+    RETURN QUERY
+    SELECT gene::integer, child, n, round(n / total, 4), key
+    FROM snowflake_internal.query_with_path(counting, path)
+        AS (gene bigint, n bigint, total numeric, key text)
+    LEFT JOIN snowflake_internal.hash_partitions(parent) ON gene % modulus = remainder
+    ORDER BY n DESC, gene;
+END $$;
+
+CREATE OR REPLACE FUNCTION gene_hotspots(parent regclass, top integer DEFAULT 10)
+RETURNS TABLE (gene integer, partition regclass, rows bigint, share numeric, top_key text)
+LANGUAGE sql STABLE STRICT ROWS 10
+BEGIN ATOMIC
+    SELECT * FROM snowflake_internal.find_hotspots(
+        parent, top, pg_catalog.current_setting('search_path'));
+END;
+
+COMMENT ON FUNCTION gene_hotspots(regclass, integer)
+IS 'the genes with the most rows, and the most frequent key of each';
 
 CREATE OR REPLACE FUNCTION snowflake_internal.read_remote(
     server name, schema name, relation name, columns text, path text)
@@ -642,8 +751,7 @@ BEGIN
             MESSAGE = format('column "%s" of %s holds gene IDs', col, tbl),
             DETAIL = format('IDs from snowflake_next() carry no gene, and would violate '
                             'constraint "%s" of %s.', culprit.conname, culprit.conrelid),
-            HINT = 'Insert gene_next(key) as the ID or, unless the table is partitioned by the '
-                   'ID, fill it with the trigger gene_assign.';
+            HINT = 'Give the column DEFAULT gene_default() instead.';
     END IF;
 END $$;
 
@@ -1259,6 +1367,7 @@ AS $$
     WITH makers (maker, kind) AS MATERIALIZED (
         VALUES (snowflake_internal.our_function('snowflake_next', '{}'), 'plain'),
                (snowflake_internal.our_function('gene_next', '{int8}'), 'gene'),
+               (snowflake_internal.our_function('gene_default', '{}'), 'gene'),
                (snowflake_internal.our_function('comb_uuid', '{}'), 'uuid')
     ), callers AS (
         SELECT classid, objid, maker, kind
@@ -1605,7 +1714,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = 
 AS $$
     SELECT DISTINCT CASE kind WHEN 'gene' THEN 'error' ELSE 'warning' END, format('%s.%I', root, name),
            'its gene picks the partition, but its default is snowflake_next(), whose IDs carry no gene',
-           'Drop the default and make the IDs with gene_next(key), or partition by a plain hash '
+           'Make the IDs with gene_default() or gene_next(key), or partition by a plain hash '
            'of the column.'
     FROM unnest(ids) JOIN snowflake_internal.gene_partition_keys() USING (rel, num)
     WHERE is_id AND has_plain_default
@@ -1667,13 +1776,17 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT 'warning', rel::text,
            'only its partition key prunes partitions, because ' || format(why, names), format(hint, names)
     FROM hindered JOIN (VALUES
-        ('key', 'that key is an expression or has several columns',
-         'Partition the table by one column, which may hold the result of the expression.'),
+        ('key', 'that key is an unknown expression or has several columns',
+         'Partition the table by one column, or by gene_hash of one.'),
         ('no check', 'it has no CHECK with gene_matches',
-         'Add CHECK (gene_matches(id_column, key_column)).'),
+         'Add CHECK (gene_matches(id_column, key_column)). If older IDs carry no gene, put '
+         'id_column < number OR before the call.'),
         ('check', 'its CHECK does not require gene_matches of that key and another column',
-         'Call gene_matches(id_column, key_column) outside any OR or other expression, with '
-         'plain columns and without the names of the arguments.'),
+         'Call gene_matches(id_column, key), where the key is a column, gene_hash(column) or '
+         'gene_shard(column). The only expression around it may be id_column < number OR ...'),
+        ('old rows', 'its CHECK exempts old rows, which could be in any partition',
+         'Partition by range of the ID first, with the old rows in a partition of their own, '
+         'or partition by the key.'),
         ('reversed', 'its CHECK has the arguments of gene_matches the wrong way round',
          'The ID comes first. If it does, then the operator class is wrong: an ID takes '
          'gene_id_ops, and a key gene_key_ops.'),
@@ -1686,6 +1799,31 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     UNION ALL
     SELECT finding.* FROM hindered, snowflake_internal.skipped_as_locked(rel) AS finding
     WHERE cause = 'locked'
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.default_problem(rel oid, num smallint, home oid,
+    OUT problem text, OUT hint text, OUT is_locked boolean)
+AS 'MODULE_PATHNAME', 'default_problem_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_gene_defaults() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH defaults AS MATERIALIZED (
+        SELECT adrelid::regclass AS rel, adnum AS num
+        FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+        WHERE refclassid = 'pg_proc'::regclass
+          AND refobjid = (SELECT snowflake_internal.our_function('gene_default', '{}'))
+          AND (SELECT relkind <> 'v' AND NOT relispartition AND NOT pg_is_other_temp_schema(relnamespace)
+               FROM pg_class WHERE oid = adrelid)
+    ), verdicts AS MATERIALIZED (
+        SELECT * FROM defaults,
+             snowflake_internal.default_problem(rel, num, (SELECT snowflake_internal.home()))
+    )
+    SELECT 'error', (SELECT format('%s.%I', rel, attname) FROM pg_attribute
+                     WHERE (attrelid, attnum) = (rel, num)),
+           'its default gene_default() will fail: ' || problem, hint
+    FROM verdicts WHERE problem IS NOT NULL
+    UNION ALL
+    SELECT finding.* FROM verdicts, snowflake_internal.skipped_as_locked(rel) AS finding WHERE is_locked
 $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.time_of_bound(side text, kind text) RETURNS timestamptz
@@ -1808,6 +1946,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.check_foreign_keys(ids)
         UNION SELECT * FROM snowflake_internal.check_reference_names(ids)
         UNION SELECT * FROM snowflake_internal.check_plain_gene_keys(ids)
+        UNION SELECT * FROM snowflake_internal.check_gene_defaults()
         UNION SELECT * FROM snowflake_internal.check_pruning(ids)
         UNION SELECT * FROM snowflake_internal.check_ranges(ids)
     ) AS found

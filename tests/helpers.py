@@ -16,6 +16,17 @@ from tools.system import REPOSITORY, wait_until
 HOUR = 3600
 DECADE = 10 * 365 * 24 * HOUR
 
+# For each form of key: the type of a column k, the key in a CHECK, and a value from a number n.
+KEY_FORMS = [
+    ("bigint", "k", "n"),
+    ("smallint", "k", "-n"),
+    ("bigint", "gene_shard(k)", "n << 10"),
+    ("bigint", "gene_hash(k)", "n * 4096"),
+    ("text", "gene_hash(k)", "'é' || n"),
+    ("varchar(20)", "gene_hash(value => k)", "'shop ' || n"),
+    ("uuid", "gene_hash(k)", "md5(n::text)::uuid"),
+]
+
 
 class Session:
     """A connection that stays open, and keeps the warnings that it is sent."""
@@ -157,6 +168,24 @@ def gene_table(
         CREATE TABLE {name} ({", ".join(filter(None, parts))}) PARTITION BY HASH ({by} {opclass});
         SELECT gene_partition('{name}', {shards})
     """)
+
+
+def partitions_read(session, query):
+    """The numbers of the partitions that are scanned when `query` runs, which is rolled back."""
+    return sorted(
+        {int(name.rsplit("_")[-1]) for name in tables_read(session, query, r"[a-z]+_\d+")}
+    )
+
+
+def tables_read(session, query, pattern=r"\w+"):
+    session.run("BEGIN")
+    lines = session.column(f"EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) {query}")
+    session.run("ROLLBACK")
+    assert not any("snowflake_internal" in line for line in lines)
+    scans = [
+        s for s in lines if "Scan" in s and "never executed" not in s and "Bitmap Index" not in s
+    ]
+    return sorted({name for line in scans for name in re.findall(rf" on ({pattern})\b", line)})
 
 
 def assert_matches_file(lines, path, request):

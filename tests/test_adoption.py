@@ -159,7 +159,7 @@ def test_the_id_of_a_gene_table_is_refused(db, by):
     gene_table(db, "t", by, 2)
     for dry_run in (True, False):
         query = "SELECT snowflake_adopt('t', 'order_id', %s)"
-        db.fails("55000", "holds gene IDs.*t_check.*gene_next.*gene_assign", query, dry_run)
+        db.fails("55000", "holds gene IDs.*t_check.*gene_default", query, dry_run)
 
 
 def test_the_key_of_a_gene_table_is_not_refused(db):

@@ -100,8 +100,8 @@ def test_each_remedy_leads_on_until_the_table_prunes(db, key):
     make_gene_table(db, "id bigint, u bigint", key)
     for cause, remedy in [
         ("no CHECK", "ADD CONSTRAINT c CHECK (gene_matches(u, id))"),
-        ("wrong way round", f"DROP CONSTRAINT c, ADD CONSTRAINT d CHECK (id < 9 OR {MATCHES})"),
-        ("outside any OR", f"ADD CONSTRAINT c CHECK (u > 0 AND {MATCHES}) NOT VALID"),
+        ("wrong way round", f"DROP CONSTRAINT c, ADD CONSTRAINT d CHECK (id > 9 OR {MATCHES})"),
+        ("only expression around it", f"ADD CONSTRAINT c CHECK (u > 0 AND {MATCHES}) NOT VALID"),
         ("not validated", "VALIDATE CONSTRAINT c"),
         ("id and u may be null", "ALTER id SET NOT NULL"),
         ("Make u NOT NULL", "ALTER u SET NOT NULL"),
@@ -118,13 +118,16 @@ def test_each_remedy_leads_on_until_the_table_prunes(db, key):
     [
         ("id bigint NOT NULL, u int NOT NULL", MATCHES, "u gene_key_int4_ops", None),
         ("id d NOT NULL, u d NOT NULL", MATCHES, BY_ID, None),
-        (NOT_NULL, MATCHES, "(u + 0) gene_key_ops", "an expression"),
+        (NOT_NULL, MATCHES, "(u + 0) gene_key_ops", "an unknown expression"),
         (NOT_NULL, MATCHES, f"{BY_ID}, {BY_KEY}", "several columns"),
         (NOT_NULL, MATCHES, f"id, {BY_KEY}", "several columns"),
         (NOT_NULL, MATCHES, "id gene_key_ops", "operator class is wrong"),
-        (NOT_NULL, f"{MATCHES} IS TRUE", BY_ID, "other expression"),
-        (NOT_NULL, "gene_matches(id, u + 1)", BY_ID, "plain columns"),
-        (NOT_NULL, "gene_matches(id => id, key => u)", BY_ID, "names of the arguments"),
+        (NOT_NULL, f"{MATCHES} IS TRUE", BY_ID, "only expression around it"),
+        (NOT_NULL, "gene_matches(id, u + 1)", BY_ID, "the key is a column"),
+        (NOT_NULL, "gene_matches(id => id, key => u)", BY_ID, None),
+        (NOT_NULL, "gene_matches(id, gene_hash(u))", BY_ID, None),
+        (NOT_NULL, f"id < 1 OR {MATCHES}", BY_KEY, None),
+        (NOT_NULL, f"id < 1 OR {MATCHES}", BY_ID, "exempts old rows.*by range"),
         (NOT_NULL, "gene_shard(id) = gene_key_shard(u)", BY_KEY, "no CHECK"),
     ],
 )

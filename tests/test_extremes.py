@@ -9,7 +9,7 @@ VALUES = {
     "bigint": ["1", "0", "-1", "9223372036854775807", "-9223372036854775808"],
     "integer": ["2", "0", "-1", "2147483647", "-2147483648"],
     "oid": ["0", "'pg_class'::regclass", "'snowflake_internal.mark'::regclass"],
-    "smallint": ["-32768"],
+    "smallint": ["1", "-32768"],
     "double precision": ["1", "0", "'NaN'", "'Infinity'", "1e308", "1e-308"],
     "boolean": ["true", "false"],
     "text": ["'c'", "''", "'twitter'", "'time=62 sequence=2 tick=1min'", "'base62'", "'legacy'",
@@ -29,7 +29,8 @@ VALUES = {
 
 FUNCTIONS = """
     SELECT oid::regproc::text, proargtypes::regtype[]::text[] FROM pg_proc
-    WHERE pronamespace = 'public'::regnamespace OR probin LIKE '%snowflake_ext'
+    WHERE (pronamespace = 'public'::regnamespace OR probin LIKE '%snowflake_ext')
+      AND prorettype <> 'internal'::regtype
     ORDER BY proname = 'counter_drop', 1, 2
 """
 

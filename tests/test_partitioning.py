@@ -1,4 +1,4 @@
-"""The operator classes, gene_partition() and gene_skew()."""
+"""The operator classes, gene_partition(), gene_skew() and gene_hotspots()."""
 
 from decimal import Decimal
 
@@ -178,3 +178,37 @@ def test_a_temporary_table_is_not_mistaken_for_its_namesake(db):
               SELECT gene_partition('pg_temp.t', 2); INSERT INTO pg_temp.t VALUES (1)""")
     assert db.column("SELECT rows FROM gene_skew('pg_temp.t')") == [0, 1]
     assert db.rows("SELECT * FROM gene_skew('t')") == []
+
+
+@pytest.mark.parametrize(
+    ("columns", "by", "key", "top_keys"),
+    [
+        ("k int, CHECK (gene_matches(id, k))", "id gene_id_ops", "n", ["4101", "2"]),
+        ("k bigint", "k gene_key_ops", "n", ["4101", "2"]),
+        ("k int", "(k + 0) gene_key_int4_ops", "n", ["4101", "2"]),
+        ("k int", "id gene_id_ops", "n", [None, None]),
+        ("k bigint, CHECK (gene_matches(id, gene_shard(k)))", "k gene_id_ops", "n << 10", ["4199424", "2048"]),
+    ],
+)  # fmt: skip
+def test_the_heaviest_genes(db, columns, by, key, top_keys):
+    db.run(f"""CREATE TABLE t (id bigint, {columns}) PARTITION BY HASH ({by});
+               SELECT gene_partition('t', 4); GRANT SELECT ON t TO alice""")
+    assert db.rows("SELECT * FROM gene_hotspots('t')") == []
+    db.run(f"""INSERT INTO t SELECT gene_next(n), {key} FROM unnest('{{5,4101,4101,4101,2,2,3,NULL}}'::int[]) AS n;
+               ALTER TABLE t RENAME k TO "%s 'key'" """)
+    assert db.another("alice").rows("SELECT * FROM gene_hotspots('t', 2)") == [
+        (5, "t_1", 4, Decimal("0.5"), top_keys[0]),
+        (2, "t_2", 2, Decimal("0.25"), top_keys[1]),
+    ]
+    assert db.column("SELECT gene FROM gene_hotspots('t')") == [5, 2, 3]
+
+
+@pytest.mark.parametrize("by", ["id gene_id_ops", "gene_hash(gene) gene_key_int4_ops"])
+def test_the_top_key_of_a_hashed_gene_is_the_text(db, by):
+    db.run(f"""CREATE TABLE t (id bigint DEFAULT gene_default(), gene text, CHECK (gene_matches(id, gene_hash(gene))))
+               PARTITION BY HASH ({by});
+               SELECT gene_partition('t', 2); INSERT INTO t (gene) VALUES ('a'), ('b'), ('b')""")
+    assert db.column("SELECT top_key FROM gene_hotspots('t')") == ["b", "a"]
+    db.fails("22023", "top must be at least 1", "SELECT gene_hotspots('t', 0)")
+    db.fails("42809", "not partitioned by gene", "SELECT gene_hotspots('t_0')")
+    db.another("alice").fails("42501", "permission denied", "SELECT gene_hotspots('t')")

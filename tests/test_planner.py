@@ -1,21 +1,9 @@
 """When the planner reads one partition, and when it must not."""
 
-import re
-
 import pytest
-from helpers import c_library, gene_table
+from helpers import c_library, gene_table, partitions_read
 
 BOTH_WAYS = pytest.mark.parametrize("by", ["order_id", "user_id"])
-
-
-def partitions_read(session, query):
-    """The partitions that are scanned when `query` runs, in a transaction that is rolled back."""
-    session.run("BEGIN")
-    lines = session.column(f"EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) {query}")
-    session.run("ROLLBACK")
-    assert not any("snowflake_internal" in line for line in lines)
-    scans = [line for line in lines if "Scan" in line and "never executed" not in line]
-    return sorted({int(n) for line in scans for n in re.findall(r" on [a-z]+_(\d+)\b", line)})
 
 
 @BOTH_WAYS
@@ -185,5 +173,5 @@ def test_it_chains_to_a_hook_that_was_there_first(db):
     session = db.another()
     session.run(f"LOAD '{c_library(db.server.sandbox, 'planner_hooks')}'")
     assert partitions_read(session, "SELECT * FROM t WHERE user_id = 5") == [5]
-    assert session.notices == ["info", "paths"]
+    assert session.notices == ["info", "paths", "final"]
     session.fails("U0001", "not this table", "SELECT * FROM t AS forbidden")

@@ -1,4 +1,4 @@
-"""Routing helpers against independent implementations, and the trigger."""
+"""Routing helpers against independent implementations."""
 
 import bisect
 import hashlib
@@ -10,7 +10,7 @@ from pathlib import Path
 import jump
 import psycopg
 import pytest
-from helpers import Session, gene_table
+from helpers import Session
 from uhashring import HashRing
 
 from tools.system import AS_OWNER, run
@@ -138,76 +138,3 @@ def test_jump_hash_agrees_with_jump_consistent_hash(db):
 def test_gene_hash_is_crc32(db):
     hashed = db.column("SELECT gene_hash(k) FROM unnest(%s::text[]) k", KEYS)
     assert hashed == [zlib.crc32(key.encode()) & 4095 for key in KEYS]
-
-
-def test_the_trigger_fills_only_a_null_id(db):
-    gene_table(db, "orders", "user_id", 2)
-    db.run("""ALTER TABLE orders DETACH PARTITION orders_1;
-              CREATE TABLE odd (gone int, user_id bigint NOT NULL, order_id bigint NOT NULL,
-                  CONSTRAINT orders_check CHECK (gene_matches(order_id, user_id)));
-              ALTER TABLE odd DROP gone;
-              ALTER TABLE orders ATTACH PARTITION odd FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-              CREATE TRIGGER assign BEFORE INSERT ON orders
-              FOR EACH ROW EXECUTE FUNCTION gene_assign(order_id, user_id)""")
-    insert = "INSERT INTO orders VALUES (NULL, 4), (NULL, -1), (7168, 7) RETURNING order_id"
-    ids = db.column(insert)
-    assert [id >> 10 & 4095 for id in ids] == [4, 4095, 7]
-    assert ids[0] > 2**60 and ids[2] == 7168
-
-
-@pytest.mark.parametrize(
-    ("timing", "arguments", "sqlstate", "pattern"),
-    [
-        ("BEFORE INSERT", "\"I D\", small", None, None),
-        ("BEFORE INSERT", "\"I D\", missing", "42703", 'column "missing"'),
-        ("BEFORE INSERT", "\"I D\", ctid", "42703", 'column "ctid"'),
-        ("BEFORE INSERT", "\"I D\", label", "42804", 'column "label"'),
-        ("BEFORE INSERT", "small, \"I D\"", "42804", 'column "small"'),
-        ("BEFORE INSERT", "\"I D\", absent", "23502", 'column "absent"'),
-        ("BEFORE INSERT", "\"I D\"", "39P01", "two columns"),
-        ("AFTER INSERT", "\"I D\", small", "39P01", "before INSERT"),
-    ],
-)  # fmt: skip
-def test_the_trigger_checks_its_arguments(db, timing, arguments, sqlstate, pattern):
-    db.run(f"""CREATE TABLE t ("I D" bigint, small smallint, label text, absent int);
-               CREATE TRIGGER assign {timing} ON t
-               FOR EACH ROW EXECUTE FUNCTION gene_assign({arguments})""")
-    insert = "INSERT INTO t (small, label) VALUES (-2, 'x') RETURNING gene_shard(\"I D\")"
-    if sqlstate:
-        db.fails(sqlstate, pattern, insert)
-    else:
-        assert db.value(insert) == 4094
-
-
-def test_the_trigger_says_why_it_cannot_fill_the_partition_key(db):
-    gene_table(db, "t", "order_id", 4)
-    db.run(
-        "CREATE TRIGGER a BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION gene_assign(order_id, user_id)"
-    )
-    db.fails(
-        "0A000",
-        'cannot fill the partition key "order_id".*gene_next',
-        "INSERT INTO t VALUES (NULL, 5)",
-    )
-    # An application that picks the partition itself has always been served.
-    for user in range(4):
-        insert = f"INSERT INTO t_{user} VALUES (NULL, {user}) RETURNING gene_shard(order_id)"
-        assert db.value(insert) == user
-
-
-@pytest.mark.parametrize(
-    ("check", "sqlstate", "constraint"),
-    [("VALUE < 2 ^ 53", "23514", "small"), ("refuse(VALUE)", "U0001", "own")],
-)
-def test_the_trigger_enforces_a_domain_and_its_error_arrives_whole(db, check, sqlstate, constraint):
-    db.run(f"""CREATE FUNCTION refuse(bigint) RETURNS bool LANGUAGE plpgsql STRICT
-               AS $$ BEGIN RAISE SQLSTATE 'U0001' USING CONSTRAINT = 'own'; END $$;
-               CREATE DOMAIN checked AS bigint CONSTRAINT small CHECK ({check});
-               CREATE TABLE t (id checked, u int);
-               CREATE TRIGGER a BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION gene_assign(id, u)""")
-    for _ in range(10):
-        with pytest.raises(psycopg.Error) as caught:
-            db.run("INSERT INTO t (u) VALUES (1)")
-        assert (caught.value.sqlstate, caught.value.diag.constraint_name) == (sqlstate, constraint)
-    db.run("ALTER DOMAIN checked DROP CONSTRAINT small; ALTER DOMAIN checked ADD CHECK (VALUE > 0)")
-    assert db.value("INSERT INTO t (u) VALUES (1) RETURNING id") > 2**53

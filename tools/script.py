@@ -22,6 +22,7 @@ SQL = REPOSITORY / "sql"
 PARTS = [
     "internal",
     "generating",
+    "assigning",
     "decoding",
     "text",
     "uuids",
@@ -31,6 +32,7 @@ PARTS = [
     "opclasses",
     "search_path",
     "partitioning",
+    "skew",
     "fleet",
     "counters",
     "adoption_plan",

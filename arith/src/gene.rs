@@ -42,6 +42,16 @@ impl Default for GeneSet {
 }
 
 impl GeneSet {
+    /// The genes that are on the same one of `shards` shards as `gene`.
+    pub fn of_shard(gene: i64, shards: i64) -> Self {
+        (gene % shards..GENES).step_by(shards as usize).collect()
+    }
+
+    /// One gene for each remainder that these leave.
+    pub fn remainders(&self, modulus: i64) -> Self {
+        self.iter().map(|gene| gene % modulus).collect()
+    }
+
     pub fn insert(&mut self, gene: i64) {
         self.0[gene as usize / 64] |= 1 << (gene % 64);
     }
@@ -63,6 +73,26 @@ impl GeneSet {
     }
 }
 
+impl FromIterator<i64> for GeneSet {
+    fn from_iter<I: IntoIterator<Item = i64>>(genes: I) -> Self {
+        let mut set = GeneSet::default();
+        genes.into_iter().for_each(|gene| set.insert(gene));
+        set
+    }
+}
+
+/// A modulus under which two genes leave one remainder only if they do under `a` and `b`.
+pub fn common_modulus(a: i64, b: i64) -> i64 {
+    let (a, b) = (a.min(GENES), b.min(GENES));
+    (a..GENES).step_by(a as usize).find(|multiple| multiple % b == 0).unwrap_or(GENES)
+}
+
+/// What to add to the number of one of `shards` shards, to get a gene for each remainder
+/// that the shard's genes leave under `modulus`.
+pub fn shard_offsets(shards: i64, modulus: i64) -> impl Iterator<Item = i64> {
+    (0..common_modulus(shards, modulus)).step_by(shards as usize)
+}
+
 #[inline]
 pub fn of_key(key: i64) -> i64 {
     IN_KEY.get(key)
@@ -76,6 +106,17 @@ pub fn of_id(id: i64) -> i64 {
 /// The gene of any text: its CRC-32, cut to 12 bits.
 pub fn of_text(text: &str) -> i32 {
     of_key(crc32fast::hash(text.as_bytes()).into()) as i32
+}
+
+/// The gene of an integer's digits.
+pub fn of_digits(value: i64) -> i32 {
+    of_text(&value.to_string())
+}
+
+/// The gene of a UUID's text, in lower case and with hyphens.
+pub fn of_uuid(uuid: [u8; 16]) -> i32 {
+    let hex = format!("{:032x}", u128::from_be_bytes(uuid));
+    of_text(&[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
 }
 
 #[inline]

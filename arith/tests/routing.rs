@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use common::{assert_even, rng};
 use rand::RngExt;
 use snowflake_arith::error::Invalid;
-use snowflake_arith::gene;
+use snowflake_arith::gene::{self, GeneSet};
 use snowflake_arith::ring::{Ring, Style, jump};
 
 fn ring<'a>(names: &[&'a str], weights: Option<&[i32]>) -> Ring<&'a str> {
@@ -25,12 +25,32 @@ fn routes_reach_every_table() {
 }
 
 #[test]
+fn the_offsets_of_a_shard_reach_each_partition_that_its_genes_do() {
+    let mut rng = rng(12);
+    for _ in 0..2000 {
+        let mut count = || {
+            let bits = rng.random_range(0..=12);
+            if rng.random() { 1 << bits } else { rng.random_range(1..=1 << bits) }
+        };
+        let (shards, moduli) = (count(), [count(), 2 * count()]);
+        let shard = rng.random_range(0..shards);
+        let offsets = gene::shard_offsets(shards, gene::common_modulus(moduli[0], moduli[1]));
+        let found: GeneSet = offsets.map(|offset| gene::of_key(shard + offset)).collect();
+        for modulus in moduli {
+            let needed: HashSet<_> =
+                (0..gene::GENES).filter(|g| g % shards == shard).map(|g| g % modulus).collect();
+            let known = GeneSet::of_shard(shard, shards).remainders(modulus);
+            assert_eq!(known.iter().collect::<HashSet<_>>(), needed);
+            assert!(needed.is_subset(&found.remainders(modulus).iter().collect()));
+        }
+    }
+    assert_eq!(gene::shard_offsets(16, 8).count(), 1);
+    assert_eq!(gene::shard_offsets(16, 128).count(), 8);
+}
+
+#[test]
 fn sets_of_genes_unite_and_intersect() {
-    let set = |genes: &[i64]| {
-        let mut set = gene::GeneSet::default();
-        genes.iter().for_each(|&gene| set.insert(gene));
-        set
-    };
+    let set = |genes: &[i64]| genes.iter().copied().collect::<GeneSet>();
     let mut genes = set(&[4095, 64, 0, 64]);
     genes.unite(&set(&[63]));
     assert_eq!(genes.iter().collect::<Vec<_>>(), [0, 63, 64, 4095]);

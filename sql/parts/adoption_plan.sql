@@ -151,8 +151,7 @@ BEGIN
             MESSAGE = format('column "%s" of %s holds gene IDs', col, tbl),
             DETAIL = format('IDs from snowflake_next() carry no gene, and would violate '
                             'constraint "%s" of %s.', culprit.conname, culprit.conrelid),
-            HINT = 'Insert gene_next(key) as the ID or, unless the table is partitioned by the '
-                   'ID, fill it with the trigger gene_assign.';
+            HINT = 'Give the column DEFAULT gene_default() instead.';
     END IF;
 END $$;
 

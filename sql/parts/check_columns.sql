@@ -44,6 +44,7 @@ AS $$
     WITH makers (maker, kind) AS MATERIALIZED (
         VALUES (snowflake_internal.our_function('snowflake_next', '{}'), 'plain'),
                (snowflake_internal.our_function('gene_next', '{int8}'), 'gene'),
+               (snowflake_internal.our_function('gene_default', '{}'), 'gene'),
                (snowflake_internal.our_function('comb_uuid', '{}'), 'uuid')
     ), callers AS (
         SELECT classid, objid, maker, kind

@@ -1,4 +1,4 @@
--- The checks of tables that are partitioned by gene.
+-- The checks of gene tables.
 
 -- The parts of partition keys that are in a gene operator class. An expression has
 -- the number 0.
@@ -23,7 +23,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = 
 AS $$
     SELECT DISTINCT CASE kind WHEN 'gene' THEN 'error' ELSE 'warning' END, format('%s.%I', root, name),
            'its gene picks the partition, but its default is snowflake_next(), whose IDs carry no gene',
-           'Drop the default and make the IDs with gene_next(key), or partition by a plain hash '
+           'Make the IDs with gene_default() or gene_next(key), or partition by a plain hash '
            'of the column.'
     FROM unnest(ids) JOIN snowflake_internal.gene_partition_keys() USING (rel, num)
     WHERE is_id AND has_plain_default
@@ -35,7 +35,7 @@ AS 'MODULE_PATHNAME', 'pruning_hindrance_wrapper' LANGUAGE c VOLATILE STRICT;
 
 -- The gene tables with a column that could share the partition key's gene. That takes
 -- a bigint if it is to hold the IDs, and any integer if it is to hold their keys. A
--- column that is filled by anything but gene_next() holds neither.
+-- column that is filled by anything but gene IDs holds neither.
 CREATE FUNCTION snowflake_internal.tables_with_possible_partner(ids snowflake_internal.id_column[])
 RETURNS SETOF regclass
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
@@ -91,13 +91,17 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT 'warning', rel::text,
            'only its partition key prunes partitions, because ' || format(why, names), format(hint, names)
     FROM hindered JOIN (VALUES
-        ('key', 'that key is an expression or has several columns',
-         'Partition the table by one column, which may hold the result of the expression.'),
+        ('key', 'that key is an unknown expression or has several columns',
+         'Partition the table by one column, or by gene_hash of one.'),
         ('no check', 'it has no CHECK with gene_matches',
-         'Add CHECK (gene_matches(id_column, key_column)).'),
+         'Add CHECK (gene_matches(id_column, key_column)). If older IDs carry no gene, put '
+         'id_column < number OR before the call.'),
         ('check', 'its CHECK does not require gene_matches of that key and another column',
-         'Call gene_matches(id_column, key_column) outside any OR or other expression, with '
-         'plain columns and without the names of the arguments.'),
+         'Call gene_matches(id_column, key), where the key is a column, gene_hash(column) or '
+         'gene_shard(column). The only expression around it may be id_column < number OR ...'),
+        ('old rows', 'its CHECK exempts old rows, which could be in any partition',
+         'Partition by range of the ID first, with the old rows in a partition of their own, '
+         'or partition by the key.'),
         ('reversed', 'its CHECK has the arguments of gene_matches the wrong way round',
          'The ID comes first. If it does, then the operator class is wrong: an ID takes '
          'gene_id_ops, and a key gene_key_ops.'),
@@ -110,4 +114,31 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     UNION ALL
     SELECT finding.* FROM hindered, snowflake_internal.skipped_as_locked(rel) AS finding
     WHERE cause = 'locked'
+$$;
+
+-- The error that gene_default() would raise for any row. home is the extension's schema.
+CREATE FUNCTION snowflake_internal.default_problem(rel oid, num smallint, home oid,
+    OUT problem text, OUT hint text, OUT is_locked boolean)
+AS 'MODULE_PATHNAME', 'default_problem_wrapper' LANGUAGE c VOLATILE STRICT;
+
+-- A partition has the CHECK constraints of its parent, so it needs no look of its own.
+CREATE FUNCTION snowflake_internal.check_gene_defaults() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH defaults AS MATERIALIZED (
+        SELECT adrelid::regclass AS rel, adnum AS num
+        FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+        WHERE refclassid = 'pg_proc'::regclass
+          AND refobjid = (SELECT snowflake_internal.our_function('gene_default', '{}'))
+          AND (SELECT relkind <> 'v' AND NOT relispartition AND NOT pg_is_other_temp_schema(relnamespace)
+               FROM pg_class WHERE oid = adrelid)
+    ), verdicts AS MATERIALIZED (
+        SELECT * FROM defaults,
+             snowflake_internal.default_problem(rel, num, (SELECT snowflake_internal.home()))
+    )
+    SELECT 'error', (SELECT format('%s.%I', rel, attname) FROM pg_attribute
+                     WHERE (attrelid, attnum) = (rel, num)),
+           'its default gene_default() will fail: ' || problem, hint
+    FROM verdicts WHERE problem IS NOT NULL
+    UNION ALL
+    SELECT finding.* FROM verdicts, snowflake_internal.skipped_as_locked(rel) AS finding WHERE is_locked
 $$;

@@ -16,11 +16,6 @@ CREATE FUNCTION gene_next(key bigint) RETURNS bigint
 AS 'MODULE_PATHNAME', 'gene_next_wrapper' LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED;
 COMMENT ON FUNCTION gene_next(bigint) IS 'a new ID that carries the gene of key';
 
-CREATE FUNCTION gene_assign() RETURNS trigger
-AS 'MODULE_PATHNAME', 'gene_assign_wrapper' LANGUAGE c;
-COMMENT ON FUNCTION gene_assign()
-IS 'trigger with arguments (id_column, key_column) that fills a null ID from gene_next()';
-
 -- The marks; src/ids/marks.rs says why each is stored twice. Everyone may
 -- read them, so that a database's owner can dump it.
 CREATE SEQUENCE snowflake_internal.mark MINVALUE 0;

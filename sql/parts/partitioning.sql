@@ -1,4 +1,4 @@
--- Making and inspecting the partitions of a table that is partitioned by gene.
+-- Making the partitions of a table that is partitioned by gene.
 
 CREATE FUNCTION snowflake_internal.check_gene_partitioned(parent regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -13,7 +13,8 @@ BEGIN
             MESSAGE = format('%s is not partitioned by gene', parent),
             HINT = 'Create it with PARTITION BY HASH (id_column gene_id_ops) '
                    'or PARTITION BY HASH (key_column gene_key_ops); '
-                   'an integer key takes gene_key_int4_ops.';
+                   'an integer key takes gene_key_int4_ops. If the table is partitioned by range '
+                   'first, name one of its partitions.';
     END IF;
 END $$;
 
@@ -33,7 +34,8 @@ BEGIN
             MESSAGE = format('snowflake_next() would fill the partitions of %s unevenly', rel),
             DETAIL = format('The gene in column "%s" picks the partition. These IDs carry no '
                             'gene, and the bits in its place seldom change.', col),
-            HINT = 'Make the IDs with gene_next(key), or partition by a plain hash of the column.';
+            HINT = 'Make the IDs with gene_default() or gene_next(key), or partition by a plain '
+                   'hash of the column.';
     END IF;
 END $$;
 
@@ -112,58 +114,3 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION gene_partition(regclass, integer, name[])
 IS 'creates the partitions of a table that is partitioned by gene, here or on foreign servers';
-
--- A partition's fair share of the rows is its share of the genes, so partitions
--- are compared by their rows for each gene.
-CREATE FUNCTION snowflake_internal.measure_skew(
-    parent regclass, threshold double precision, path text)
-RETURNS TABLE (partition regclass, shard integer, rows bigint, ratio numeric, hot boolean, bar text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    -- Counting through the parent needs no privilege on the partitions.
-    counting CONSTANT text := format('SELECT tableoid, pg_catalog.count(*) FROM %s GROUP BY 1',
-                                     snowflake_internal.qualified_name(parent));
-BEGIN
-    IF NOT (threshold > 0 AND threshold < 'infinity') THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('threshold must be a finite number above 0, not %s', threshold);
-    END IF;
-    PERFORM snowflake_internal.check_gene_partitioned(parent);
-
-    RETURN QUERY
-    WITH counted AS (
-        SELECT child, sum(n) AS n
-        FROM (SELECT inhrelid AS child, relid::oid AS leaf
-              FROM pg_inherits, pg_partition_tree(inhrelid) WHERE inhparent = parent) AS tree
-        LEFT JOIN snowflake_internal.query_with_path(counting, path) AS (leaf oid, n bigint)
-            USING (leaf)
-        GROUP BY child
-    ), shards AS (
-        -- The genes from 0 to 4095 that leave this remainder; above 4095 there are none.
-        SELECT child, remainder, coalesce(n, 0) AS n,
-               (4095 - remainder + modulus) / modulus AS genes
-        FROM counted JOIN pg_class ON pg_class.oid = child,
-             regexp_match(pg_get_expr(relpartbound, 0), '([0-9]+), remainder ([0-9]+)') AS bound,
-             LATERAL (SELECT bound[1]::bigint, bound[2]::integer) AS parsed (modulus, remainder)
-    ), weighed AS (
-        -- Both sides of n / total = genes / all genes are multiplied out, to stay exact.
-        SELECT *, n * sum(genes) OVER () AS actual, genes * sum(n) OVER () AS fair,
-               n * 4096 / greatest(genes, 1) AS density
-        FROM shards
-    )
-    SELECT child::regclass, remainder, n::bigint,
-           coalesce(round(actual / nullif(fair, 0), 2), 0),
-           actual > threshold::numeric * fair,
-           repeat('#', ceil(40 * density / greatest(max(density) OVER (), 1))::integer)
-    FROM weighed ORDER BY remainder;
-END $$;
-
-CREATE FUNCTION gene_skew(parent regclass, threshold double precision DEFAULT 1.5)
-RETURNS TABLE (partition regclass, shard integer, rows bigint, ratio numeric, hot boolean, bar text)
-LANGUAGE sql STABLE STRICT
-BEGIN ATOMIC
-    SELECT * FROM snowflake_internal.measure_skew(
-        parent, threshold, pg_catalog.current_setting('search_path'));
-END;
-COMMENT ON FUNCTION gene_skew(regclass, double precision)
-IS 'the rows in each partition, against its share of the genes';

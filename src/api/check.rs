@@ -7,7 +7,7 @@ use pgrx::{IntoDatum, pg_extern};
 use snowflake_arith::generator::Kind;
 use snowflake_arith::layout::Layout;
 
-use crate::errors::OrRaise;
+use crate::errors::{Error, OrRaise};
 use crate::ids::in_force;
 use crate::pg::call::Call;
 use crate::pg::datum::{RowDatum, Timestamp};
@@ -53,8 +53,19 @@ fn pruning_hindrance(table: Oid, call: Call) -> RowDatum {
         Ok(Some(Hindrance::Check)) => (Some("check"), None),
         Ok(Some(Hindrance::Reversed)) => (Some("reversed"), None),
         Ok(Some(Hindrance::NotValid)) => (Some("not valid"), None),
+        Ok(Some(Hindrance::OldRows)) => (Some("old rows"), None),
         Ok(Some(Hindrance::Nullable(columns))) => (Some("nullable"), Some(columns)),
         Ok(Some(Hindrance::RoutingOff)) => (Some("routing off"), None),
     };
     call.row([cause.into_datum(), columns.into_datum()]).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn default_problem(table: Oid, column: i16, schema: Oid, call: Call) -> RowDatum {
+    let opened = inspect::open(table);
+    let is_locked = opened.is_err();
+    let error = opened.ok().flatten().and_then(|t| planner::default_problem(&t, column, schema));
+    let (problem, hint) =
+        (error.as_ref().map(Error::message), error.as_ref().and_then(Error::remedy));
+    call.row([problem.into_datum(), hint.into_datum(), is_locked.into_datum()]).or_raise()
 }

@@ -1,6 +1,7 @@
 //! The functions that SQL calls, a file for each family. They are declared and
 //! described in sql/parts/, in the file of the same name.
 
+mod assigning;
 mod check;
 mod claims;
 mod counters;

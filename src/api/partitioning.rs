@@ -1,10 +1,15 @@
-//! The support functions that put a row in remainder `gene % modulus`.
+//! Tables that are partitioned by gene.
 //!
-//! Each serves every type in its family: the datum of a smaller integer has the
-//! same low bits as that of a bigint.
+//! The two support functions put a row in remainder `gene % modulus`. Each serves every
+//! type in its family: the datum of a smaller integer has the same low bits as that of a
+//! bigint.
 
 use pgrx::pg_extern;
+use pgrx::pg_sys::{self, Oid};
 use snowflake_arith::gene;
+
+use crate::pg::relation::Relation;
+use crate::planner;
 
 /// PostgreSQL passes a key's hash through `hash_combine64(0, hash)`, which adds
 /// this, before it takes the remainder. Stored rows depend on that as much as
@@ -19,4 +24,9 @@ fn id_partition_hash(id: i64, _seed: i64) -> i64 {
 #[pg_extern(sql = false)]
 fn key_partition_hash(key: i64, _seed: i64) -> i64 {
     gene::of_key(key) - ADDED_BY_POSTGRESQL
+}
+
+#[pg_extern(sql = false)]
+fn gene_key_column(table: Oid) -> Option<i16> {
+    planner::key_column(&Relation::open(table, pg_sys::AccessShareLock)?)
 }

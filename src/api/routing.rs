@@ -43,12 +43,12 @@ fn gene_hash_text(value: Text) -> i32 {
 
 #[pg_extern(sql = false)]
 fn gene_hash_uuid(value: Uuid) -> i32 {
-    gene::of_text(&format!("{value:-x}"))
+    gene::of_uuid(*value.as_bytes())
 }
 
 #[pg_extern(sql = false)]
 fn gene_hash_bigint(value: i64) -> i32 {
-    gene::of_text(&value.to_string())
+    gene::of_digits(value)
 }
 
 #[pg_extern(sql = false)]

@@ -2,12 +2,12 @@
 //! do about it. Each file adds one family of constructors to `Error`.
 
 mod arguments;
+mod assigning;
 mod claims;
 mod counters;
 mod generating;
 #[allow(unsafe_code)]
 mod report;
 mod server;
-mod trigger;
 
 pub use report::{Error, OrRaise, Result, init};

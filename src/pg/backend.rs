@@ -136,3 +136,16 @@ pub(super) fn as_superuser<T>(work: impl FnOnce(pg_sys::Oid) -> T) -> T {
     unsafe { pg_sys::SetUserIdAndSecContext(caller, context) };
     result
 }
+
+/// Whether COPY FROM itself, and no trigger or function under it, is working on a row.
+pub fn is_copying_row() -> bool {
+    // Declared here because the `pg_sys` version is a wrapper, at another address.
+    unsafe extern "C-unwind" {
+        fn CopyFromErrorCallback(state: *mut std::ffi::c_void);
+    }
+    // SAFETY: the stack of error contexts is null, or has a live one on top.
+    let innermost = unsafe { pg_sys::error_context_stack.as_ref() };
+    innermost.and_then(|context| context.callback).is_some_and(|callback| {
+        std::ptr::fn_addr_eq(callback, CopyFromErrorCallback as unsafe extern "C-unwind" fn(_))
+    })
+}

@@ -80,6 +80,12 @@ impl Call {
         }
     }
 
+    /// The function that was called.
+    pub fn function(&self) -> pg_sys::Oid {
+        // SAFETY: a call from SQL always has an `flinfo`.
+        unsafe { (*(*self.0).flinfo).fn_oid }
+    }
+
     /// What the function keeps at this call site. It must always ask for one type.
     pub fn kept<T: Default + 'static>(&self) -> &T {
         let kept = self.site().kept.get_or_init(|| Box::new(T::default()));

@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString};
 use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 
 use super::expr::Expr;
+use super::relation::{self, Name};
 
 /// The schema and name of an operator family.
 pub fn operator_family(family: Oid) -> Option<(Oid, CString)> {
@@ -18,22 +19,6 @@ pub fn operator_family(family: Oid) -> Option<(Oid, CString)> {
     }
 }
 
-/// The operator family of a partitioned table's first key column.
-pub fn partition_family(table: Oid) -> Option<Oid> {
-    /// The column `pg_partitioned_table.partclass`.
-    const PARTCLASS: i16 = 6;
-    // SAFETY: a catalog lookup. The column is an `oidvector` that is never null
-    // or empty, and is read before the tuple is released.
-    unsafe {
-        let cache = SysCacheIdentifier::PARTRELID as i32;
-        let tuple = pg_sys::SearchSysCache1(cache, table.into()).as_mut()?;
-        let classes = pg_sys::SysCacheGetAttr(cache, tuple, PARTCLASS, &mut false);
-        let class = *(*classes.cast_mut_ptr::<pg_sys::oidvector>()).values.as_ptr();
-        pg_sys::ReleaseSysCache(tuple);
-        Some(pg_sys::get_opclass_family(class))
-    }
-}
-
 /// The operator of a hash family for two types.
 pub fn hash_operator(family: Oid, left: Oid, right: Oid) -> Option<Oid> {
     // SAFETY: a catalog lookup, which returns the invalid OID if there is none.
@@ -41,28 +26,73 @@ pub fn hash_operator(family: Oid, left: Oid, right: Oid) -> Option<Oid> {
     (operator != pg_sys::InvalidOid).then_some(operator)
 }
 
-/// Whether `function` has this schema, name and signature.
-pub fn is_function(function: Oid, schema: Oid, name: &CStr, arguments: &[Oid]) -> bool {
-    let (mut types, mut count) = (std::ptr::null_mut(), 0);
-    // SAFETY: the first lookup raises an error if there is no such function, so
-    // the name is not null; `types` gets `count` entries.
+/// What tells one function from another.
+pub struct Signature {
+    pub schema: Oid,
+    pub name: Name,
+    pub arguments: Vec<Oid>,
+}
+
+pub fn signature(function: Oid) -> Option<Signature> {
+    // SAFETY: a catalog lookup. The row has `pronargs` types, and is read before it
+    // is released.
     unsafe {
-        pg_sys::get_func_signature(function, &mut types, &mut count);
-        std::slice::from_raw_parts(types, count as usize) == arguments
-            && pg_sys::get_func_namespace(function) == schema
-            && CStr::from_ptr(pg_sys::get_func_name(function)) == name
+        let cache = SysCacheIdentifier::PROCOID as i32;
+        let tuple = pg_sys::SearchSysCache1(cache, function.into()).as_mut()?;
+        let form = pg_sys::GETSTRUCT(tuple).cast::<pg_sys::FormData_pg_proc>();
+        let types = (&raw const (*form).proargtypes.values).cast::<Oid>();
+        let arguments = std::slice::from_raw_parts(types, (*form).pronargs as usize).to_vec();
+        let (schema, name) = ((*form).pronamespace, Name((*form).proname));
+        pg_sys::ReleaseSysCache(tuple);
+        Some(Signature { schema, name, arguments })
     }
+}
+
+/// The function with this signature, whatever the caller's privileges.
+pub fn function(schema: Oid, name: &CStr, arguments: &[Oid]) -> Option<Oid> {
+    /// The column `pg_proc.oid`.
+    const OID: i16 = 1;
+    // SAFETY: a catalog lookup, with the three keys that this cache has.
+    let oid = unsafe {
+        let arguments = pg_sys::buildoidvector(arguments.as_ptr(), arguments.len() as i32);
+        let (cache, name) = (SysCacheIdentifier::PROCNAMEARGSNSP as i32, name.as_ptr().into());
+        pg_sys::GetSysCacheOid(cache, OID, name, arguments.into(), schema.into(), 0.into())
+    };
+    (oid != pg_sys::InvalidOid).then_some(oid)
 }
 
 /// Whether a schema has a function of this name that takes no arguments.
 pub fn has_function(schema: &CStr, name: &CStr) -> bool {
-    // SAFETY: catalog lookups, with the three keys that this cache has.
+    relation::schema(schema).and_then(|schema| function(schema, name, &[])).is_some()
+}
+
+/// Whether `role` may call a function. The invalid OID stands for PUBLIC.
+pub(super) fn may_execute(role: Oid, function: Oid) -> bool {
+    let execute = pg_sys::ACL_EXECUTE as _;
+    // SAFETY: a catalog lookup, which raises an error if there is no such function.
+    let result = unsafe {
+        #[cfg(feature = "pg15")]
+        let result = pg_sys::pg_proc_aclcheck(function, role, execute);
+        #[cfg(not(feature = "pg15"))]
+        let result = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, role, execute);
+        result
+    };
+    result == pg_sys::AclResult::ACLCHECK_OK
+}
+
+/// A column's name, which is empty if there is no such column.
+pub fn column_name(table: Oid, number: i16) -> Name {
+    // SAFETY: a catalog lookup, which returns null or a C string.
     unsafe {
-        let schema = pg_sys::get_namespace_oid(schema.as_ptr(), true);
-        let (name, arguments) = (name.as_ptr().into(), pg_sys::buildoidvector(std::ptr::null(), 0));
-        let cache = SysCacheIdentifier::PROCNAMEARGSNSP as i32;
-        pg_sys::SearchSysCacheExists(cache, name, arguments.into(), schema.into(), 0.into())
+        let name = pg_sys::get_attname(table, number, true);
+        Name::new(if name.is_null() { b"" } else { CStr::from_ptr(name).to_bytes() })
     }
+}
+
+/// Whether a column, which must exist, is computed from the others.
+pub fn is_generated(table: Oid, number: i16) -> bool {
+    // SAFETY: a catalog lookup, which raises an error if there is no such column.
+    unsafe { pg_sys::get_attgenerated(table, number) != 0 }
 }
 
 /// The table's validated CHECK expressions, and its columns that can't be null.
@@ -76,7 +106,7 @@ pub(super) unsafe fn constraints(oid: Oid) -> (Vec<Expr>, Vec<i16>) {
     unsafe {
         let table = pg_sys::table_open(oid, pg_sys::NoLock as i32);
         let row_type = (*table).rd_att;
-        let checks = checks(table, true);
+        let checks = checks(table, |is_validated| is_validated);
         let numbers = 1..=(*row_type).natts as i16;
         let not_null = numbers.filter(|&n| is_not_null(row_type, n as usize - 1)).collect();
         pg_sys::table_close(table, pg_sys::NoLock as i32);
@@ -84,16 +114,16 @@ pub(super) unsafe fn constraints(oid: Oid) -> (Vec<Expr>, Vec<i16>) {
     }
 }
 
-/// The table's CHECK expressions that are validated, or else those that are not.
+/// The table's CHECK expressions, chosen by whether they are validated.
 ///
 /// # Safety
 /// The table is open.
-pub(super) unsafe fn checks(table: pg_sys::Relation, validated: bool) -> Vec<Expr> {
+pub(super) unsafe fn checks(table: pg_sys::Relation, is_wanted: fn(bool) -> bool) -> Vec<Expr> {
     // SAFETY: the caller's promise. Nothing here reads a catalog.
     unsafe {
         (*(*table).rd_att).constr.as_ref().map_or(Vec::new(), |all| {
             let checks = (0..all.num_check as usize).map(|i| &*all.check.add(i));
-            let wanted = checks.filter(|check| check.ccvalid == validated);
+            let wanted = checks.filter(|check| is_wanted(check.ccvalid));
             wanted.filter_map(|check| Expr::new(pg_sys::stringToNode(check.ccbin))).collect()
         })
     }

@@ -61,7 +61,7 @@ macro_rules! result {
 
 /// A `text`, in the database's encoding.
 #[derive(Clone, Copy)]
-pub struct Text<'a>(&'a [u8]);
+pub struct Text<'a>(pub(super) &'a [u8]);
 
 impl_sql_translatable!(Text<'_>, "text");
 argument!(Text<'a>, &'a [u8], Text);

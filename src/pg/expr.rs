@@ -1,12 +1,10 @@
 //! A safe view of the few kinds of expression that the planner's hooks read.
 
 use std::ffi::c_void;
-use std::ptr::{NonNull, null_mut};
+use std::ptr::NonNull;
 
+use pgrx::pg_guard;
 use pgrx::pg_sys::{self, BoolExprType, Node, NodeTag, Oid};
-use pgrx::{is_a, pg_guard};
-
-use super::datum::{array_elements, integer};
 
 /// The pointers in a `List`, which may be NIL.
 ///
@@ -63,22 +61,18 @@ pub struct Column {
     pub number: i16,
 }
 
-/// What a value compared with a column is known to be.
-#[derive(Clone, Copy)]
-pub enum Value {
-    /// `None` is NULL.
-    Constant(Option<i64>),
-    /// An integer expression that keeps one value through a scan.
-    Stable(Expr),
-}
-
 pub enum Shape {
     And(Exprs),
     Or(Exprs),
-    /// `a = b`, between integers.
+    /// `a = b`, where that holds only for identical values: between integers, UUIDs, or
+    /// text under a deterministic collation.
     Equal(Expr, Expr),
-    /// `a = ANY (array)`, between integers.
+    /// `a = ANY (array)`, likewise.
     In(Expr, Expr),
+    /// `a < b` or `b > a`, between integers.
+    Less(Expr, Expr),
+    /// `a <= b` or `b >= a`, between integers.
+    AtMost(Expr, Expr),
     Call(Oid, Exprs),
     Other,
 }
@@ -100,7 +94,7 @@ impl Expr {
 
     /// # Safety
     /// `T` is the struct that goes with `tag`.
-    unsafe fn cast<T>(&self, tag: NodeTag) -> Option<&T> {
+    pub(super) unsafe fn cast<T>(&self, tag: NodeTag) -> Option<&T> {
         // SAFETY: the node is live, and the caller's promise.
         unsafe { (self.0.as_ref().type_ == tag).then(|| self.0.cast().as_ref()) }
     }
@@ -117,14 +111,20 @@ impl Expr {
                 };
             }
             if let Some(node) = self.cast::<pg_sys::OpExpr>(NodeTag::T_OpExpr)
-                && is_integer_equality(node.opno)
                 && let Some([left, right]) = Exprs::new(node.args).exactly()
             {
-                return Shape::Equal(left, right);
+                return match strategy(node.opno, node.inputcollid) {
+                    pg_sys::BTLessStrategyNumber => Shape::Less(left, right),
+                    pg_sys::BTLessEqualStrategyNumber => Shape::AtMost(left, right),
+                    pg_sys::BTEqualStrategyNumber => Shape::Equal(left, right),
+                    pg_sys::BTGreaterEqualStrategyNumber => Shape::AtMost(right, left),
+                    pg_sys::BTGreaterStrategyNumber => Shape::Less(right, left),
+                    _ => Shape::Other,
+                };
             }
             if let Some(node) = self.cast::<pg_sys::ScalarArrayOpExpr>(NodeTag::T_ScalarArrayOpExpr)
                 && node.useOr
-                && is_integer_equality(node.opno)
+                && strategy(node.opno, node.inputcollid) == pg_sys::BTEqualStrategyNumber
                 && let Some([left, array]) = Exprs::new(node.args).exactly()
             {
                 return Shape::In(left, array);
@@ -136,40 +136,58 @@ impl Expr {
         }
     }
 
-    /// What is under any relabelling of a domain and any cast up to bigint.
-    fn unwrapped(self) -> Expr {
-        // SAFETY: the cast pairs a tag with its struct, whose `arg` is an expression.
-        let relabelled = unsafe {
-            self.cast::<pg_sys::RelabelType>(NodeTag::T_RelabelType).and_then(|r| Expr::new(r.arg))
-        };
-        let inner = relabelled.or_else(|| match self.shape() {
-            Shape::Call(function, mut args) => {
-                let widens = matches!(function.to_u32(), pg_sys::F_INT8_INT2 | pg_sys::F_INT8_INT4);
-                args.next().filter(|_| widens)
+    /// The arguments of a call by position, with the defaults of those that were left out.
+    pub fn arguments(self) -> Option<Exprs> {
+        // SAFETY: the cast pairs a tag with its struct. The function's row is released
+        // after use, and the call's own list is left as it is.
+        unsafe {
+            let call = self.cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr)?;
+            let cache = pg_sys::SysCacheIdentifier::PROCOID as i32;
+            let function = pg_sys::SearchSysCache1(cache, call.funcid.into()).as_mut()?;
+            let all =
+                pg_sys::expand_function_arguments(call.args, false, call.funcresulttype, function);
+            pg_sys::ReleaseSysCache(function);
+            Some(Exprs::new(all))
+        }
+    }
+
+    /// The function, if this is a call.
+    pub fn function(self) -> Option<Oid> {
+        // SAFETY: the cast pairs a tag with its struct.
+        unsafe { self.cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr) }.map(|call| call.funcid)
+    }
+
+    /// What is under any relabelling, as of a domain or a varchar, and any cast up to bigint.
+    pub fn unwrapped(self) -> Expr {
+        // SAFETY: each cast pairs a tag with its struct, whose arguments are expressions.
+        let inner = unsafe {
+            match self.function().map(Oid::to_u32) {
+                Some(pg_sys::F_INT8_INT2 | pg_sys::F_INT8_INT4) => self
+                    .cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr)
+                    .and_then(|cast| Exprs::new(cast.args).next()),
+                _ => self
+                    .cast::<pg_sys::RelabelType>(NodeTag::T_RelabelType)
+                    .and_then(|relabel| Expr::new(relabel.arg)),
             }
-            _ => None,
-        });
+        };
         inner.map_or(self, Expr::unwrapped)
     }
 
-    fn is_parameter(self) -> bool {
-        // SAFETY: the cast pairs a tag with its struct.
-        unsafe { self.cast::<pg_sys::Param>(NodeTag::T_Param) }.is_some()
+    pub(super) fn tag(self) -> NodeTag {
+        // SAFETY: the node is live.
+        unsafe { self.0.as_ref().type_ }
     }
 
+    /// The column whose value this is, perhaps under another type.
     pub fn column(self) -> Option<Column> {
-        let inner = self.unwrapped();
-        // SAFETY: the cast pairs a tag with its struct.
-        let var = unsafe { inner.cast::<pg_sys::Var>(NodeTag::T_Var) }?;
-        (var.varlevelsup == 0).then_some(Column { relation: var.varno, number: var.varattno })
+        self.unwrapped().bare_column()
     }
 
-    /// The value of a constant of the type `oid`.
-    pub fn oid(self) -> Option<Oid> {
+    /// The column that this is, with no cast at all.
+    pub fn bare_column(self) -> Option<Column> {
         // SAFETY: the cast pairs a tag with its struct.
-        let constant = unsafe { self.cast::<pg_sys::Const>(NodeTag::T_Const) }?;
-        (constant.consttype == pg_sys::OIDOID && !constant.constisnull)
-            .then(|| Oid::from_u32(constant.constvalue.value() as u32))
+        let var = unsafe { self.cast::<pg_sys::Var>(NodeTag::T_Var) }?;
+        (var.varlevelsup == 0).then_some(Column { relation: var.varno, number: var.varattno })
     }
 
     /// The type, or the one under it if it is a domain.
@@ -178,68 +196,41 @@ impl Expr {
         unsafe { pg_sys::getBaseType(pg_sys::exprType(self.as_ptr())) }
     }
 
-    /// `None` unless pruning can work this integer out before a scan.
-    ///
-    /// That is ahead of any condition meant to guard it, so we take only what is
-    /// safe to evaluate early: a bare parameter, or an expression without any,
-    /// which the planner evaluates regardless of guards for its estimates.
-    pub fn value(self) -> Option<Value> {
-        let node = self.as_ptr();
-        // SAFETY: the cast pairs a tag with its struct.
-        unsafe {
-            if let Some(constant) = self.cast::<pg_sys::Const>(NodeTag::T_Const) {
-                let value = integer(constant.constvalue, self.sql_type())?;
-                return Some(Value::Constant((!constant.constisnull).then_some(value)));
-            }
-        }
-        // SAFETY: these only read the expression.
-        let is_safe = self.unwrapped().is_parameter()
-            || unsafe {
-                !has_parameter(node, null_mut())
-                    && !pg_sys::contain_var_clause(node)
-                    && !pg_sys::contain_volatile_functions(node)
-                    && !pg_sys::contain_subplans(node)
-            };
-        let is_integer = integer(pg_sys::Datum::null(), self.sql_type()).is_some();
-        (is_safe && is_integer).then_some(Value::Stable(self))
-    }
-
-    /// Gives `visit` the value of each element of an array. `None` if an element
-    /// has none, or `visit` says so.
-    pub fn try_each_element(self, mut visit: impl FnMut(Value) -> Option<()>) -> Option<()> {
-        // SAFETY: each cast pairs a tag with its struct. The constant is the
-        // right side of `= ANY`, so it is an array, and it is detoasted first.
-        unsafe {
-            if let Some(array) = self.cast::<pg_sys::ArrayExpr>(NodeTag::T_ArrayExpr) {
-                let mut elements = (!array.multidims).then(|| Exprs::new(array.elements))?;
-                return elements.try_for_each(|element| visit(element.value()?));
-            }
-            let constant =
-                self.cast::<pg_sys::Const>(NodeTag::T_Const).filter(|c| !c.constisnull)?;
-            let array: *mut pg_sys::ArrayType =
-                pg_sys::pg_detoast_datum(constant.constvalue.cast_mut_ptr()).cast();
-            let sql_type = pg_sys::getBaseType((*array).elemtype);
-            let mut elements = array_elements(array).flatten();
-            elements.try_for_each(|datum| visit(Value::Constant(Some(integer(datum, sql_type)?))))
-        }
+    /// Whether `test` holds for this or any part of it, outside subqueries. A part may
+    /// also be a list or a branch of a CASE, which has no type.
+    pub fn has_part(self, mut test: impl FnMut(Expr) -> bool) -> bool {
+        let mut test: Test = &mut test;
+        // SAFETY: the context is what `walk` expects.
+        unsafe { walk(self.as_ptr(), (&raw mut test).cast()) }
     }
 }
 
-/// A tree walker. `pull_paramids` won't do: some minor releases have it pass over
-/// a statement's own parameters.
+type Test<'a> = &'a mut dyn FnMut(Expr) -> bool;
+
+/// A tree walker, whose context points to a `Test`.
 #[pg_guard]
-unsafe extern "C-unwind" fn has_parameter(node: *mut Node, context: *mut c_void) -> bool {
-    // SAFETY: `node` is null or an expression, which is what both functions take.
+unsafe extern "C-unwind" fn walk(node: *mut Node, context: *mut c_void) -> bool {
+    // SAFETY: `node` is null or part of an expression, which is what the walker takes.
     unsafe {
-        is_a(node, NodeTag::T_Param)
-            || pg_sys::expression_tree_walker(node, Some(has_parameter), context)
+        let Some(part) = Expr::new(node) else { return false };
+        let is_leaf = matches!(part.tag(), NodeTag::T_Const | NodeTag::T_Param | NodeTag::T_Var);
+        (*context.cast::<Test>())(part)
+            || !is_leaf && pg_sys::expression_tree_walker(node, Some(walk), context)
     }
 }
 
-/// Whether `operator` is `=` between any two of smallint, integer and bigint.
-fn is_integer_equality(operator: Oid) -> bool {
-    // SAFETY: a catalog lookup, which returns 0 for any other family's operator.
-    let strategy =
-        unsafe { pg_sys::get_op_opfamily_strategy(operator, pg_sys::INTEGER_BTREE_FAM_OID) };
-    strategy == pg_sys::BTEqualStrategyNumber as i32
+/// The B-tree strategy of an operator that `Shape` knows, or else 0.
+fn strategy(operator: Oid, collation: Oid) -> u32 {
+    /// `=` between UUIDs, for which PostgreSQL's headers have no name.
+    const UUID_EQUAL: u32 = 2972;
+    // SAFETY: catalog lookups. The last returns 0 for any other family's operator.
+    unsafe {
+        let is_bytewise =
+            || collation != Oid::INVALID && pg_sys::get_collation_isdeterministic(collation);
+        match operator.to_u32() {
+            UUID_EQUAL => pg_sys::BTEqualStrategyNumber,
+            pg_sys::TextEqualOperator if is_bytewise() => pg_sys::BTEqualStrategyNumber,
+            _ => pg_sys::get_op_opfamily_strategy(operator, pg_sys::INTEGER_BTREE_FAM_OID) as u32,
+        }
+    }
 }

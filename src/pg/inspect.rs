@@ -4,12 +4,11 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, AclResult, Oid, ScanDirection, SysCacheIdentifier};
+use pgrx::pg_sys::{self, AclResult, Oid, ScanDirection};
 
-use super::expr::{Expr, Exprs};
-use super::plan::PartitionKey;
+use super::expr::Expr;
 use super::relation::{Locked, Relation};
-use super::{backend, catalog};
+use super::{backend, catalog, partition};
 
 /// Why a look was given up.
 #[derive(Clone, Copy)]
@@ -24,11 +23,6 @@ pub enum Skipped {
 /// on the end of an index after as many.
 const MAX_PAGES: usize = 100;
 
-// pgrx has no bindings for catalog/partition.h.
-unsafe extern "C-unwind" {
-    fn get_partition_ancestors(partition: Oid) -> *mut pg_sys::List;
-}
-
 /// Opens a relation for reading. `None` if there is no such relation.
 pub fn open(oid: Oid) -> Result<Option<Relation>, Skipped> {
     Relation::open_if_free(oid, pg_sys::AccessShareLock).map_err(|Locked| Skipped::Locked)
@@ -40,42 +34,10 @@ pub fn constraints(table: &Relation) -> (Vec<Expr>, Vec<i16>) {
     unsafe { catalog::constraints(table.oid()) }
 }
 
-/// A table's CHECK expressions that are not validated.
-pub fn unvalidated_checks(table: &Relation) -> Vec<Expr> {
+/// A table's CHECK expressions, validated or not.
+pub fn all_checks(table: &Relation) -> Vec<Expr> {
     // SAFETY: the relation is open.
-    unsafe { catalog::checks(table.raw, false) }
-}
-
-/// `None` unless the table is partitioned by one column or expression.
-///
-/// This reads the catalog, because the relation cache simplifies a key's expression
-/// and may call a user's function to do so.
-pub fn partition_key(table: &Relation) -> Option<PartitionKey> {
-    // Columns of `pg_partitioned_table`.
-    const PARTATTRS: i16 = 5;
-    const PARTCLASS: i16 = 6;
-    const PARTEXPRS: i16 = 8;
-    // SAFETY: a catalog lookup. Both vectors have an element for each column of the key,
-    // and `partexprs` a list with an expression for each whose number is 0. All are read
-    // before the tuple is released.
-    unsafe {
-        let cache = SysCacheIdentifier::PARTRELID as i32;
-        let tuple = pg_sys::SearchSysCache1(cache, table.oid().into()).as_mut()? as *mut _;
-        let field = |number| pg_sys::SysCacheGetAttr(cache, tuple, number, &mut false);
-        let numbers = field(PARTATTRS).cast_mut_ptr::<pg_sys::int2vector>();
-        let class = *(*field(PARTCLASS).cast_mut_ptr::<pg_sys::oidvector>()).values.as_ptr();
-        let sql_type = pg_sys::get_opclass_input_type(class);
-        let expr = match ((*numbers).dim1, *(*numbers).values.as_ptr()) {
-            (1, 0) => {
-                let text = pg_sys::text_to_cstring(field(PARTEXPRS).cast_mut_ptr());
-                Exprs::new(pg_sys::stringToNode(text).cast()).next()
-            }
-            (1, number) => Expr::new(pg_sys::makeVar(1, number, sql_type, -1, Oid::INVALID, 0)),
-            _ => None,
-        };
-        pg_sys::ReleaseSysCache(tuple);
-        Some(PartitionKey { expr: expr?, family: pg_sys::get_opclass_family(class), sql_type })
-    }
+    unsafe { catalog::checks(table.raw, |_| true) }
 }
 
 /// The highest committed value of the bigint column that leads a B-tree, if that is above
@@ -124,18 +86,16 @@ fn leading_bigint(index: &Relation, table: &Relation) -> Option<i16> {
 /// Whether the current role could select a column from all rows of a table, either
 /// directly or through a table that it is a partition of.
 fn may_read(table: &Relation, column: i16) -> bool {
-    // SAFETY: catalog lookups. Our lock on a partition keeps its ancestors, and their
-    // columns of the same name, from being dropped. The list holds OIDs.
-    unsafe {
-        may_select(table.oid(), column)
-            || table.class().relispartition && {
-                let (oid, name) = (table.oid(), pg_sys::get_attname(table.oid(), column, false));
-                let list = pg_sys::ffi::pg_guard_ffi_boundary(|| get_partition_ancestors(oid));
-                (0..list.as_ref().map_or(0, |list| list.length as usize))
-                    .map(|i| (*(*list).elements.add(i)).oid_value)
-                    .any(|ancestor| may_select(ancestor, pg_sys::get_attnum(ancestor, name)))
-            }
-    }
+    // Our lock on a partition keeps its ancestors, and their columns of the same name,
+    // from being dropped.
+    may_select(table.oid(), column)
+        || table.class().relispartition && {
+            let name = catalog::column_name(table.oid(), column);
+            partition::ancestors(table.oid()).into_iter().any(|ancestor| {
+                // SAFETY: a catalog lookup.
+                may_select(ancestor, unsafe { pg_sys::get_attnum(ancestor, name.as_ptr()) })
+            })
+        }
 }
 
 fn may_select(table: Oid, column: i16) -> bool {

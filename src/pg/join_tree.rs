@@ -9,7 +9,7 @@ use super::expr::{Exprs, cells};
 /// The conditions over relation number `relation`, before the planner has handed
 /// them out: its row security, and those on the way down the join tree to it.
 ///
-/// Inference uses only equalities, which are strict. So dropping a row early on
+/// Inference uses only conditions that are strict. So dropping a row early on
 /// the nullable side of an outer join is safe: the null-extended row that takes
 /// its place fails the same conditions further up.
 ///

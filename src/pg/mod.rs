@@ -16,10 +16,12 @@ pub mod ddl;
 pub mod event;
 pub mod expr;
 pub mod guc;
+pub mod insert;
 pub mod inspect;
 mod join_tree;
 pub mod lock;
 pub mod page;
+pub mod partition;
 pub mod plan;
 pub mod random;
 pub mod relation;
@@ -27,9 +29,11 @@ pub mod reload;
 pub mod sequence;
 pub mod server;
 pub mod shmem;
+pub mod support;
 pub mod table;
 pub mod trigger;
 mod user_code;
+pub mod value;
 pub mod wal;
 
 pub fn init() {

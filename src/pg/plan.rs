@@ -1,10 +1,67 @@
-//! A relation that is being planned, as a hook sees it.
+//! A query and its relations while they are planned, as a hook sees them.
 
-use pgrx::pg_sys::{self, Index, Oid, PlannerInfo, RelOptInfo, RelOptKind, RestrictInfo};
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, Index, List, Oid, PlannerInfo, RelOptInfo, RelOptKind, RestrictInfo};
 
 use super::build::NewExpr;
-use super::expr::{Expr, Exprs, cells};
-use super::{catalog, join_tree};
+use super::expr::{Column, Expr, Exprs, cells};
+use super::partition::PartitionKey;
+use super::{backend, catalog, join_tree};
+
+/// One level of a query. None outlives the hook that made it.
+#[derive(Clone, Copy)]
+pub struct Query(pub(super) *mut PlannerInfo);
+
+impl Query {
+    /// # Safety
+    /// `root` is planning a query.
+    pub unsafe fn new(root: *mut PlannerInfo) -> Self {
+        Query(root)
+    }
+
+    /// Whether it has a table that is partitioned by an operator class from an extension.
+    pub fn has_unusual_partitioning(self) -> bool {
+        // SAFETY: that list holds schemes, each with a family for at least one column.
+        unsafe {
+            cells::<pg_sys::PartitionSchemeData>((*self.0).part_schemes)
+                .any(|scheme| (*(*scheme).partopfamily).to_u32() >= pg_sys::FirstNormalObjectId)
+        }
+    }
+
+    /// The relations that it names, once they have been set up.
+    pub fn relations(self) -> impl Iterator<Item = Rel> {
+        // SAFETY: the array has that many places, each null or a relation.
+        unsafe {
+            (1..(*self.0).simple_rel_array_size as usize)
+                .map(move |i| *(*self.0).simple_rel_array.add(i))
+                .filter(|&rel| !rel.is_null() && (*rel).reloptkind == RelOptKind::RELOPT_BASEREL)
+                .map(move |rel| Rel { root: self.0, rel })
+        }
+    }
+
+    /// Whether the plan may call a function. If that depends on the role, so does the plan.
+    pub fn may_call(self, function: Oid) -> bool {
+        catalog::may_execute(Oid::INVALID, function) || {
+            // SAFETY: the planner's state is live.
+            unsafe { (*(*self.0).glob).dependsOnRole = true };
+            catalog::may_execute(backend::current_role(), function)
+        }
+    }
+
+    /// Whether it may be the query of a cursor FOR UPDATE.
+    ///
+    /// The planner is not told so, but plans a cursor for `cursor_tuple_fraction`
+    /// of its rows. If that is all of them, any query may be a cursor's.
+    pub fn may_be_locking_cursor(self) -> bool {
+        // SAFETY: the planner's state and its query are live; the rest reads a global.
+        let (root, query, fraction) =
+            unsafe { (&*self.0, &*(*self.0).parse, pg_sys::cursor_tuple_fraction) };
+        query.hasForUpdate
+            && query.limitCount.is_null()
+            && (root.tuple_fraction > 0.0 || fraction >= 1.0)
+    }
+}
 
 /// None outlives the hook that made it.
 #[derive(Clone, Copy)]
@@ -13,19 +70,16 @@ pub struct Rel {
     rel: *mut RelOptInfo,
 }
 
-/// A partition key of one column or expression.
-pub struct PartitionKey {
-    pub expr: Expr,
-    pub family: Oid,
-    pub sql_type: Oid,
-}
-
 impl Rel {
     /// # Safety
     /// `rel` is a scan relation of `root`, which has preprocessed its expressions.
-    /// The planner is not walking its restrictions, nor those of its parent.
+    /// The planner is not walking its restrictions, nor those of its ancestors.
     pub unsafe fn new(root: *mut PlannerInfo, rel: *mut RelOptInfo) -> Self {
         Rel { root, rel }
+    }
+
+    pub fn query(self) -> Query {
+        Query(self.root)
     }
 
     /// Its place in the range table.
@@ -34,28 +88,51 @@ impl Rel {
         unsafe { (*self.rel).relid }
     }
 
-    /// The relation that it is a partition, a child or a branch of.
-    pub fn parent(self) -> Option<Rel> {
-        // SAFETY: a member of an append relation has its entry in
-        // `append_rel_array`, and its parent is built.
+    pub fn column(self, number: i16) -> Column {
+        Column { relation: self.number() as i32, number }
+    }
+
+    /// The invalid OID unless it is a table.
+    pub fn table(self) -> Oid {
+        // SAFETY: each relation has its entry in the range table.
+        unsafe { (**(*self.root).simple_rte_array.add(self.number() as usize)).relid }
+    }
+
+    fn link_to_parent(&self) -> Option<&pg_sys::AppendRelInfo> {
+        // SAFETY: a member of an append relation has its entry in `append_rel_array`.
         unsafe {
-            ((*self.rel).reloptkind == RelOptKind::RELOPT_OTHER_MEMBER_REL).then(|| {
-                let link = *(*self.root).append_rel_array.add(self.number() as usize);
-                let rel = *(*self.root).simple_rel_array.add((*link).parent_relid as usize);
-                Rel { rel, ..self }
-            })
+            ((*self.rel).reloptkind == RelOptKind::RELOPT_OTHER_MEMBER_REL)
+                .then(|| &**(*self.root).append_rel_array.add(self.number() as usize))
         }
     }
 
-    /// `None` unless the query names this table itself, and it has such a key.
+    /// The relation that it is a partition, a child or a branch of.
+    pub fn parent(self) -> Option<Rel> {
+        let number = self.link_to_parent()?.parent_relid as usize;
+        // SAFETY: a parent is built before its members.
+        Some(Rel { rel: unsafe { *(*self.root).simple_rel_array.add(number) }, ..self })
+    }
+
+    /// The number that one of a partition's columns has in its parent.
+    pub fn column_in_parent(self, number: i16) -> Option<i16> {
+        let link = self.link_to_parent()?;
+        let index =
+            usize::try_from(number - 1).ok().filter(|&i| i < link.num_child_cols as usize)?;
+        // SAFETY: the array has that many places.
+        Some(unsafe { *link.parent_colnos.add(index) }).filter(|&number| number > 0)
+    }
+
+    pub fn is_partitioned(self) -> bool {
+        // SAFETY: the relation is live.
+        unsafe { !(*self.rel).part_scheme.is_null() }
+    }
+
+    /// `None` unless it is partitioned by one column or expression.
     pub fn partition_key(self) -> Option<PartitionKey> {
         // SAFETY: a scheme lives as long as the relation. It has a family and a
         // type, and the relation a list of expressions, for each key column.
         unsafe {
             let scheme = (*self.rel).part_scheme.as_ref().filter(|scheme| scheme.partnatts == 1)?;
-            if (*self.rel).reloptkind != RelOptKind::RELOPT_BASEREL {
-                return None;
-            }
             let expr = Expr::new::<pg_sys::Node>(cells(*(*self.rel).partexprs).next()?)?;
             Some(PartitionKey {
                 expr,
@@ -65,13 +142,29 @@ impl Rel {
         }
     }
 
+    /// If it is partitioned by hash, the greatest modulus of a partition, which the
+    /// others divide. `None` if it has no partitions.
+    pub fn modulus(self) -> Option<i64> {
+        // SAFETY: the bounds are null, or live as long as the relation.
+        unsafe { (*self.rel).boundinfo.as_ref() }.map(|bounds| bounds.nindexes.into())
+    }
+
+    /// The partitions that were opened.
+    pub fn partitions(self) -> impl Iterator<Item = Rel> {
+        // SAFETY: the set is empty, or names the places in `part_rels` that are filled.
+        unsafe {
+            let next = move |&last: &i32| {
+                Some(pg_sys::bms_next_member((*self.rel).live_parts, last)).filter(|&i| i >= 0)
+            };
+            std::iter::successors(next(&-1), next)
+                .map(move |i| Rel { rel: *(*self.rel).part_rels.add(i as usize), ..self })
+        }
+    }
+
     /// A table's validated CHECK expressions, and its columns that can't be null.
     pub fn constraints(self) -> (Vec<Expr>, Vec<i16>) {
         // SAFETY: the planner holds a lock on each table of its range table.
-        unsafe {
-            let entry = *(*self.root).simple_rte_array.add(self.number() as usize);
-            catalog::constraints((*entry).relid)
-        }
+        unsafe { catalog::constraints(self.table()) }
     }
 
     /// The conditions that its rows must pass, before the planner has handed them out.
@@ -81,20 +174,44 @@ impl Rel {
     }
 
     /// The conditions on it alone, once the planner has handed them out.
-    pub fn restrictions(self) -> Exprs {
-        // SAFETY: that list holds only RestrictInfos.
+    pub fn restrictions(self) -> Conditions {
+        // SAFETY: the relation is live.
+        Conditions { root: self.root, list: unsafe { &raw mut (*self.rel).baserestrictinfo } }
+    }
+
+    /// For each way of scanning it inside a nested loop, the conditions that it then
+    /// tests against the outer row.
+    pub fn loop_conditions(self) -> impl Iterator<Item = Conditions> {
+        // SAFETY: that list holds only ParamPathInfos.
         unsafe {
-            let infos = cells::<RestrictInfo>((*self.rel).baserestrictinfo);
-            Exprs::new(infos.fold(std::ptr::null_mut(), |all, info| {
-                pg_sys::lappend(all, (*info).clause.cast())
-            }))
+            cells::<pg_sys::ParamPathInfo>((*self.rel).ppilist)
+                .map(move |info| Conditions { root: self.root, list: &raw mut (*info).ppi_clauses })
+        }
+    }
+}
+
+/// A list of RestrictInfos, which nobody is walking.
+#[derive(Clone, Copy)]
+pub struct Conditions {
+    root: *mut PlannerInfo,
+    list: *mut *mut List,
+}
+
+impl Conditions {
+    /// Their expressions as they are now.
+    pub fn exprs(self) -> Exprs {
+        // SAFETY: the list holds only RestrictInfos.
+        unsafe {
+            let infos = cells::<RestrictInfo>(*self.list);
+            Exprs::new(
+                infos.fold(null_mut(), |all, info| pg_sys::lappend(all, (*info).clause.cast())),
+            )
         }
     }
 
-    /// Adds a boolean expression over this relation alone to its restrictions.
-    pub fn restrict(self, clause: NewExpr, security_level: Index) {
-        let (root, clause, level, none) =
-            (self.root, clause.0.cast(), security_level, std::ptr::null_mut());
+    /// Adds a boolean expression.
+    pub fn add(self, clause: NewExpr, security_level: Index) {
+        let (root, clause, level, none) = (self.root, clause.0.cast(), security_level, null_mut());
         // SAFETY: the clause is ours to give away.
         unsafe {
             #[cfg(feature = "pg15")]
@@ -105,34 +222,19 @@ impl Rel {
             let info = pg_sys::make_restrictinfo(
                 root, clause, true, false, false, false, level, none, none, none,
             );
-            (*self.rel).baserestrictinfo =
-                pg_sys::lappend((*self.rel).baserestrictinfo, info.cast());
+            *self.list = pg_sys::lappend(*self.list, info.cast());
         }
     }
 
-    /// Takes out the restrictions that have `security_level`.
-    pub fn unrestrict(self, security_level: Index) {
-        // SAFETY: that list holds only RestrictInfos, and nobody is walking it.
+    /// Takes out those that have `security_level`.
+    pub fn remove(self, security_level: Index) {
+        // SAFETY: the list holds only RestrictInfos.
         unsafe {
-            let list = &mut (*self.rel).baserestrictinfo;
             let has_level = |info: &*mut RestrictInfo| (**info).security_level == security_level;
             loop {
-                let Some(info) = cells(*list).find(has_level) else { break };
-                *list = pg_sys::list_delete_ptr(*list, info.cast());
+                let Some(info) = cells(*self.list).find(has_level) else { break };
+                *self.list = pg_sys::list_delete_ptr(*self.list, info.cast());
             }
         }
-    }
-
-    /// Whether the query may be that of a cursor FOR UPDATE.
-    ///
-    /// The planner is not told so, but plans a cursor for `cursor_tuple_fraction`
-    /// of its rows. If that is all of them, any query may be a cursor's.
-    pub fn may_be_in_locking_cursor(self) -> bool {
-        // SAFETY: the planner's state and its query are live; the rest reads a global.
-        let (root, query, fraction) =
-            unsafe { (&*self.root, &*(*self.root).parse, pg_sys::cursor_tuple_fraction) };
-        query.hasForUpdate
-            && query.limitCount.is_null()
-            && (root.tuple_fraction > 0.0 || fraction >= 1.0)
     }
 }

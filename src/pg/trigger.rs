@@ -5,20 +5,13 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, Datum};
 
 use super::call::Call;
-use super::datum::{self, RowDatum};
-use super::expr::{Exprs, Shape, Value};
-use super::{catalog, user_code};
-use crate::errors::{Error, Result};
+use super::datum::RowDatum;
+use super::expr::{Expr, Exprs, Shape};
+use super::value::Scalar;
+use super::{catalog, partition, user_code};
+use crate::errors::Result;
 
 pub struct NewRow<'a>(&'a pg_sys::TriggerData);
-
-/// A column of the row, with its value if it is an integer and not null.
-pub struct Column<'a> {
-    pub name: &'a CStr,
-    pub is_bigint: bool,
-    pub value: Option<i64>,
-    number: i32,
-}
 
 /// The part of a hash-partitioned table that a row is being inserted into.
 #[derive(Clone, Copy)]
@@ -65,24 +58,46 @@ impl<'a> NewRow<'a> {
         unsafe { (*self.0.tg_relation).rd_att }
     }
 
-    pub fn integer(&self, name: &'a CStr) -> Result<Column<'a>> {
+    pub fn table(&self) -> pg_sys::Oid {
+        // SAFETY: the relation is open while its trigger runs.
+        unsafe { (*self.0.tg_relation).rd_id }
+    }
+
+    /// The table's CHECK expressions, validated or not.
+    pub fn checks(&self) -> Vec<Expr> {
+        // SAFETY: the relation is open while its trigger runs.
+        unsafe { catalog::checks(self.0.tg_relation, |_| true) }
+    }
+
+    /// The number of an ordinary column.
+    pub fn column(&self, name: &CStr) -> Option<i16> {
         // SAFETY: returns a number below 1 unless `name` is an ordinary column.
         let number = unsafe { pg_sys::SPI_fnumber(self.row_type(), name.as_ptr()) };
-        if number < 1 {
-            return Err(Error::unknown_column(name));
+        (number >= 1).then_some(number as i16)
+    }
+
+    /// The invalid OID if there is no such column.
+    fn declared_type(&self, column: i16) -> pg_sys::Oid {
+        // SAFETY: takes any number.
+        unsafe { pg_sys::SPI_gettypeid(self.row_type(), column.into()) }
+    }
+
+    /// A column's type, or the one under it if it is a domain.
+    pub fn sql_type(&self, column: i16) -> pg_sys::Oid {
+        // SAFETY: a catalog lookup, which raises an error if there is no such type.
+        unsafe { pg_sys::getBaseType(self.declared_type(column)) }
+    }
+
+    /// `None` if it is null, or of a type that `Scalar` lacks.
+    pub fn value(&self, column: i16) -> Option<Scalar<'a>> {
+        let (sql_type, mut null) = (self.sql_type(column), false);
+        // SAFETY: the column has that type. An INSERT trigger has a tuple, which outlives
+        // the call.
+        unsafe {
+            let tuple = self.0.tg_trigtuple;
+            let datum = pg_sys::SPI_getbinval(tuple, self.row_type(), column.into(), &mut null);
+            if null { None } else { Scalar::new(datum, sql_type) }
         }
-        let mut null = false;
-        // SAFETY: the column exists, and an INSERT trigger has a tuple.
-        let (sql_type, value) = unsafe {
-            let sql_type = pg_sys::getBaseType(pg_sys::SPI_gettypeid(self.row_type(), number));
-            (
-                sql_type,
-                pg_sys::SPI_getbinval(self.0.tg_trigtuple, self.row_type(), number, &mut null),
-            )
-        };
-        let value = datum::integer(value, sql_type).ok_or_else(|| Error::column_type(name))?;
-        let is_bigint = sql_type == pg_sys::INT8OID;
-        Ok(Column { name, is_bigint, value: (!null).then_some(value), number })
     }
 
     pub fn unchanged(&self) -> RowDatum {
@@ -90,14 +105,13 @@ impl<'a> NewRow<'a> {
     }
 
     /// The row with `value` in a bigint column, if the column's domain allows it.
-    pub fn with(&self, column: &Column, value: i64) -> Result<RowDatum> {
-        assert!(column.is_bigint);
-        // SAFETY: the column exists.
-        let sql_type = unsafe { pg_sys::SPI_gettypeid(self.row_type(), column.number) };
+    pub fn with(&self, column: i16, value: i64) -> Result<RowDatum> {
+        let sql_type = self.declared_type(column);
         if sql_type != pg_sys::INT8OID {
+            assert_eq!(self.sql_type(column), pg_sys::INT8OID);
             user_code::check_domain(value, sql_type)?;
         }
-        let (mut number, mut value, mut null) = (column.number, Datum::from(value), false);
+        let (mut number, mut value, mut null) = (i32::from(column), Datum::from(value), false);
         let (number, value, null) = (&raw mut number, &raw mut value, &raw mut null);
         // SAFETY: one replacement, for a column of this row that has its type.
         let tuple = unsafe {
@@ -108,7 +122,7 @@ impl<'a> NewRow<'a> {
     }
 
     /// The bound of the table, or of an ancestor, under a hash of `column` alone.
-    pub fn hash_bound(&self, column: &Column) -> Option<HashBound> {
+    pub fn hash_bound(&self, column: i16) -> Option<HashBound> {
         // SAFETY: the relation is open. Its partition constraint is a new list of
         // expressions, which has those of its ancestors too.
         let mut constraints = unsafe {
@@ -120,17 +134,12 @@ impl<'a> NewRow<'a> {
             let Shape::Call(function, args) = constraint.shape() else { return None };
             let [parent, modulus, remainder, key] = args.exactly()?;
             let is_it = function.to_u32() == pg_sys::F_SATISFIES_HASH_PARTITION
-                && i32::from(key.column()?.number) == column.number;
-            match (is_it, modulus.value()?, remainder.value()?) {
-                (true, Value::Constant(Some(modulus)), Value::Constant(Some(remainder))) => {
-                    Some(HashBound {
-                        family: catalog::partition_family(parent.oid()?)?,
-                        modulus,
-                        remainder,
-                    })
-                }
-                _ => None,
-            }
+                && key.column()?.number == column;
+            Some(HashBound {
+                family: partition::key(parent.oid().filter(|_| is_it)?)?.family,
+                modulus: modulus.integer()?,
+                remainder: remainder.integer()?,
+            })
         })
     }
 }

@@ -1,15 +1,21 @@
-//! Why the planner won't prune a table by the column that it is not partitioned by.
+//! What the planner will make of a table, for `snowflake_check()` and the reports.
 //!
-//! The verdict comes from the code that the planner uses. To find the cause, we ask that
+//! A verdict comes from the code that the planner uses. To find a cause, we ask that
 //! code again, as if one fault after another had been mended.
 
+use pgrx::pg_sys::Oid;
+
+use super::link::{Carrier, Links};
+use super::reading::Form;
 use super::table::GeneKey;
 use crate::config::GENE_ROUTING;
-use crate::pg::inspect;
+use crate::errors::Error;
 use crate::pg::relation::Relation;
+use crate::pg::{inspect, partition};
 
+/// Why a table is not pruned by the column that it is not partitioned by.
 pub enum Hindrance {
-    /// The partition key is not one column in a gene operator class.
+    /// The partition key is not one column, or the gene of one, in a gene operator class.
     Key,
     /// No CHECK has a form that we understand.
     Check,
@@ -17,32 +23,61 @@ pub enum Hindrance {
     Reversed,
     /// One would do if it were validated.
     NotValid,
+    /// One would do if the rows that it exempts were kept out of this table by a range.
+    OldRows,
     /// One would do if these columns were NOT NULL.
     Nullable(Vec<i16>),
     RoutingOff,
 }
 
-/// `None` if queries that name this table are pruned.
+fn gene_key(table: &Relation) -> Option<GeneKey> {
+    GeneKey::read(&partition::key(table.oid())?)
+}
+
+/// `None` if queries are pruned.
 pub fn hindrance(table: &Relation) -> Option<Hindrance> {
-    let Some(key) = inspect::partition_key(table).as_ref().and_then(GeneKey::read) else {
-        return Some(Hindrance::Key);
-    };
-    let (mut checks, not_null) = inspect::constraints(table);
+    let Some(key) = gene_key(table) else { return Some(Hindrance::Key) };
+    let (checks, not_null) = inspect::constraints(table);
+    let links = Links::read(&checks, key.schema);
     let is_not_null = |number| not_null.contains(&number);
-    if !key.partners(&checks, is_not_null).is_empty() {
+    let lowest = |number| partition::lowest_value(table.oid(), number);
+    if key.partners(&links, is_not_null, lowest).len() > 1 {
         return (!GENE_ROUTING.get()).then_some(Hindrance::RoutingOff);
     }
-    if let Some(&partner) = key.partners(&checks, |_| true).first() {
-        let nullable = [key.number, partner].into_iter().filter(|&number| !is_not_null(number));
-        return Some(Hindrance::Nullable(nullable.collect()));
+    if let [own, partner, ..] = key.partners(&links, |_| true, lowest)[..] {
+        let numbers = [own.carrier.number, partner.carrier.number];
+        return Some(Hindrance::Nullable(
+            numbers.into_iter().filter(|&n| !is_not_null(n)).collect(),
+        ));
     }
-    checks.extend(inspect::unvalidated_checks(table));
-    let is_matched = |key: GeneKey| !key.partners(&checks, |_| true).is_empty();
-    Some(if is_matched(key) {
+
+    let is_matched =
+        |key: GeneKey, links| key.partners(links, |_| true, |_| Some(i64::MAX)).len() > 1;
+    let all = Links::read(&inspect::all_checks(table), key.schema);
+    let form = if key.carrier.form == Form::Id { Form::Key } else { Form::Id };
+    Some(if is_matched(key, &links) {
+        Hindrance::OldRows
+    } else if is_matched(key, &all) {
         Hindrance::NotValid
-    } else if is_matched(GeneKey { is_id: !key.is_id, ..key }) {
+    } else if is_matched(GeneKey { carrier: Carrier { form, ..key.carrier }, ..key }, &all) {
         Hindrance::Reversed
     } else {
         Hindrance::Check
     })
+}
+
+/// The column whose values give the rows of a gene table their genes, if it has one.
+pub fn key_column(table: &Relation) -> Option<i16> {
+    let key = gene_key(table)?;
+    let links = Links::read(&inspect::all_checks(table), key.schema);
+    let partners = key.partners(&links, |_| true, |_| Some(i64::MAX));
+    let is_made = |carrier| links.0.iter().any(|link| link.id == carrier && link.key.is_some());
+    let origin = partners.iter().map(|partner| partner.carrier).find(|&c| !is_made(c))?;
+    (origin.form != Form::Id || partners.len() > 1).then_some(origin.number)
+}
+
+/// The error that `gene_default()` would raise for any row of a table. `schema` is the
+/// extension's.
+pub fn default_problem(table: &Relation, column: i16, schema: Oid) -> Option<Error> {
+    Links::read(&inspect::all_checks(table), schema).keys_for(table.oid(), column).err()
 }

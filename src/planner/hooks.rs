@@ -4,27 +4,32 @@
 //! frame that has nothing to clean up. Its errors then pass through unchanged.
 
 use std::cell::Cell;
+use std::ffi::c_void;
 
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
-use pgrx::pg_sys::{self, Index, Oid, PlannerInfo, RangeTblEntry, RelOptInfo};
+use pgrx::pg_sys::{self, Index, Oid, PlannerInfo, RangeTblEntry, RelOptInfo, UpperRelationKind};
 
-use super::prune;
-use crate::pg::plan::Rel;
+use super::{default, prune};
+use crate::errors::OrRaise;
+use crate::pg::plan::{Query, Rel};
 
 thread_local! {
     static NEXT_RELATION_INFO: Cell<pg_sys::get_relation_info_hook_type> = const { Cell::new(None) };
     static NEXT_PATHLIST: Cell<pg_sys::set_rel_pathlist_hook_type> = const { Cell::new(None) };
+    static NEXT_UPPER_PATHS: Cell<pg_sys::create_upper_paths_hook_type> = const { Cell::new(None) };
 }
 
 /// Without preloading, this runs when the planner loads the support function of
-/// a partition key, which it does before it calls the first hook for that table.
+/// a partition key or of `gene_default()`. Either comes before the hooks that we need.
 pub fn init() {
     // SAFETY: reads and writes globals, as every extension with a hook does.
     unsafe {
         NEXT_RELATION_INFO.set(pg_sys::get_relation_info_hook);
         NEXT_PATHLIST.set(pg_sys::set_rel_pathlist_hook);
+        NEXT_UPPER_PATHS.set(pg_sys::create_upper_paths_hook);
         pg_sys::get_relation_info_hook = Some(on_relation_info);
         pg_sys::set_rel_pathlist_hook = Some(on_pathlist);
+        pg_sys::create_upper_paths_hook = Some(on_upper_paths);
     }
 }
 
@@ -54,6 +59,34 @@ unsafe extern "C-unwind" fn on_pathlist(
         if let Some(next) = NEXT_PATHLIST.get() {
             next(root, rel, index, entry);
         }
-        pgrx_extern_c_guard(|| prune::when_paths_are_made(Rel::new(root, rel)));
+        pgrx_extern_c_guard(|| {
+            let rel = Rel::new(root, rel);
+            if rel.parent().is_none() {
+                default::fill(rel.query()).or_raise();
+            }
+            prune::when_paths_are_made(rel);
+        });
+    }
+}
+
+unsafe extern "C-unwind" fn on_upper_paths(
+    root: *mut PlannerInfo,
+    stage: UpperRelationKind::Type,
+    input: *mut RelOptInfo,
+    output: *mut RelOptInfo,
+    extra: *mut c_void,
+) {
+    // SAFETY: `root` is planning a query.
+    unsafe {
+        if let Some(next) = NEXT_UPPER_PATHS.get() {
+            next(root, stage, input, output, extra);
+        }
+        if stage == UpperRelationKind::UPPERREL_FINAL {
+            pgrx_extern_c_guard(|| {
+                // An INSERT of one row scans nothing, so this is its only hook.
+                default::fill(Query::new(root)).or_raise();
+                prune::when_joins_are_chosen(Query::new(root));
+            });
+        }
     }
 }

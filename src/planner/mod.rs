@@ -1,28 +1,23 @@
-//! Finding a row's partition from the column that it is not partitioned by.
+//! What the planner does with a table's genes.
 //!
-//! A table is partitioned by the gene of one column, and a constraint says that
-//! another column has the same gene. A condition `other = x` then implies
-//! "the partition key has the gene of x". That is an operator in the key's
-//! family, so PostgreSQL's own pruning understands it.
-//!
-//! Such a clause is only ever shown to the pruning code, which reads the
-//! parent's `baserestrictinfo` at two moments:
-//!
-//! 1. Before the partitions are opened, for constants. We add those clauses when
-//!    the parent is set up, and take them out when its first partition is, just
-//!    before the partition would inherit them.
-//! 2. When the Append node is built, for values known only at run time. We add
-//!    those once all partitions have their paths.
-//!
-//! So no scan evaluates our clause, no estimate counts it twice, and foreign
-//! servers are sent the query as the user wrote it.
+//! A CHECK with `gene_matches` says that two columns have the same gene (`link.rs`). From
+//! that, `default.rs` makes a new row's ID, and `prune.rs` finds a row's partition from the
+//! column that the table is not partitioned by. Each of the two gives its own argument.
+
 mod clause;
+mod default;
 mod diagnosis;
+mod functions;
 #[allow(unsafe_code)]
 mod hooks;
 mod infer;
+mod link;
 mod prune;
+mod reading;
 mod table;
 
-pub use diagnosis::{Hindrance, hindrance};
+pub use default::expect_default;
+pub use diagnosis::{Hindrance, default_problem, hindrance, key_column};
 pub use hooks::init;
+pub use link::{Carrier, Links};
+pub use reading::Form;

@@ -1,57 +1,157 @@
-//! Showing our clauses to the pruning code, and to nothing else.
+//! Finding a row's partition from a column that the table is not partitioned by.
+//!
+//! A table is partitioned by the gene of one column, and a constraint says that
+//! another column has the same gene. A condition `other = x` then implies
+//! "the partition key has the gene of x". That is an operator in the key's
+//! family, so PostgreSQL's own pruning understands it.
+//!
+//! Such a clause is only ever shown to the pruning code, which reads it at two moments:
+//!
+//! 1. Before the partitions are opened, it reads the table's restrictions, for
+//!    constants. We add our clause when the table is set up, and take it out when
+//!    its first partition is, just before the partition would inherit it.
+//! 2. When the Append node is built, it reads those restrictions again, for values
+//!    known only at run time. We add to them once all partitions have their paths. In
+//!    a nested loop it also reads the conditions on the outer row, and we add to
+//!    those once the joins have been chosen.
+//!
+//! So no scan evaluates our clause, no estimate counts it twice, no choice of join
+//! depends on it, and foreign servers are sent the query as the user wrote it.
+
+use snowflake_arith::gene;
 
 use super::clause;
 use super::infer::{Carriers, Genes};
-use super::table::GeneTable;
+use super::table::{GeneTable, Genetics};
 use crate::config::GENE_ROUTING;
 use crate::errors::OrRaise;
+use crate::pg::build::{self, NewExpr};
 use crate::pg::expr::Exprs;
-use crate::pg::plan::Rel;
+use crate::pg::plan::{Conditions, Query, Rel};
 
 /// The security level of our clauses, by which we know them again. Real levels
 /// count the layers of row security, and come nowhere near.
 const OURS: u32 = u32::MAX;
 
-/// The most clauses that we add for pruning at run time. One usually leaves a
-/// single partition.
+/// The most clauses that we add for pruning one table at run time. One usually
+/// leaves a single partition.
 const MAX_CLAUSES: usize = 8;
+
+/// The most tables in one tree that get clauses of their own for run time. Each of
+/// them is shown those of all the others too.
+const MAX_UNLIKE_TABLES: usize = 64;
+
+fn is_wanted(query: Query) -> bool {
+    // WHERE CURRENT OF fails unless its cursor opens every partition that the
+    // statement using it does.
+    query.has_unusual_partitioning() && GENE_ROUTING.get() && !query.may_be_locking_cursor()
+}
 
 /// Adds one clause, with the genes that all conditions on constants allow.
 pub fn when_set_up(rel: Rel) {
-    if let Some(parent) = rel.parent() {
-        parent.unrestrict(OURS);
-    } else if let Some(table) = gene_table(rel) {
-        let constant =
-            inferences(&table, rel.conditions_in_query()).filter(|g| g.stable.is_empty());
-        let common = constant.reduce(|mut common, genes| {
-            common.known.intersect(&genes.known);
-            common
-        });
-        if let Some(genes) = common {
-            rel.restrict(clause::has_gene(&table, &genes), OURS);
-        }
+    if !rel.query().has_unusual_partitioning() {
+        return;
     }
+    for ancestor in std::iter::successors(rel.parent(), |rel| rel.parent()) {
+        ancestor.restrictions().remove(OURS);
+    }
+    if is_wanted(rel.query())
+        && let Some(table) = GeneTable::read(rel)
+    {
+        restrict_to_constants(rel, table);
+    }
+}
+
+fn restrict_to_constants(rel: Rel, table: GeneTable) -> Option<()> {
+    // A partition is about to get a copy of its parent's restrictions in place of its own.
+    // So our clause goes to the parent, from which the next partition takes it out.
+    let (holder, genetics, quals) = match rel.parent() {
+        None => (rel, table.genetics, rel.conditions_in_query()),
+        Some(parent) if parent.is_partitioned() => {
+            (parent, table.genetics.in_parent(rel)?, parent.restrictions().exprs())
+        }
+        // The next branch of a UNION ALL may be no table, and then we are not called.
+        Some(_) => return None,
+    };
+    let carriers = Carriers::new(holder, &genetics, quals.clone()).or_raise();
+    let constant = inferences(&carriers, quals).filter(|genes| genes.stable.is_empty());
+    let genes = constant.reduce(|mut common, genes| {
+        common.known.intersect(&genes.known);
+        common
+    })?;
+    let key = build::copy(table.key);
+    let clause = clause::has_gene(key, genetics.key.has_gene, &genes, table.modulus)?;
+    holder.restrictions().add(clause, OURS);
+    Some(())
 }
 
 /// Adds a clause for each condition on values that are known only at run time.
 pub fn when_paths_are_made(rel: Rel) {
-    if let Some(table) = gene_table(rel) {
-        let stable = inferences(&table, rel.restrictions()).filter(|g| !g.stable.is_empty());
-        for genes in stable.take(MAX_CLAUSES) {
-            rel.restrict(clause::has_gene(&table, &genes), OURS);
+    if rel.is_partitioned() && is_wanted(rel.query()) {
+        let quals = rel.restrictions().exprs();
+        Tree::read(rel).restrict(rel.restrictions(), |genetics| {
+            Carriers::new(rel, genetics, quals.clone()).or_raise()
+        });
+    }
+}
+
+/// Adds a clause for each condition on the outer row of a nested loop. Any sooner, it
+/// would keep the planner from putting a Memoize node above the Append.
+pub fn when_joins_are_chosen(query: Query) {
+    if !is_wanted(query) {
+        return;
+    }
+    let may_be_in_loop = |rel: &Rel| rel.is_partitioned() && rel.loop_conditions().next().is_some();
+    for rel in query.relations().filter(may_be_in_loop) {
+        let tree = Tree::read(rel);
+        for conditions in rel.loop_conditions() {
+            tree.restrict(conditions, |genetics| Carriers::in_loop(rel, genetics));
         }
     }
 }
 
-fn gene_table(rel: Rel) -> Option<GeneTable> {
-    let key = rel.partition_key()?;
-    // WHERE CURRENT OF fails unless its cursor opens every partition that the
-    // statement using it does.
-    let is_wanted = GENE_ROUTING.get() && !rel.may_be_in_locking_cursor();
-    if is_wanted { GeneTable::read(rel, &key) } else { None }
+fn inferences(carriers: &Carriers, quals: Exprs) -> impl Iterator<Item = Genes> {
+    quals.filter_map(|qual| carriers.genes(qual)).filter(|genes| genes.is_news)
 }
 
-fn inferences(table: &GeneTable, quals: Exprs) -> impl Iterator<Item = Genes> + use<> {
-    let carriers = Carriers::new(&table.partners, table.partner_gene, quals.clone()).or_raise();
-    quals.filter_map(move |qual| carriers.genes(qual))
+/// The tables that are partitioned by gene at or below `top`, with their genetics in
+/// terms of its columns. One Append node serves them all, and prunes by `top`'s conditions.
+struct Tree {
+    top: Rel,
+    tables: Vec<GeneTable>,
+}
+
+impl Tree {
+    fn read(top: Rel) -> Self {
+        let mut tables = Vec::from_iter(GeneTable::read(top));
+        for partition in top.partitions().filter(|partition| partition.is_partitioned()) {
+            tables.extend(Tree::read(partition).tables.into_iter().filter_map(|table| {
+                Some(GeneTable { genetics: table.genetics.in_parent(partition)?, ..table })
+            }));
+        }
+        Tree { top, tables }
+    }
+
+    fn restrict(&self, conditions: Conditions, carriers: impl Fn(&Genetics) -> Carriers) {
+        let Some(first) = self.tables.first() else { return };
+        let quals = conditions.exprs();
+        let modulus = self.tables.iter().map(|table| table.modulus).fold(1, gene::common_modulus);
+        let add = |table: &GeneTable, key: &dyn Fn() -> NewExpr| {
+            let (carriers, operator) = (carriers(&table.genetics), table.genetics.key.has_gene);
+            let stable = inferences(&carriers, quals.clone()).filter(|g| !g.stable.is_empty());
+            let clauses = stable.filter_map(|g| clause::has_gene(key(), operator, &g, modulus));
+            clauses.take(MAX_CLAUSES).for_each(|clause| conditions.add(clause, OURS));
+        };
+
+        // Pruning translates a clause on a column of `top` for every table below it. A clause
+        // on one table's own column reaches only that table and its partitions.
+        if self.tables.iter().all(|table| table.genetics == first.genetics) {
+            let column = self.top.column(first.genetics.key.carrier.number);
+            add(first, &|| build::over_column(first.key, column));
+        } else {
+            for table in self.tables.iter().take(MAX_UNLIKE_TABLES) {
+                add(table, &|| build::copy(table.key));
+            }
+        }
+    }
 }

@@ -1,49 +1,32 @@
 //! What the catalogs say of a table that is partitioned by gene.
 
 use pgrx::pg_sys::{self, Oid};
-use snowflake_arith::gene;
-use snowflake_arith::layout::Field;
 
-use crate::pg::expr::{Column, Expr, Shape};
-use crate::pg::plan::{PartitionKey, Rel};
-use crate::pg::{backend, catalog};
+use super::link::{Carrier, Exempt, Links};
+use super::reading::{Form, Reading};
+use crate::pg::catalog;
+use crate::pg::expr::Expr;
+use crate::pg::partition::{self, PartitionKey};
+use crate::pg::plan::Rel;
 
-pub struct GeneTable {
-    /// The partition key.
-    pub key: Expr,
-    /// The columns that a constraint gives the same gene. Never empty.
-    pub partners: Vec<Column>,
-    /// Where those keep their gene.
-    pub partner_gene: Field,
+/// A partition key in a gene operator class.
+#[derive(Clone, Copy, PartialEq)]
+pub struct GeneKey {
+    pub carrier: Carrier,
+    /// Whether it is a bare column, by whose value PostgreSQL prunes without help.
+    pub is_column: bool,
+    /// The extension's schema.
+    pub schema: Oid,
     /// The operator "has the gene", from the key's type to `oid`, in its family.
     pub has_gene: Oid,
 }
 
-impl GeneTable {
-    /// `None` unless inference applies.
-    pub fn read(rel: Rel, key: &PartitionKey) -> Option<Self> {
-        let gene_key = GeneKey::read(key)?;
-        let (checks, not_null) = rel.constraints();
-        let numbers = gene_key.partners(&checks, |number| not_null.contains(&number));
-        let column = |&number| Column { relation: rel.number() as i32, number };
-        (!numbers.is_empty()).then(|| GeneTable {
-            key: key.expr,
-            partners: numbers.iter().map(column).collect(),
-            partner_gene: if gene_key.is_id { gene::IN_KEY } else { gene::IN_ID },
-            has_gene: gene_key.has_gene,
-        })
-    }
-}
-
-/// A partition key that is a column in a gene operator class.
-#[derive(Clone, Copy)]
-pub struct GeneKey {
-    pub number: i16,
-    /// Whether the column holds IDs, rather than the keys that they were made for.
-    pub is_id: bool,
-    /// The extension's schema.
-    pub schema: Oid,
-    pub has_gene: Oid,
+/// A column that has the partition key's gene.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Partner {
+    pub carrier: Carrier,
+    /// If set, it has that gene only where its value is at least this.
+    pub from: Option<i64>,
 }
 
 impl GeneKey {
@@ -54,48 +37,96 @@ impl GeneKey {
         }
         // Only a superuser could make a lookalike.
         let (schema, family) = catalog::operator_family(key.family)?;
-        let is_id = match family.to_bytes() {
-            b"gene_id_ops" => true,
-            b"gene_key_ops" => false,
+        let reading = match family.to_bytes() {
+            b"gene_id_ops" => Reading::whole(key.expr, Form::Id),
+            b"gene_key_ops" => Reading::of_key(key.expr, schema),
             _ => return None,
         };
-        let has_gene = catalog::hash_operator(key.family, key.sql_type, pg_sys::OIDOID)?;
-        Some(GeneKey { number: key.expr.column()?.number, is_id, schema, has_gene })
+        Some(GeneKey {
+            carrier: Carrier::of(reading)?,
+            is_column: key.expr.bare_column().is_some(),
+            schema,
+            has_gene: catalog::hash_operator(key.family, key.sql_type, pg_sys::OIDOID)?,
+        })
     }
 
-    /// The numbers of the columns that `checks` give the same gene.
-    pub fn partners(self, checks: &[Expr], is_not_null: impl Fn(i16) -> bool) -> Vec<i16> {
-        let mut partners = Vec::new();
-        for &check in checks {
-            each_matched_pair(check, self.schema, &mut |id, key| {
-                let (ours, other) = if self.is_id { (id, key) } else { (key, id) };
+    /// The key's own column, and then all that `links` tie to it, directly or not.
+    /// `lowest` gives the lowest value that a column can have, if it has a range.
+    pub fn partners(
+        self,
+        links: &Links,
+        is_not_null: impl Fn(i16) -> bool,
+        lowest: impl Fn(i16) -> Option<i64>,
+    ) -> Vec<Partner> {
+        let mut partners = vec![Partner { carrier: self.carrier, from: None }];
+        let mut next = 0;
+        while let Some(&Partner { carrier: near, from }) = partners.get(next) {
+            next += 1;
+            for link in links.0.iter().filter(|_| from.is_none()) {
+                let far = match link.key {
+                    Some(key) if key == near => link.id,
+                    Some(key) if link.id == near => key,
+                    _ => continue,
+                };
                 // A NULL passes any CHECK, and sits in the first partition.
-                if ours == self.number
-                    && is_not_null(ours)
-                    && is_not_null(other)
-                    && !partners.contains(&other)
-                {
-                    partners.push(other);
+                if !is_not_null(near.number) || !is_not_null(far.number) {
+                    continue;
                 }
-            });
+                let from = match link.exempt {
+                    Exempt::None => None,
+                    // A range partition has no nulls.
+                    Exempt::Below { column, bound } if lowest(column) >= Some(bound) => None,
+                    Exempt::Below { column, bound } if column == far.number => Some(bound),
+                    _ => continue,
+                };
+                let is_known = |p: &Partner| p.carrier == far && p.from <= from;
+                if !partners.iter().any(is_known) {
+                    partners.push(Partner { carrier: far, from });
+                }
+            }
         }
         partners
     }
 }
 
-/// Visits the column numbers in each `gene_matches(id, key)` that `check` requires.
-fn each_matched_pair(check: Expr, schema: Oid, visit: &mut impl FnMut(i16, i16)) {
-    backend::check_stack_depth();
-    match check.shape() {
-        Shape::And(arms) => arms.for_each(|arm| each_matched_pair(arm, schema, visit)),
-        // By schema, name and signature, so that nobody's overload can pass for it.
-        Shape::Call(function, args)
-            if catalog::is_function(function, schema, c"gene_matches", &[pg_sys::INT8OID; 2]) =>
-        {
-            if let Some([Some(id), Some(key)]) = args.exactly().map(|args| args.map(Expr::column)) {
-                visit(id.number, key.number);
-            }
+/// How the genes of a table's rows follow from its columns.
+#[derive(Clone, PartialEq)]
+pub struct Genetics {
+    pub key: GeneKey,
+    /// The key's own column is the first.
+    pub partners: Vec<Partner>,
+}
+
+impl Genetics {
+    /// The same, under the numbers that the columns of `partition` have in its parent.
+    pub fn in_parent(mut self, partition: Rel) -> Option<Self> {
+        let partners = self.partners.iter_mut().map(|partner| &mut partner.carrier);
+        for carrier in partners.chain([&mut self.key.carrier]) {
+            carrier.number = partition.column_in_parent(carrier.number)?;
         }
-        _ => {}
+        Some(self)
+    }
+}
+
+/// A table in a query that is partitioned by gene. It may itself be a partition.
+pub struct GeneTable {
+    pub key: Expr,
+    /// Genes that leave one remainder under this are in one partition.
+    pub modulus: i64,
+    pub genetics: Genetics,
+}
+
+impl GeneTable {
+    pub fn read(rel: Rel) -> Option<Self> {
+        let partition_key = rel.partition_key()?;
+        let key = GeneKey::read(&partition_key)?;
+        let modulus = rel.modulus()?;
+        let (checks, not_null) = rel.constraints();
+        let partners = key.partners(
+            &Links::read(&checks, key.schema),
+            |number| not_null.contains(&number),
+            |number| partition::lowest_value(rel.table(), number),
+        );
+        Some(GeneTable { key: partition_key.expr, modulus, genetics: Genetics { key, partners } })
     }
 }

@@ -4,11 +4,13 @@
 #include "fmgr.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "optimizer/planner.h"
 
 PG_MODULE_MAGIC;
 
 static get_relation_info_hook_type next_info;
 static set_rel_pathlist_hook_type next_paths;
+static create_upper_paths_hook_type next_upper;
 
 static void
 on_info(PlannerInfo *root, Oid oid, bool inherits, RelOptInfo *rel)
@@ -30,6 +32,15 @@ on_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
 		ereport(ERROR, errcode(MAKE_SQLSTATE('U', '0', '0', '0', '1')), errmsg("not this table"));
 }
 
+static void
+on_upper(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
+{
+	if (next_upper)
+		next_upper(root, stage, input, output, extra);
+	if (stage == UPPERREL_FINAL)
+		elog(NOTICE, "final");
+}
+
 PGDLLEXPORT void _PG_init(void);
 
 void
@@ -39,4 +50,6 @@ _PG_init(void)
 	get_relation_info_hook = on_info;
 	next_paths = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = on_paths;
+	next_upper = create_upper_paths_hook;
+	create_upper_paths_hook = on_upper;
 }
