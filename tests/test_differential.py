@@ -1,156 +1,138 @@
-"""Random queries must give the same rows with gene_routing on and off."""
+"""Random statements give the same rows with gene_routing on, off, and without partitions."""
 
-import random
 from collections import Counter
 
+import psycopg
 import pytest
-from helpers import gene_table
+from random_queries import TYPES, Queries
 
-TABLES = ["by_id", "by_key", "nullable", "unproven", "secured", "plain"]
-USERS = [0, 1, 2, 3, 5, 4097, -1]
+BY_ID, BY_USER = "HASH (order_id gene_id_ops)", "HASH (user_id gene_key_ops)"
+BY_AGE = "RANGE (order_id)"
+OLD, LATER = 4, 1 << 30
+
+# For each table: the key in its CHECK, whether that exempts old rows, and its partitioning.
+TABLES = {
+    "by_id": ("user_id", False, BY_ID),
+    "by_key": ("user_id", False, BY_USER),
+    "by_hashed_id": ("gene_hash(user_id)", False, BY_ID),
+    "by_text_id": ("gene_hash(tenant)", False, BY_ID),
+    "by_uuid": ("gene_hash(token)", False, "HASH (gene_hash(token) gene_key_int4_ops)"),
+    "by_parent": ("gene_shard(user_id)", False, "HASH (user_id gene_id_ops)"),
+    "exempt_by_key": ("user_id", True, BY_USER),
+    "exempt_by_id": ("user_id", True, BY_ID),
+    "aged": ("user_id", True, BY_AGE),
+    "aged_unlike": ("gene_hash(tenant)", True, BY_AGE),
+    "nullable": ("user_id", False, BY_ID),
+    "unproven": ("user_id", False, BY_ID),
+    "secured": ("user_id", False, BY_USER),
+}
+
+# Under a range, the partitioning of the old rows and of two periods.
+LEVELS = {"aged": [None, BY_ID, BY_ID], "aged_unlike": [BY_ID, BY_ID, BY_USER]}
+
+USERS = """(SELECT u::bigint AS user_id, ('é' || u)::varchar AS tenant, md5(u::text)::uuid AS token
+            FROM unnest('{0,1,2,3,5,3072,4097}'::int[]) AS u) AS users"""
+
+
+def create(db, name, is_partitioned, shards):
+    key, exempts, by = TABLES[name]
+    check = f"{f'order_id < {OLD} OR ' * exempts}gene_matches(order_id, {key})"
+    db.run(f"""CREATE TABLE {name} (order_id bigint NOT NULL DEFAULT gene_default(), user_id bigint NOT NULL,
+                   tenant varchar NOT NULL, token uuid NOT NULL, x int, CONSTRAINT c CHECK ({check}))
+               {f"PARTITION BY {by}" * is_partitioned}""")
+    bounds = ["MINVALUE", OLD, LATER, "MAXVALUE"]
+    for n, level in enumerate(LEVELS.get(name, []) * is_partitioned):
+        db.run(f"""CREATE TABLE {name}_{n} PARTITION OF {name} FOR VALUES FROM ({bounds[n]}) TO ({bounds[n + 1]})
+                   {f"PARTITION BY {level}; SELECT gene_partition('{name}_{n}', {n + 2})" * bool(level)}""")
+    if is_partitioned and by != BY_AGE:
+        db.run(f"SELECT gene_partition('{name}', {shards})")
+
+
+def fill(db, name):
+    key, exempts, _ = TABLES[name]
+    db.run(f"""INSERT INTO {name}
+               SELECT CASE n WHEN 2 THEN user_id % {OLD} ELSE ({key} & 4095) << 10 | n * {LATER} END,
+                      users.*, nullif(user_id % 4 + n, 2)
+               FROM {USERS}, generate_series(0, {1 + exempts}) AS n;
+               CREATE INDEX ON {name} (user_id); CREATE INDEX ON {name} (order_id);
+               CREATE INDEX ON {name} (tenant); CREATE INDEX ON {name} (token)""")
 
 
 @pytest.fixture
 def tables(db):
-    for name, by, shards in [("by_id", "order_id", 4), ("by_key", "user_id", 3),
-                             ("nullable", "order_id", 4), ("secured", "user_id", 4)]:  # fmt: skip
-        gene_table(db, name, by, shards, "x int")
-    gene_table(db, "unproven", "order_id", 4, "x int", check="")
-    db.run(f"""
-        -- One partition with its columns in another order, and partitions of its own.
-        DROP TABLE by_id_1;
-        CREATE TABLE turned (x int, gone int, user_id bigint NOT NULL, order_id bigint NOT NULL,
-            CONSTRAINT by_id_check CHECK (gene_matches(order_id, user_id))) PARTITION BY LIST (x);
-        ALTER TABLE turned DROP gone;
-        CREATE TABLE turned_one PARTITION OF turned FOR VALUES IN (1);
-        CREATE TABLE turned_rest PARTITION OF turned DEFAULT;
-        ALTER TABLE by_id ATTACH PARTITION turned FOR VALUES WITH (MODULUS 4, REMAINDER 1);
-
-        CREATE TABLE plain AS
-        SELECT (u & 4095)::bigint << 10 | n AS order_id, u::bigint AS user_id, nullif(u % 4 + n, 2) AS x
-        FROM unnest(ARRAY{USERS}) AS u, generate_series(0, 1) AS n;
-        {"".join(f"INSERT INTO {table} TABLE plain;" for table in TABLES[:-1])}
-
-        ALTER TABLE nullable ALTER order_id DROP NOT NULL, ALTER user_id DROP NOT NULL;
-        INSERT INTO nullable VALUES (NULL, 1, 1), (1024, NULL, 2), (NULL, NULL, 3);
-        INSERT INTO unproven VALUES (2048, 1, 1), (0, 3, 3);
-        ALTER TABLE unproven ADD CHECK (gene_matches(order_id, user_id)) NOT VALID;
-        INSERT INTO plain VALUES (NULL, NULL, NULL), (3072, 1, 5);
-        ALTER TABLE secured ENABLE ROW LEVEL SECURITY;
-        CREATE POLICY some_orders ON secured USING (order_id IN (1024, 1025, 2048, 5121));
-        CREATE POLICY more ON secured FOR SELECT USING (order_id = 3072);
-        GRANT ALL ON ALL TABLES IN SCHEMA public TO alice;
-        ANALYZE
-    """)
+    for schema in ["public", "flat"]:
+        db.run(f"CREATE SCHEMA IF NOT EXISTS {schema}; SET search_path = {schema}, public")
+        for n, name in enumerate(TABLES):
+            create(db, name, schema == "public", 4 - n % 2)
+        if schema == "public":
+            db.run("""
+                -- One partition with its columns in another order, and partitions of its own.
+                DROP TABLE by_id_1;
+                CREATE TABLE turned (x int, gone int, token uuid NOT NULL, tenant varchar NOT NULL,
+                    user_id bigint NOT NULL, order_id bigint NOT NULL,
+                    CONSTRAINT c CHECK (gene_matches(order_id, user_id))) PARTITION BY HASH (user_id gene_key_ops);
+                ALTER TABLE turned DROP gone;
+                SELECT gene_partition('turned', 3);
+                ALTER TABLE by_id ATTACH PARTITION turned FOR VALUES WITH (MODULUS 4, REMAINDER 1)
+            """)
+        for name in TABLES:
+            fill(db, name)
+        db.run(f"""
+            ALTER TABLE nullable ALTER order_id DROP NOT NULL, ALTER user_id DROP NOT NULL;
+            INSERT INTO nullable SELECT nullif(1024, user_id + 1023), nullif(user_id, 2), tenant, token
+            FROM {USERS} WHERE user_id IN (1, 2);
+            ALTER TABLE unproven DROP CONSTRAINT c;
+            INSERT INTO unproven SELECT 2048, users.*, 1 FROM {USERS};
+            ALTER TABLE unproven ADD CHECK (gene_matches(order_id, user_id)) NOT VALID;
+            ALTER TABLE secured ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY some_orders ON secured USING (order_id IN (1024, {LATER + 1024}, 2048, 5120));
+            CREATE POLICY more ON secured FOR SELECT USING (order_id = 3072);
+            GRANT USAGE ON SCHEMA {schema} TO alice; GRANT ALL ON ALL TABLES IN SCHEMA {schema} TO alice;
+            ANALYZE {", ".join(TABLES)}
+        """)
     return db
 
 
-class Queries:
-    """Writes queries with the parameters $1 (a user) and $2 (an order)."""
-
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.aliases = 0
-
-    def pick(self, *choices):
-        choice = self.random.choice(choices)
-        return choice() if callable(choice) else choice
-
-    def constant(self, column):
-        user = self.random.choice(USERS)
-        return user if column != "order_id" else (user & 4095) << 10 | self.pick(0, 1)
-
-    def value(self, column):
-        fixed = self.constant(column)
-        parameter = "$2" if column == "order_id" else "$1"
-        return self.pick(*[f"({fixed})"] * 4, f"({fixed})::bigint", parameter, parameter,
-                         f"(SELECT {fixed})", "NULL", f"({fixed})::numeric")  # fmt: skip
-
-    def condition(self, scope, depth=2):
-        name = self.pick("order_id", "user_id", "order_id", "user_id", "x")
-        column, other = (f"{self.pick(*scope)}.{name}" for _ in range(2))
-        value = self.value(name)
-        simple = [
-            *[f"{column} = {value}", f"{value} = {column}"] * 2,
-            *[f"{column} = {other}"] * 2,
-            f"{column} = {self.pick(*scope)}.x",
-            f"{column} {self.pick('IN', 'IN', 'NOT IN')} ({value}, {self.value(name)})",
-            f"{column} = {self.pick('ANY', 'ALL')} ({self.pick('ARRAY[]::int[]', f'ARRAY[{value}::int]')})",
-            f"{column} {self.pick('<>', '>=', 'IS NOT DISTINCT FROM')} {value}",
-            f"{column} IS NULL",
-            f"coalesce({column}, 1) = {value}",
-        ]
-        if depth == 0 or self.random.random() < 0.5:
-            return self.pick(*simple)
-
-        def inner():
-            return self.condition(scope, depth - 1)
-
-        def subquery(select):
-            source, aliases = self.source(0, [])
-            where = self.condition(aliases * 2 + scope, depth - 1)
-            return f"(SELECT {aliases[0]}.{select} FROM {source} WHERE {where})"
-
-        return self.pick(
-            *[lambda: f"({inner()} AND {inner()})"] * 3,
-            *[lambda: f"({inner()} OR {inner()})"] * 2,
-            lambda: f"NOT ({inner()})",
-            lambda: f"({inner()}) IS NOT TRUE",
-            lambda: f"{self.pick('', 'NOT ')}EXISTS {subquery('x')}",
-            lambda: f"{column} {self.pick('IN', 'NOT IN')} {subquery(name)}",
-        )
-
-    def source(self, depth, lateral):
-        """A FROM item, and the aliases in it."""
-        if depth and self.random.random() < 0.7:
-            left, lefts = self.source(depth - 1, lateral)
-            kind = self.pick("", "", "LEFT", "LEFT", "RIGHT", "FULL")
-            right, rights = self.source(depth - 1, lefts if kind in ("", "LEFT") else [])
-            name = self.pick("order_id", "user_id")
-            on = f"{self.pick(*lefts)}.{name} = {self.pick(*rights)}.{name}"
-            if self.random.random() < 0.6:
-                on += f" AND {self.condition(lefts + rights, 0)}"
-            return f"({left} {kind} JOIN {right} ON {on})", lefts + rights
-        self.aliases += 1
-        alias, table = f"a{self.aliases}", self.pick("by_id", "by_key", *TABLES)
-        if self.random.random() < 0.25:
-            where = self.condition(["s", "s", *lateral], 0)
-            rest = self.pick("", "", "OFFSET 0", "UNION ALL TABLE by_key")
-            table = f"{'LATERAL' * bool(lateral)} (SELECT * FROM {table} s WHERE {where} {rest})"
-        return f"{table} {alias}", [alias]
-
-    def query(self):
-        source, aliases = self.source(self.pick(0, 1, 1, 2), [])
-        table = self.pick("by_id", "by_key", "secured", "nullable")
-        where, write_where = self.condition(aliases), self.condition(["w", "w", *aliases])
-        return self.pick(
-            *[f"SELECT * FROM {source} WHERE {where}"] * 5,
-            f"SELECT * FROM {source}",
-            f"UPDATE {table} w SET x = 9 FROM {source} WHERE {write_where} RETURNING w.*",
-            f"DELETE FROM {table} w USING {source} WHERE {write_where} RETURNING w.*",
-        )
+def outcome(session, execute, shown):
+    try:
+        rows = session.rows(execute)
+        return Counter(session.rows(shown) if shown else rows)
+    except psycopg.IntegrityError as error:
+        return error.sqlstate
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_routing_never_changes_a_result(tables, seed):
-    queries, differing_plans = Queries(seed), 0
-    sessions = [
-        tables.another("alice", options=f"-c snowflake_ext.gene_routing={routing}")
-        for routing in ("on", "off")
+def test_routing_never_changes_a_result(tables, seed, request):
+    every_row = " UNION ALL ".join(f"TABLE {name}" for name in TABLES)
+    constants = {
+        name: tables.column(
+            f"SELECT DISTINCT {name} FROM ({every_row}) t WHERE {name} IS NOT NULL ORDER BY 1"
+        )
+        for name in TYPES
+    }
+    queries = Queries(seed, list(TABLES), list(TABLES)[:-1], constants)
+    options = [
+        "snowflake_ext.gene_routing=on",
+        "snowflake_ext.gene_routing=off",
+        "search_path=flat,public",
     ]
-    for _ in range(600):
-        query = queries.query()
-        execute = f"EXECUTE q({queries.constant('user_id')}, {queries.constant('order_id')})"
-        mode = queries.pick("force_generic_plan", "force_custom_plan")
-        partitionwise = queries.pick("on", "off")
+    sessions = [tables.another("alice", options=f"-c jit=off -c {option}") for option in options]
+    differing_plans = inserts = 0
+    for n in range(request.config.getoption("statements") // 2):
+        statement, shown = queries.statement()
+        prepare, execute = queries.prepared(statement)
+        # Without the other joins, the planner takes nested loops over indexes.
+        others = queries.pick("on", "off")
+        settings = f"""SET LOCAL plan_cache_mode = force_{queries.pick("generic", "custom")}_plan;
+                       SET LOCAL enable_partitionwise_join = {queries.pick("on", "off")};
+                       {"".join(f"SET LOCAL enable_{way} = {others};" for way in ["hashjoin", "mergejoin", "seqscan"])}"""
         results, plans = [], []
         for session in sessions:
-            session.run(f"""BEGIN; SET LOCAL plan_cache_mode = {mode};
-                            SET LOCAL enable_partitionwise_join = {partitionwise};
-                            DEALLOCATE ALL; PREPARE q (int, bigint) AS {query}""")
-            plans.append(session.plan(execute))
-            results.append(Counter(session.rows(execute)))
+            session.run(f"BEGIN; {settings} DEALLOCATE ALL; {prepare}")
+            plans.append(n < 100 and session.plan(execute))
+            results.append(outcome(session, execute, shown))
             session.run("ROLLBACK")
-        assert results[0] == results[1], f"{query}\n{execute} with {mode}"
+        assert results[0] == results[1] == results[2], f"{settings}\n{prepare};\n{execute}"
         differing_plans += plans[0] != plans[1]
-    assert differing_plans > 60
+        inserts += shown is not None and isinstance(results[0], Counter)
+    assert differing_plans > 8 and inserts > 20

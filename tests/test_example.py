@@ -1,6 +1,7 @@
 """The recipes in examples/, and that they do what they say."""
 
 import random
+import re
 
 from helpers import Session, repeating
 
@@ -33,9 +34,13 @@ def test_the_procedure_reaches_all_128_tables(box):
 
 def test_the_order_system(box):
     server = box.server()
-    lookups, *_ = cook(server, RECIPES[1:6])
-    assert lookups.count(" on orders_2 orders") == 2 and "Append" not in lookups
+    plans, *_ = cook(server, RECIPES[1:6])
+    scanned = sorted(re.findall(r" on (\w+_\d) ", plans))
+    assert scanned == ["items_2", "orders_2", "orders_2", "payments_2", "payments_2"]
     session = Session(server)
+    given = """SELECT user_id, product, paid, items.tableoid::regclass::text
+               FROM orders JOIN items USING (order_id) JOIN payments USING (order_id) ORDER BY 2"""
+    assert session.rows(given) == [(45, "milk", 5, "items_5"), (45, "tea", 5, "items_5")]
 
     session.run("""UPDATE orders SET merchant_id = 1 WHERE user_id = 3;
                    DELETE FROM orders WHERE user_id = 4; UPDATE hot_merchants SET ways = 6""")

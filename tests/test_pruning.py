@@ -1,7 +1,7 @@
 """Pruning by hashed keys, parents' IDs and shard numbers, below ranges, and in nested loops."""
 
 import pytest
-from helpers import KEY_FORMS, Session, gene_table, partitions_read, tables_read
+from helpers import KEY_FORMS, Session, code_blocks, gene_table, partitions_read, tables_read
 
 GENERIC = "SET plan_cache_mode = force_generic_plan"
 NEW = 1 << 40
@@ -210,3 +210,18 @@ def test_a_nested_loop_keeps_its_memoize_node(db):
     assert "Memoize" in db.plan(query)
     assert partitions_read(db, query) == [1]
     assert db.value(f"SELECT count(order_id) FROM ({query}) AS joined") == 1000
+
+
+def test_the_manuals_way_in_for_an_existing_table_reads_and_copies_no_row(db):
+    blocks = code_blocks("docs/sharding.md", "sql")
+    prepare, switch = (block for block in blocks if "is_old" in block)
+    db.run(prepare)
+    file = db.value("SELECT pg_relation_filenode('invoices')")
+    session = db.another()
+    session.run(switch.split("COMMIT")[0])
+    assert session.value("SELECT pg_stat_get_xact_numscans('old_invoices'::regclass)") == 0
+    session.run("COMMIT")
+    assert db.value("SELECT pg_relation_filenode('old_invoices')") == file
+    by_user = "SELECT * FROM invoices WHERE user_id = {}"
+    assert_reads(db, by_user, 42, ["new_invoices_10", "old_invoices"], 1)
+    assert db.rows("SELECT * FROM snowflake_check()") == []

@@ -42,8 +42,8 @@ END;
 
 -- Merchant 1 takes half of all orders, and is spread over four genes.
 INSERT INTO hot_merchants VALUES (1, 4);
-INSERT INTO orders
-SELECT gene_next(n % 500), n % 500, CASE n % 2 WHEN 0 THEN 1 ELSE 2 + n / 2 % 40 END, n % 90 + 10
+INSERT INTO orders (user_id, merchant_id, amount)
+SELECT n % 500, CASE n % 2 WHEN 0 THEN 1 ELSE 2 + n / 2 % 40 END, n % 90 + 10
 FROM generate_series(1, 4000) AS n;
 
 SELECT tableoid::regclass AS shard, count(*) FROM merchant_orders

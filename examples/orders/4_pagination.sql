@@ -1,5 +1,6 @@
 -- Pages across all shards, newest first. IDs sort by time, so the last ID of a
 -- page is the whole cursor, and each shard reads at most a page from its index.
+-- During a burst, IDs are in the order of their making only within one gene.
 
 CREATE FUNCTION orders_before(cursor bigint, page_size integer) RETURNS SETOF orders STABLE
 BEGIN ATOMIC

@@ -8,7 +8,7 @@ SELECT count(*) AS partitions FROM gene_partition('outbox', 8);
 CREATE FUNCTION place_order(user_id bigint, merchant_id bigint, amount numeric) RETURNS bigint
 BEGIN ATOMIC
     WITH placed AS (
-        INSERT INTO orders VALUES (gene_next(user_id), user_id, merchant_id, amount)
+        INSERT INTO orders (user_id, merchant_id, amount) VALUES (user_id, merchant_id, amount)
         RETURNING order_id
     ), announced AS (
         INSERT INTO outbox

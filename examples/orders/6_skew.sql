@@ -2,3 +2,4 @@
 
 SELECT * FROM gene_skew('orders');
 SELECT * FROM gene_skew('merchant_orders', threshold => 1.25);
+SELECT * FROM gene_hotspots('merchant_orders', top => 5);
