@@ -95,12 +95,29 @@ pub fn is_generated(table: Oid, number: i16) -> bool {
     unsafe { pg_sys::get_attgenerated(table, number) != 0 }
 }
 
+/// A CHECK's expression as it is stored. The text is a copy, in the current memory context,
+/// and none outlives the hook or the call that made it.
+#[derive(Clone, Copy)]
+pub struct Check(&'static CStr);
+
+impl Check {
+    /// The same for equal expressions.
+    pub fn stored(self) -> &'static [u8] {
+        self.0.to_bytes()
+    }
+
+    pub fn parse(self) -> Option<Expr> {
+        // SAFETY: the text is that of an expression.
+        unsafe { Expr::new(pg_sys::stringToNode(self.0.as_ptr())) }
+    }
+}
+
 /// The table's validated CHECK expressions, and its columns that can't be null.
 /// Changing either invalidates the table's cached plans.
 ///
 /// # Safety
 /// The caller holds a lock on the table.
-pub(super) unsafe fn constraints(oid: Oid) -> (Vec<Expr>, Vec<i16>) {
+pub(super) unsafe fn constraints(oid: Oid) -> (Vec<Check>, Vec<i16>) {
     // SAFETY: the caller's promise. Nothing between opening and closing reads a
     // catalog, so no invalidation can replace the descriptor under us.
     unsafe {
@@ -118,13 +135,13 @@ pub(super) unsafe fn constraints(oid: Oid) -> (Vec<Expr>, Vec<i16>) {
 ///
 /// # Safety
 /// The table is open.
-pub(super) unsafe fn checks(table: pg_sys::Relation, is_wanted: fn(bool) -> bool) -> Vec<Expr> {
+pub(super) unsafe fn checks(table: pg_sys::Relation, is_wanted: fn(bool) -> bool) -> Vec<Check> {
     // SAFETY: the caller's promise. Nothing here reads a catalog.
     unsafe {
         (*(*table).rd_att).constr.as_ref().map_or(Vec::new(), |all| {
             let checks = (0..all.num_check as usize).map(|i| &*all.check.add(i));
             let wanted = checks.filter(|check| is_wanted(check.ccvalid));
-            wanted.filter_map(|check| Expr::new(pg_sys::stringToNode(check.ccbin))).collect()
+            wanted.map(|check| Check(CStr::from_ptr(pg_sys::pstrdup(check.ccbin)))).collect()
         })
     }
 }

@@ -61,7 +61,7 @@ impl Insert {
     }
 
     /// The table's CHECK expressions, validated or not.
-    pub fn checks(self) -> Vec<Expr> {
+    pub fn checks(self) -> Vec<catalog::Check> {
         // SAFETY: the planner holds a lock on each table of its range table.
         unsafe {
             let table = pg_sys::table_open(self.table(), pg_sys::NoLock as i32);

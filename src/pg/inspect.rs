@@ -6,7 +6,6 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, AclResult, Oid, ScanDirection};
 
-use super::expr::Expr;
 use super::relation::{Locked, Relation};
 use super::{backend, catalog, partition};
 
@@ -29,13 +28,13 @@ pub fn open(oid: Oid) -> Result<Option<Relation>, Skipped> {
 }
 
 /// A table's validated CHECK expressions, and its columns that can't be null.
-pub fn constraints(table: &Relation) -> (Vec<Expr>, Vec<i16>) {
+pub fn constraints(table: &Relation) -> (Vec<catalog::Check>, Vec<i16>) {
     // SAFETY: an open relation is locked.
     unsafe { catalog::constraints(table.oid()) }
 }
 
 /// A table's CHECK expressions, validated or not.
-pub fn all_checks(table: &Relation) -> Vec<Expr> {
+pub fn all_checks(table: &Relation) -> Vec<catalog::Check> {
     // SAFETY: the relation is open.
     unsafe { catalog::checks(table.raw, |_| true) }
 }

@@ -162,7 +162,7 @@ impl Rel {
     }
 
     /// A table's validated CHECK expressions, and its columns that can't be null.
-    pub fn constraints(self) -> (Vec<Expr>, Vec<i16>) {
+    pub fn constraints(self) -> (Vec<catalog::Check>, Vec<i16>) {
         // SAFETY: the planner holds a lock on each table of its range table.
         unsafe { catalog::constraints(self.table()) }
     }

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, Datum};
 
 use super::call::Call;
 use super::datum::RowDatum;
-use super::expr::{Expr, Exprs, Shape};
+use super::expr::{Exprs, Shape};
 use super::value::Scalar;
 use super::{catalog, partition, user_code};
 use crate::errors::Result;
@@ -64,7 +64,7 @@ impl<'a> NewRow<'a> {
     }
 
     /// The table's CHECK expressions, validated or not.
-    pub fn checks(&self) -> Vec<Expr> {
+    pub fn checks(&self) -> Vec<catalog::Check> {
         // SAFETY: the relation is open while its trigger runs.
         unsafe { catalog::checks(self.0.tg_relation, |_| true) }
     }

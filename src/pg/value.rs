@@ -63,6 +63,11 @@ impl Expr {
         unsafe { self.cast(NodeTag::T_Const) }
     }
 
+    /// Whether it is a constant other than NULL.
+    pub fn is_never_null(self) -> bool {
+        self.as_const().is_some_and(|constant| !constant.constisnull)
+    }
+
     /// The value of a constant of the type `oid`.
     pub fn oid(self) -> Option<Oid> {
         let constant =

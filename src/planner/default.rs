@@ -16,7 +16,7 @@ use pgrx::pg_sys::{INT4OID, INT8OID, OIDOID, Oid};
 
 use super::link::Links;
 use crate::errors::{Error, Result};
-use crate::pg::build::{self, call, constant};
+use crate::pg::build::{self, NewExpr, call, constant};
 use crate::pg::insert::{Insert, Row};
 use crate::pg::plan::Query;
 use crate::pg::support::Simplify;
@@ -64,19 +64,16 @@ struct Filler {
     table: Oid,
     links: Links,
     gene_next: Oid,
-    null_key: Oid,
 }
 
 impl Filler {
     fn new(query: Query, insert: Insert, marker: Oid) -> Result<Option<Self>> {
         let found = || {
             let schema = catalog::signature(marker)?.schema;
-            let internal = relation::schema(c"snowflake_internal")?;
             Some(Filler {
                 table: insert.table(),
                 links: Links::read(&insert.checks(), schema),
                 gene_next: catalog::function(schema, c"gene_next", &[INT8OID])?,
-                null_key: catalog::function(internal, c"null_key", &[OIDOID, INT4OID])?,
             })
         };
         query.may_call(marker).then(|| found().ok_or_else(Error::mismatched_script)).transpose()
@@ -84,15 +81,22 @@ impl Filler {
 
     /// The argument of `gene_next` for a column. That function would make a null of a
     /// null, so this is `coalesce(key, null_key(...))`, and the latter raises an error.
-    fn key(&self, row: Row, column: i16) -> Result<build::NewExpr> {
+    fn key(&self, row: Row, column: i16) -> Result<NewExpr> {
         let keys = self.links.keys_for(self.table, column)?;
-        let values = keys.iter().map(|key| match row.evaluate_once(key.number) {
-            Some(value) => Ok(key.form.as_key(value)),
-            None => Err(Error::volatile_key(&catalog::column_name(self.table, key.number))),
-        });
+        let mut choices = Vec::new();
+        for key in &keys {
+            let volatile = || Error::volatile_key(&catalog::column_name(self.table, key.number));
+            let value = row.evaluate_once(key.number).ok_or_else(volatile)?;
+            if value.is_never_null() {
+                return Ok(key.form.as_key(value));
+            }
+            choices.push(key.form.as_key(value));
+        }
+        let null_key = relation::schema(c"snowflake_internal")
+            .and_then(|schema| catalog::function(schema, c"null_key", &[OIDOID, INT4OID]))
+            .ok_or_else(Error::mismatched_script)?;
         let table = constant(OIDOID, self.table.to_u32().into());
-        let error = call(self.null_key, INT8OID, [table, constant(INT4OID, keys[0].number.into())]);
-        let all: Result<Vec<_>> = values.chain([Ok(error)]).collect();
-        Ok(build::coalesce(INT8OID, all?))
+        choices.push(call(null_key, INT8OID, [table, constant(INT4OID, keys[0].number.into())]));
+        Ok(build::coalesce(INT8OID, choices))
     }
 }

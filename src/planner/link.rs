@@ -1,10 +1,14 @@
 //! What a table's CHECK constraints declare about genes.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use pgrx::pg_sys::Oid;
 
 use super::functions::{Called, called};
 use super::reading::{Form, Reading};
 use crate::errors::{Error, Result};
+use crate::pg::catalog::Check;
 use crate::pg::expr::{Expr, Shape};
 use crate::pg::{backend, catalog};
 
@@ -45,14 +49,41 @@ pub struct Link {
     pub exempt: Exempt,
 }
 
+/// The most CHECKs that a backend remembers, and the longest.
+const MAX_REMEMBERED: usize = 256;
+const MAX_REMEMBERED_BYTES: usize = 8192;
+
+thread_local! {
+    /// The links of recent CHECKs, since parsing one costs a tenth of an INSERT. They are
+    /// found by the stored expression, from which alone they follow, so none goes stale.
+    static REMEMBERED: RefCell<HashMap<Vec<u8>, Vec<Link>>> = RefCell::default();
+}
+
 pub struct Links(pub(super) Vec<Link>);
 
 impl Links {
     /// `schema` is the extension's.
-    pub fn read(checks: &[Expr], schema: Oid) -> Self {
+    pub fn read(checks: &[Check], schema: Oid) -> Self {
+        Links(checks.iter().flat_map(|&check| Self::in_check(check, schema)).collect())
+    }
+
+    fn in_check(check: Check, schema: Oid) -> Vec<Link> {
+        if let Some(links) = REMEMBERED.with_borrow(|all| all.get(check.stored()).cloned()) {
+            return links;
+        }
         let mut links = Links(Vec::new());
-        checks.iter().for_each(|&check| links.collect(check, Exempt::None, schema));
-        links
+        if let Some(expr) = check.parse() {
+            links.collect(expr, Exempt::None, schema);
+        }
+        if check.stored().len() <= MAX_REMEMBERED_BYTES {
+            REMEMBERED.with_borrow_mut(|all| {
+                if all.len() == MAX_REMEMBERED {
+                    all.clear();
+                }
+                all.insert(check.stored().to_vec(), links.0.clone());
+            });
+        }
+        links.0
     }
 
     fn collect(&mut self, check: Expr, exempt: Exempt, schema: Oid) {
