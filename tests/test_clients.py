@@ -1,13 +1,13 @@
 """The snippets in docs/clients.md, run with the real clients."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
 
 import psycopg
 import pytest
+from clients import django_project, needs_node
 from helpers import code_blocks, concurrently, rises, settings
 
 from tools.system import AS_OWNER, hand_over, run, wait_until
@@ -15,11 +15,6 @@ from tools.system import AS_OWNER, hand_over, run, wait_until
 PAGE = "docs/clients.md"
 SQLALCHEMY, DJANGO_MODEL, DJANGO_USE = code_blocks(PAGE, "python")
 ORDERS = "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_next(), note text)"
-
-needs_node = pytest.mark.skipif(
-    not (shutil.which("node") and os.path.isdir(os.environ.get("NODE_PATH", ""))),
-    reason="Node.js and npm are not installed",
-)
 
 
 def assert_printed_the_stored_ids(db, output, table="orders"):
@@ -56,18 +51,7 @@ def test_sqlalchemy_flushes_many_objects_in_one_statement(db):
 
 
 def test_django(db, tmp_path):
-    (tmp_path / "shop").mkdir()
-    (tmp_path / "shop/__init__.py").touch()
-    (tmp_path / "shop/models.py").write_text(DJANGO_MODEL)
-    database = {"ENGINE": "django.db.backends.postgresql", "NAME": db.database}
-    (tmp_path / "project.py").write_text(
-        f"INSTALLED_APPS = ['shop']\nDATABASES = {{'default': {database}}}"
-    )
-    environment = db.server.client_environment() | {"DJANGO_SETTINGS_MODULE": "project"}
-
-    def manage(*arguments):
-        return run(sys.executable, "-m", "django", *arguments, env=environment, cwd=tmp_path)
-
+    manage = django_project(db, tmp_path, DJANGO_MODEL)
     manage("makemigrations", "shop")
     manage("migrate")
     output = manage("shell", "-v0", "-c", f"from shop.models import Order\n{DJANGO_USE}")
