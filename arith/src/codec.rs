@@ -26,7 +26,7 @@ impl FromStr for Format {
 }
 
 impl Format {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Format::Base32 => "base32",
             Format::Base62 => "base62",
@@ -102,7 +102,14 @@ pub(crate) fn unpad<'a>(text: &'a str, form: &'static str) -> Result<&'a str, In
 }
 
 fn is_space(c: char) -> bool {
-    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
+    c.is_whitespace() || is_invisible(c)
+}
+
+/// A byte order mark, a soft hyphen, or a character of no width that joins, parts or
+/// gives direction to text.
+pub(crate) fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{feff}' | '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}')
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
 }
 
 /// What people group digits with. Word processors turn a hyphen into one of those dashes.

@@ -21,6 +21,7 @@ pub mod layout_text;
 pub mod mark;
 pub mod origin;
 pub mod pace;
+pub mod pasted;
 pub mod ring;
 pub mod serial;
 pub mod settings;
