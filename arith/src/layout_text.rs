@@ -7,6 +7,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
 use crate::error::{Invalid, Slip, quote};
+use crate::gene;
 use crate::layout::{Field, Layout, TWITTER_EPOCH_MS};
 
 /// The longest layout text, in bytes. Shared memory keeps a copy.
@@ -62,6 +63,17 @@ pub fn parse(text: &str) -> Result<(Layout, Option<Slip>), Invalid> {
     let draft = read(text).map_err(Invalid::Layout)?;
     let slip = draft.slip;
     Ok((draft.finish().map_err(Invalid::Layout)?, slip))
+}
+
+/// The text of a layout that decodes IDs as `gene::layout(worker_bits)` does.
+pub fn of_gene(worker_bits: u32) -> String {
+    let layout = gene::layout(worker_bits);
+    let sequence_bits = layout.sequence.bits;
+    match worker_bits {
+        _ if "gene".parse() == Ok(layout) => "gene".into(),
+        0 => format!("time=41 gene=12 sequence={sequence_bits}"),
+        _ => format!("gene worker={worker_bits} sequence={sequence_bits}"),
+    }
 }
 
 /// A layout being read: field names and widths, from high bits to low.

@@ -16,6 +16,8 @@ pub mod cover;
 pub mod error;
 pub mod gene;
 pub mod generator;
+pub mod guess;
+pub mod inspection;
 pub mod layout;
 pub mod layout_text;
 pub mod mark;

@@ -50,9 +50,12 @@ impl Serials {
         (1..30 * 60).contains(&seconds.abs()).then_some(Slip::UtcOffset { seconds, meant_minutes })
     }
 
-    /// What follows the prefix.
+    /// What follows the prefix. An ID that could not be read back from it is refused.
     pub fn digits(&self, id: i64) -> Result<String, Invalid> {
-        let at = Timestamp::from_millisecond(self.layout.time_of(id))
+        let ms = self.layout.parse(id)?.time_ms;
+        // A 64-bit layout decodes negative IDs, but builds none.
+        self.layout.floor(ms)?;
+        let at = Timestamp::from_millisecond(ms)
             .map_err(|_| Invalid::Time { from_ms: 0, until_ms: Timestamp::MAX.as_millisecond() })?;
         let time = self.offset.to_datetime(at).strftime("%Y%m%d%H%M%S%3f");
         Ok(format!("{time}{:06X}", self.layout.below_time().get(id)))
@@ -76,6 +79,11 @@ impl Serials {
         }
         Ok(first | low)
     }
+}
+
+/// Whether `text` has the digits of a serial number, whatever time they spell.
+pub(crate) fn has_shape(text: &str) -> bool {
+    split(&text.replace(is_separator, "")).is_some()
 }
 
 fn split(serial: &str) -> Option<(&str, i64)> {

@@ -5,6 +5,7 @@
 use pgrx::iter::{SetOfIterator, TableIterator};
 use pgrx::{IntoDatum, name, pg_extern};
 use snowflake_arith::generator::Kind;
+use snowflake_arith::guess;
 use snowflake_arith::layout::Layout;
 use snowflake_arith::layout_text::{self, PRESETS};
 
@@ -131,7 +132,5 @@ fn layout_presets() -> TableIterator<
 
 #[pg_extern(sql = false)]
 fn guess_presets(id: i64) -> SetOfIterator<'static, &'static str> {
-    let now_ms = clock::transaction_start().ms();
-    let plausible = presets().filter(move |(.., layout)| layout.is_plausible(id, now_ms));
-    SetOfIterator::new(plausible.map(|(name, ..)| name))
+    SetOfIterator::new(guess::presets(id, clock::transaction_start().ms()).map(|(name, _)| name))
 }
