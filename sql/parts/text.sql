@@ -13,6 +13,12 @@ RETURNS text
 AS 'MODULE_PATHNAME', 'snowflake_serial_wrapper' LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED;
 COMMENT ON FUNCTION snowflake_serial(text, interval) IS 'a new ID as a readable serial number';
 
+CREATE FUNCTION snowflake_serial_of(id bigint, prefix text DEFAULT '', utc_offset interval DEFAULT '0')
+RETURNS text
+AS 'MODULE_PATHNAME', 'snowflake_serial_of_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION snowflake_serial_of(bigint, text, interval)
+IS 'the serial number of an existing ID';
+
 CREATE FUNCTION snowflake_serial_id(serial text, utc_offset interval DEFAULT '0') RETURNS bigint
 AS 'MODULE_PATHNAME', 'snowflake_serial_id_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION snowflake_serial_id(text, interval) IS 'the ID behind a serial number';

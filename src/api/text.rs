@@ -50,6 +50,12 @@ fn snowflake_serial(prefix: Text, utc_offset: Interval, call: Call) -> OwnedText
 }
 
 #[pg_extern(sql = false)]
+fn snowflake_serial_of(id: i64, prefix: Text, utc_offset: Interval, call: Call) -> OwnedText {
+    serial::check_prefix(prefix.utf8()).or_raise();
+    prefix.followed_by(&serials(utc_offset, &call).or_raise().digits(id).or_raise())
+}
+
+#[pg_extern(sql = false)]
 fn snowflake_serial_id(serial: Text, utc_offset: Interval, call: Call) -> i64 {
     serials(utc_offset, &call).or_raise().id(serial.utf8()).or_raise()
 }
