@@ -192,6 +192,25 @@ pub fn integer(datum: Datum, sql_type: pg_sys::Oid) -> Option<i64> {
     }
 }
 
+/// A `numeric` argument.
+#[derive(Clone, Copy)]
+pub struct Numeric<'a>(&'a [u8]);
+
+impl_sql_translatable!(Numeric<'_>, "numeric");
+argument!(Numeric<'a>, &'a [u8], Numeric);
+
+impl<'a> Numeric<'a> {
+    /// The number as SQL shows it, which may take 150 kB of the call's memory context.
+    pub fn text(self) -> &'a str {
+        let Some(copy) = self.0.into_datum() else { return "" };
+        // SAFETY: the copy is a numeric, and the result a C string that outlives the call.
+        let text = unsafe {
+            CStr::from_ptr(pg_sys::OidOutputFunctionCall(pg_sys::F_NUMERIC_OUT.into(), copy))
+        };
+        text.to_str().unwrap_or_default()
+    }
+}
+
 /// A `timestamptz`: microseconds since 2000, or an infinity.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub struct Timestamp(pub i64);
@@ -229,6 +248,15 @@ impl Timestamp {
     /// Unix milliseconds, rounded down.
     pub fn ms(self) -> i64 {
         self.0.div_euclid(1000) + Self::UNIX_MS_AT_2000
+    }
+
+    /// How many minutes the session's time zone is ahead of UTC at this time.
+    pub fn local_offset_minutes(self) -> i64 {
+        let seconds: pg_sys::pg_time_t = self.ms().div_euclid(1000);
+        // SAFETY: a session always has a zone. The result is static, or null for a
+        // time out of range.
+        let local = unsafe { pg_sys::pg_localtime(&seconds, pg_sys::session_timezone).as_ref() };
+        local.map_or(0, |local| local.tm_gmtoff / 60)
     }
 
     pub fn finite_ms(self) -> Result<i64> {
