@@ -25,6 +25,7 @@ PARTS = [
     "assigning",
     "decoding",
     "text",
+    "pasted",
     "uuids",
     "status",
     "routing",

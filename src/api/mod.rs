@@ -9,6 +9,7 @@ mod decoding;
 mod generating;
 mod ketama;
 mod partitioning;
+mod pasted;
 mod routing;
 mod status;
 mod text;

@@ -6,6 +6,7 @@ mod assigning;
 mod claims;
 mod counters;
 mod generating;
+mod pasted;
 #[allow(unsafe_code)]
 mod report;
 mod server;
