@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tools.bench import check, measure, slow_disk
+from tools.bench import check, measure, planning, slow_disk
 from tools.bench.chart import bar_chart
 from tools.bench.measure import (
     COUNTER,
@@ -78,6 +78,7 @@ def ratios(server: Server, ns: Figures, first: Figures, lookups: Figures) -> str
         ("that lookup with `gene_routing` off to on", by_other / unrouted, "10 or more"),
         ("hash join and aggregate, `gene_id_ops` to `int8_ops`", gene_hash / plain_hash, "about 1"),
         ("`snowflake_duplicates`, 3,000,000 rows to 300,000", many / few, "about 10"),
+        *planning.ratios(server),
     ]
     if "uuidv7()" in ns:
         uuids = ns["comb_uuid()"] / ns["uuidv7()"]

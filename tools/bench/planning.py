@@ -1,0 +1,86 @@
+"""What the planner's hooks save, and what they cost. The loops run inside the server."""
+
+from collections.abc import Callable
+from functools import partial
+
+from tools.bench.measure import Figures, seconds, take_turns
+from tools.sandbox import Connection, Server
+
+Ratios = list[tuple[str, float, str]]
+
+LOOP = "DO $$ BEGIN FOR n IN 1..{times} LOOP {body}; END LOOP; END $$"
+
+
+def paired(first: Callable[[], float], second: Callable[[], float], rounds: int = 101) -> float:
+    """The time of `first` to that of `second`, in many short turns so that drift cancels out."""
+    times: Figures = take_turns({"first": first, "second": second}, rounds)
+    return times["first"] / times["second"]
+
+
+def loop(connection: Connection, body: str, times: int) -> Callable[[], float]:
+    return partial(seconds, connection, LOOP.format(body=body, times=times))
+
+
+def defaults(server: Server) -> Ratios:
+    with server.connect(options="-c synchronous_commit=off") as connection:
+        connection.execute("""
+            CREATE TABLE filled (id bigint PRIMARY KEY DEFAULT gene_default(), u bigint NOT NULL,
+                                 CHECK (gene_matches(id, u))) PARTITION BY HASH (id gene_id_ops);
+            SELECT gene_partition('filled', 16)
+        """)
+        ways = {
+            "prepared": ("INSERT INTO filled {}; COMMIT", "n", 1000),
+            "planned each time": ("EXECUTE 'INSERT INTO filled {}' USING n; COMMIT", "$1", 500),
+        }
+        rows = []
+        for way, (statement, key, times) in ways.items():
+            called = statement.format(f"VALUES (gene_next({key}), {key})")
+            left_out = statement.format(f"(u) VALUES ({key})")
+            ratio = paired(loop(connection, left_out, times), loop(connection, called, times))
+            rows.append(
+                (f"insert through `gene_default()` to `gene_next`, {way}", ratio, "1.05 or less")
+            )
+        return rows
+
+
+def nested_loops(server: Server) -> Ratios:
+    """Needs `measure.lookups` to have run."""
+    server.psql("""
+        CREATE TABLE orders_by_user (LIKE orders) PARTITION BY HASH (user_id gene_key_ops);
+        SELECT gene_partition('orders_by_user', 128);
+        INSERT INTO orders_by_user TABLE orders;
+        CREATE INDEX ON orders_by_user (user_id);
+        CREATE INDEX ON orders_by_user (order_id);
+        CREATE TABLE users AS SELECT user_id, user_id || '@example.com' AS email FROM orders;
+        CREATE UNIQUE INDEX ON users (email);
+        VACUUM ANALYZE orders_by_user, users;
+    """)
+    join = "PERFORM * FROM users JOIN {} USING (user_id) WHERE email = n || '@example.com'".format
+    with server.connect() as on, server.connect(options="-c snowflake_ext.gene_routing=off") as off:
+        rows = []
+        for way, mode in [("planned each time", "custom"), ("prepared", "generic")]:
+            for connection in (on, off):
+                connection.execute(f"SET plan_cache_mode = force_{mode}_plan")
+            by_other = loop(on, join("orders"), 10)
+            ratio = paired(by_other, loop(on, join("orders_by_user"), 10))
+            rows.append((f"join on the other key to the partition key, {way}", ratio, "1.2 or less"))
+        ratio = paired(loop(off, join("orders"), 10), by_other)
+        return [*rows, ("that prepared join with `gene_routing` off to on", ratio, "above 1")]
+
+
+def other_tables(server: Server) -> Ratios:
+    server.psql("""
+        CREATE TABLE unrelated (id bigint PRIMARY KEY, n integer) PARTITION BY HASH (id);
+        SELECT format('CREATE TABLE unrelated_%s PARTITION OF unrelated
+                       FOR VALUES WITH (MODULUS 8, REMAINDER %1$s)', generate_series(0, 7)) \\gexec
+    """)
+    body = """EXECUTE 'SELECT FROM unrelated_0 WHERE id = 1';
+              EXECUTE 'SELECT FROM unrelated WHERE n = 1'"""
+    with server.connect() as loaded, server.connect() as bare:
+        loaded.execute("LOAD 'snowflake_ext'")
+        ratio = paired(loop(loaded, body, 100), loop(bare, body, 100))
+    return [("queries on other tables, with the library loaded to without", ratio, "about 1")]
+
+
+def ratios(server: Server) -> Ratios:
+    return [*defaults(server), *nested_loops(server), *other_tables(server)]
