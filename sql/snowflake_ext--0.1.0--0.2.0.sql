@@ -60,6 +60,40 @@ GRANT EXECUTE ON FUNCTION snowflake_internal.null_key(oid, integer) TO PUBLIC;
 COMMENT ON FUNCTION gene_assign()
 IS 'trigger that fills a null ID from gene_next(), by the CHECK or by arguments (id_column, key_column)';
 
+CREATE OR REPLACE FUNCTION snowflake_serial_of(id bigint, prefix text DEFAULT '', utc_offset interval DEFAULT '0')
+RETURNS text
+AS 'MODULE_PATHNAME', 'snowflake_serial_of_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION snowflake_serial_of(bigint, text, interval)
+IS 'the serial number of an existing ID';
+
+CREATE OR REPLACE FUNCTION snowflake_id(pasted text) RETURNS bigint
+AS 'MODULE_PATHNAME', 'snowflake_id_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION snowflake_id(text) IS 'the ID in pasted digits';
+
+CREATE OR REPLACE FUNCTION snowflake_id(pasted numeric) RETURNS bigint
+AS 'MODULE_PATHNAME', 'snowflake_id_numeric_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION snowflake_id(numeric) IS 'the ID in a number, which may be unsigned';
+
+CREATE OR REPLACE FUNCTION snowflake_inspect(pasted text)
+RETURNS TABLE (form text, layout text, id bigint, created_at timestamptz,
+               worker_id integer, gene integer, sequence integer)
+AS 'MODULE_PATHNAME', 'snowflake_inspect_wrapper'
+LANGUAGE c STABLE STRICT PARALLEL RESTRICTED ROWS 5 COST 100;
+
+COMMENT ON FUNCTION snowflake_inspect(text)
+IS 'what a pasted ID, code, serial number or UUID may be, likeliest first';
+
+CREATE OR REPLACE FUNCTION snowflake_inspect(pasted numeric)
+RETURNS TABLE (form text, layout text, id bigint, created_at timestamptz,
+               worker_id integer, gene integer, sequence integer)
+AS 'MODULE_PATHNAME', 'snowflake_inspect_numeric_wrapper'
+LANGUAGE c STABLE STRICT PARALLEL RESTRICTED ROWS 5 COST 100;
+
+COMMENT ON FUNCTION snowflake_inspect(numeric) IS 'what a number may be as an ID, likeliest first';
+
 CREATE OR REPLACE FUNCTION snowflake_internal.generator_status(
     OUT worker_id integer, OUT layout text, OUT expires_at timestamptz,
     OUT last_id bigint, OUT clock_lead interval, OUT ids_issued bigint, OUT waits bigint,
