@@ -125,7 +125,8 @@ def test_routing_never_changes_a_result(tables, seed, request):
         others = queries.pick("on", "off")
         settings = f"""SET LOCAL plan_cache_mode = force_{queries.pick("generic", "custom")}_plan;
                        SET LOCAL enable_partitionwise_join = {queries.pick("on", "off")};
-                       {"".join(f"SET LOCAL enable_{way} = {others};" for way in ["hashjoin", "mergejoin", "seqscan"])}"""
+                       SET LOCAL enable_hashjoin = {others}; SET LOCAL enable_mergejoin = {others};
+                       SET LOCAL enable_seqscan = {others};"""
         results, plans = [], []
         for session in sessions:
             session.run(f"BEGIN; {settings} DEALLOCATE ALL; {prepare}")

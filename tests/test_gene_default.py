@@ -34,14 +34,17 @@ STATEMENTS = [
     "INSERT INTO orders (user_id) SELECT (SELECT id FROM users WHERE email = e) FROM unnest('{a,b}'::text[]) AS e",
     "INSERT INTO orders (user_id) VALUES ((SELECT id FROM users WHERE email = 'a')), (6)",
     "INSERT INTO orders (user_id) VALUES (5), (6) ON CONFLICT (id) DO UPDATE SET note = 'again'",
-    "WITH a AS (INSERT INTO orders (user_id) VALUES (5) RETURNING user_id) INSERT INTO orders (user_id) SELECT user_id + 1 FROM a",
+    "WITH a AS (INSERT INTO orders (user_id) VALUES (5) RETURNING user_id)"
+    " INSERT INTO orders (user_id) SELECT user_id + 1 FROM a",
     "INSERT INTO mine VALUES (5); INSERT INTO outer_view (owner) SELECT 6",
     "INSERT INTO outer_view VALUES (DEFAULT, 5), (DEFAULT, 6)",
     "INSERT INTO orders_1 (user_id) VALUES (5); INSERT INTO orders_2 VALUES (DEFAULT, DEFAULT, 6)",
     f"{MERGE} THEN INSERT (user_id) VALUES (u.id)",
-    f"{MERGE} AND email = 'a' THEN INSERT (user_id) VALUES (5) WHEN NOT MATCHED THEN INSERT VALUES (email, DEFAULT, u.id)",
+    f"{MERGE} AND email = 'a' THEN INSERT (user_id) VALUES (5)"
+    " WHEN NOT MATCHED THEN INSERT VALUES (email, DEFAULT, u.id)",
     f"{MERGE} THEN INSERT (user_id) VALUES ((SELECT id FROM users WHERE email = u.email))",
-    "MERGE INTO orders USING (SELECT nextval('s') FROM users) AS u (n) ON false WHEN NOT MATCHED THEN INSERT (user_id) VALUES (n)",
+    "MERGE INTO orders USING (SELECT nextval('s') FROM users) AS u (n) ON false"
+    " WHEN NOT MATCHED THEN INSERT (user_id) VALUES (n)",
     "DO $$ BEGIN FOR u IN 5 .. 6 LOOP INSERT INTO orders (user_id) VALUES (u); END LOOP; END $$",
     "PREPARE p (int) AS INSERT INTO orders (user_id) VALUES ($1); EXECUTE p(5); EXECUTE p(6)",
     "PREPARE p (int, int) AS INSERT INTO orders (id, user_id) VALUES (DEFAULT, $1), (DEFAULT, $2); EXECUTE p(5, 6)",
@@ -50,7 +53,8 @@ STATEMENTS = [
     "INSERT INTO orders (user_id) VALUES (nextval('s')), (nextval('s'))",
     "INSERT INTO orders (id, user_id) VALUES (DEFAULT, nextval('s')), (DEFAULT, nextval('s'))",
     "INSERT INTO orders (user_id) SELECT nextval('s') FROM users",
-    "INSERT INTO orders (user_id) VALUES ((SELECT nextval('s'))); INSERT INTO orders (note, user_id) VALUES (random(), 6)",
+    "INSERT INTO orders (user_id) VALUES ((SELECT nextval('s')));"
+    " INSERT INTO orders (note, user_id) VALUES (random(), 6)",
 ]  # fmt: skip
 
 
@@ -106,7 +110,8 @@ def test_a_given_id_is_kept_and_a_given_null_stays_null(db):
 
 def test_the_first_of_several_keys_that_is_not_null_serves(db):
     db.run("""CREATE TABLE t (id bigint DEFAULT gene_default(), a int, b bigint);
-              ALTER TABLE t ADD CHECK (gene_matches(id, a) AND gene_matches(key => gene_shard(b), id => id)) NOT VALID""")
+              ALTER TABLE t ADD CHECK (gene_matches(id, a) AND gene_matches(key => gene_shard(b), id => id))
+              NOT VALID""")
     insert = "INSERT INTO t (a, b) VALUES (1, NULL), (NULL, 2 << 10) RETURNING gene_shard(id)"
     assert db.column(insert) == [1, 2]
 

@@ -40,9 +40,8 @@ def test_either_column_prunes_with_each_form_of_key(db, by_id, sql_type, key, va
 
 def test_text_that_is_equal_without_being_the_same_does_not_prune(db):
     if not db.value("SELECT count(*) > 0 FROM pg_collation WHERE collprovider = 'i'"):
-        db.run(
-            "CREATE COLLATION blind FROM \"C\"; UPDATE pg_collation SET collisdeterministic = false WHERE collname = 'blind'"
-        )
+        db.run("""CREATE COLLATION blind FROM "C";
+                  UPDATE pg_collation SET collisdeterministic = false WHERE collname = 'blind'""")
     else:
         db.run(
             "CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
@@ -177,7 +176,8 @@ def test_where_the_key_picks_the_partition_only_a_new_id_prunes(db, exempt):
 def test_a_partition_that_is_split_by_the_same_key_prunes_at_both_levels(db):
     gene_table(db, "t", "order_id", 2)
     db.run("""DROP TABLE t_1;
-              CREATE TABLE s PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1) PARTITION BY HASH (order_id gene_id_ops);
+              CREATE TABLE s PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1)
+              PARTITION BY HASH (order_id gene_id_ops);
               SELECT gene_partition('s', 3); INSERT INTO t SELECT n << 10, n FROM generate_series(0, 11) AS n""")
     assert_reads(db, "SELECT * FROM t WHERE user_id IN ({}, 5)", 3, ["s_0", "s_2"], 2)
     assert_reads(

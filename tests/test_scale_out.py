@@ -57,6 +57,16 @@ def test_only_one_foreign_server_is_asked(cluster):
             assert asked == [user % 2 == 0, user % 2 == 1]
 
 
+def test_a_default_on_the_coordinator_makes_the_ids(cluster):
+    coordinator, _, _ = cluster
+    coordinator.run("""ALTER TABLE orders ALTER order_id SET DEFAULT gene_default();
+                       INSERT INTO orders (user_id, note) VALUES (6, 'new'), (7, 'new')""")
+    made = (
+        "SELECT user_id, gene, worker_id FROM orders, snowflake_parse(order_id, 'gene') ORDER BY 1"
+    )
+    assert coordinator.rows(made) == [(6, 6, 0), (7, 7, 0)]
+
+
 def test_citus(box, shared):
     if not shared.execute("SELECT name FROM pg_available_extensions WHERE name = 'citus'"):
         pytest.skip("Citus is not installed")
