@@ -60,6 +60,47 @@ GRANT EXECUTE ON FUNCTION snowflake_internal.null_key(oid, integer) TO PUBLIC;
 COMMENT ON FUNCTION gene_assign()
 IS 'trigger that fills a null ID from gene_next(), by the CHECK or by arguments (id_column, key_column)';
 
+CREATE OR REPLACE FUNCTION snowflake_internal.time_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'time_support_wrapper' LANGUAGE c STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lowest_id(test text, value anyelement, layout text, negative boolean)
+RETURNS bigint AS 'MODULE_PATHNAME', 'lowest_id_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.lowest_id TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.highest_id(test text, value anyelement, layout text, negative boolean)
+RETURNS bigint AS 'MODULE_PATHNAME', 'highest_id_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.highest_id TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_parse(id bigint,
+    OUT created_at timestamptz, OUT worker_id integer, OUT datacenter_id integer,
+    OUT machine_id integer, OUT gene integer, OUT sequence integer)
+AS 'MODULE_PATHNAME', 'snowflake_parse_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
+
+CREATE OR REPLACE FUNCTION snowflake_parse(id bigint, layout text,
+    OUT created_at timestamptz, OUT worker_id integer, OUT datacenter_id integer,
+    OUT machine_id integer, OUT gene integer, OUT sequence integer)
+AS 'MODULE_PATHNAME', 'snowflake_parse_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
+
+CREATE OR REPLACE FUNCTION snowflake_time(id bigint) RETURNS timestamptz
+AS 'MODULE_PATHNAME', 'snowflake_time_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
+
+CREATE OR REPLACE FUNCTION snowflake_time(id bigint, layout text) RETURNS timestamptz
+AS 'MODULE_PATHNAME', 'snowflake_time_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
+
+CREATE OR REPLACE FUNCTION snowflake_floor(at timestamptz) RETURNS bigint
+AS 'MODULE_PATHNAME', 'snowflake_floor_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
+
+CREATE OR REPLACE FUNCTION snowflake_floor(at timestamptz, layout text) RETURNS bigint
+AS 'MODULE_PATHNAME', 'snowflake_floor_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
+
 CREATE OR REPLACE FUNCTION snowflake_serial_of(id bigint, prefix text DEFAULT '', utc_offset interval DEFAULT '0')
 RETURNS text
 AS 'MODULE_PATHNAME', 'snowflake_serial_of_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;

@@ -171,35 +171,57 @@ AS 'MODULE_PATHNAME', 'gene_assign_wrapper' LANGUAGE c;
 COMMENT ON FUNCTION gene_assign()
 IS 'trigger that fills a null ID from gene_next(), by the CHECK or by arguments (id_column, key_column)';
 
+-- Planning the time of an ID as the ID itself. See src/planner/time.rs.
+
+CREATE FUNCTION snowflake_internal.time_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'time_support_wrapper' LANGUAGE c STRICT;
+
+-- The ends of the range of IDs, of one sign, whose time passes a test such as '>=' against a
+-- value. They are NULL if no ID does. An empty layout stands for the setting. Plans call them,
+-- so they must not depend on default privileges.
+CREATE FUNCTION snowflake_internal.lowest_id(test text, value anyelement, layout text, negative boolean)
+RETURNS bigint AS 'MODULE_PATHNAME', 'lowest_id_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+GRANT EXECUTE ON FUNCTION snowflake_internal.lowest_id TO PUBLIC;
+
+CREATE FUNCTION snowflake_internal.highest_id(test text, value anyelement, layout text, negative boolean)
+RETURNS bigint AS 'MODULE_PATHNAME', 'highest_id_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+GRANT EXECUTE ON FUNCTION snowflake_internal.highest_id TO PUBLIC;
+
 -- Taking IDs apart and putting them together. Without a layout these read the
 -- setting, and are STABLE; with one they are IMMUTABLE.
 
 CREATE FUNCTION snowflake_parse(id bigint,
     OUT created_at timestamptz, OUT worker_id integer, OUT datacenter_id integer,
     OUT machine_id integer, OUT gene integer, OUT sequence integer)
-AS 'MODULE_PATHNAME', 'snowflake_parse_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_parse_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_parse(bigint) IS 'the fields of an ID';
 
 CREATE FUNCTION snowflake_parse(id bigint, layout text,
     OUT created_at timestamptz, OUT worker_id integer, OUT datacenter_id integer,
     OUT machine_id integer, OUT gene integer, OUT sequence integer)
-AS 'MODULE_PATHNAME', 'snowflake_parse_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_parse_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_parse(bigint, text) IS 'the fields of an ID under a given layout';
 
 CREATE FUNCTION snowflake_time(id bigint) RETURNS timestamptz
-AS 'MODULE_PATHNAME', 'snowflake_time_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_time_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_time(bigint) IS 'the time in an ID';
 
 CREATE FUNCTION snowflake_time(id bigint, layout text) RETURNS timestamptz
-AS 'MODULE_PATHNAME', 'snowflake_time_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_time_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_time(bigint, text) IS 'the time in an ID under a given layout';
 
 CREATE FUNCTION snowflake_floor(at timestamptz) RETURNS bigint
-AS 'MODULE_PATHNAME', 'snowflake_floor_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_floor_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_floor(timestamptz) IS 'the smallest ID of a moment';
 
 CREATE FUNCTION snowflake_floor(at timestamptz, layout text) RETURNS bigint
-AS 'MODULE_PATHNAME', 'snowflake_floor_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_floor_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_floor(timestamptz, text)
 IS 'the smallest ID of a moment under a given layout';
 

@@ -32,7 +32,7 @@ VALUES = {
 FUNCTIONS = """
     SELECT oid::regproc::text, proargtypes::regtype[]::text[] FROM pg_proc
     WHERE (pronamespace = 'public'::regnamespace OR probin LIKE '%snowflake_ext')
-      AND prorettype <> 'internal'::regtype
+      AND prorettype <> 'internal'::regtype AND 'anyelement'::regtype <> ALL (proargtypes)
     ORDER BY proname = 'counter_drop', 1, 2
 """
 
@@ -58,3 +58,21 @@ def test_no_call_gives_an_internal_error_or_hangs(box):
                     failures.append((call, error.sqlstate, str(error)[:200]))
     assert failures == []
     assert {"value", "22023", "22003", "22008", "22P02"} <= outcomes
+
+
+def test_the_bounds_that_plans_call_take_any_value(db):
+    bound = "SELECT snowflake_internal.highest_id({}, {}, {}, false)".format
+    db.run("CREATE DOMAIN day AS date")
+    for test in ("'<'", "'date <'"):
+        assert db.value(bound(test, "'5874897-12-31'::day", "''")) == 2**63 - 1
+        assert db.value(bound(test, "'4714-11-24 BC'::date", "'js'")) is None
+    for test, value in [
+        ("''", "now()"),
+        ("'date <'", "now()"),
+        ("'<'", "1"),
+        ("'<@'", "'(,)'::daterange"),
+    ]:
+        db.fails("22023", "not a comparison", bound(test, value, "''"))
+    db.fails("22023", "layout", bound("'<'", "now()", "repeat('é', 2000000)"))
+    # So an empty layout in a plan can stand for the setting.
+    db.fails("22023", "layout", "SELECT snowflake_time(1, '')")

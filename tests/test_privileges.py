@@ -78,9 +78,10 @@ def test_what_a_powerful_role_can_do_to_a_mark(server, grant):
     assert (server.start().value("SELECT snowflake_next()") > seen) == is_owner
 
 
-def test_only_gene_routing_can_be_set_in_a_session(db):
+def test_only_routing_can_be_set_in_a_session(db):
     for session in (db, db.another("alice")):
         session.run("SELECT snowflake_next(); SET snowflake_ext.gene_routing = off")
+        session.run("SET snowflake_ext.time_routing = off")
         for name, value in SERVER_WIDE.items():
             session.fails("55P02", "cannot be changed", f"SET snowflake_ext.{name} = '{value}'")
 

@@ -23,6 +23,7 @@ PARTS = [
     "internal",
     "generating",
     "assigning",
+    "time_routing",
     "decoding",
     "text",
     "pasted",

@@ -27,4 +27,5 @@ pub mod pasted;
 pub mod ring;
 pub mod serial;
 pub mod settings;
+pub mod span;
 pub mod workers;

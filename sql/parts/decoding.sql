@@ -4,29 +4,35 @@
 CREATE FUNCTION snowflake_parse(id bigint,
     OUT created_at timestamptz, OUT worker_id integer, OUT datacenter_id integer,
     OUT machine_id integer, OUT gene integer, OUT sequence integer)
-AS 'MODULE_PATHNAME', 'snowflake_parse_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_parse_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_parse(bigint) IS 'the fields of an ID';
 
 CREATE FUNCTION snowflake_parse(id bigint, layout text,
     OUT created_at timestamptz, OUT worker_id integer, OUT datacenter_id integer,
     OUT machine_id integer, OUT gene integer, OUT sequence integer)
-AS 'MODULE_PATHNAME', 'snowflake_parse_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_parse_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_parse(bigint, text) IS 'the fields of an ID under a given layout';
 
 CREATE FUNCTION snowflake_time(id bigint) RETURNS timestamptz
-AS 'MODULE_PATHNAME', 'snowflake_time_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_time_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_time(bigint) IS 'the time in an ID';
 
 CREATE FUNCTION snowflake_time(id bigint, layout text) RETURNS timestamptz
-AS 'MODULE_PATHNAME', 'snowflake_time_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_time_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_time(bigint, text) IS 'the time in an ID under a given layout';
 
 CREATE FUNCTION snowflake_floor(at timestamptz) RETURNS bigint
-AS 'MODULE_PATHNAME', 'snowflake_floor_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_floor_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_floor(timestamptz) IS 'the smallest ID of a moment';
 
 CREATE FUNCTION snowflake_floor(at timestamptz, layout text) RETURNS bigint
-AS 'MODULE_PATHNAME', 'snowflake_floor_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+AS 'MODULE_PATHNAME', 'snowflake_floor_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
+SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_floor(timestamptz, text)
 IS 'the smallest ID of a moment under a given layout';
 

@@ -15,11 +15,11 @@ use crate::pg::call::{Call, Memo};
 use crate::pg::clock;
 use crate::pg::datum::{Milliseconds, RowDatum, Text, Timestamp};
 
-fn in_force() -> Layout {
+pub(super) fn in_force() -> Layout {
     in_force::with(|settings| settings.layout(Kind::Plain)).or_raise()
 }
 
-fn given(call: &Call, text: Text) -> Layout {
+pub(super) fn given(call: &Call, text: Text) -> Layout {
     let parse = || {
         let (layout, slip) = layout_text::parse(text.utf8())?;
         Error::warn_of(slip);

@@ -13,4 +13,5 @@ mod pasted;
 mod routing;
 mod status;
 mod text;
+mod time_routing;
 mod uuids;

@@ -6,5 +6,5 @@
 mod parameters;
 mod settings;
 
-pub use parameters::{GENE_ROUTING, GENE_WORKER_BITS, init, own_values};
+pub use parameters::{GENE_ROUTING, GENE_WORKER_BITS, TIME_ROUTING, init, own_values};
 pub use settings::Settings;

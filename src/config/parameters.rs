@@ -141,6 +141,7 @@ pub const LAYOUT_NAME: &CStr = c"snowflake_ext.layout";
 static LAYOUT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(Some(c"twitter"));
 
 pub static GENE_ROUTING: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static TIME_ROUTING: GucSetting<bool> = GucSetting::<bool>::new(true);
 
 thread_local! {
     /// The parameters that had a value before we defined them, and have had none since.
@@ -188,6 +189,14 @@ pub fn init() {
         GucContext::Userset,
         flags | GucFlags::EXPLAIN,
     );
+    GucRegistry::define_bool_guc(
+        c"snowflake_ext.time_routing",
+        c"Lets the planner turn a condition on the time in an ID into a range of IDs.",
+        c"",
+        &TIME_ROUTING,
+        GucContext::Userset,
+        flags | GucFlags::EXPLAIN,
+    );
     let description = c"Sets the layout of the IDs that snowflake_next() makes.";
     guc::define_checked::<Layout>(LAYOUT_NAME, description, &LAYOUT, flags);
     guc::reserve_prefix(c"snowflake_ext");
@@ -208,6 +217,10 @@ impl guc::Check for Layout {
             Error::warn_of(slip);
         }
         Ok(())
+    }
+
+    fn current() -> Option<CString> {
+        LAYOUT.get()
     }
 }
 

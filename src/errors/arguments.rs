@@ -116,6 +116,11 @@ impl Error {
         Error::new(BAD_TIME, "time is infinite").hint("Use a finite time.")
     }
 
+    pub fn not_a_time_test() -> Self {
+        Error::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, "not a comparison with a time")
+            .hint("This function is for plans. Write the comparison, or use snowflake_floor().")
+    }
+
     pub fn time_overflow() -> Self {
         Error::new(BAD_TIME, "time of the ID is out of range for type timestamptz")
             .hint("Pass the layout that made it; snowflake_guess() suggests presets.")

@@ -108,11 +108,16 @@ impl Cache {
         shared.settings = outcome.shared;
 
         let (version, incarnation) = (shared.version, shared.incarnation);
+        let earlier = self.in_force.settings;
         self.in_force = InForce { settings: Settings(outcome.in_force), version, incarnation };
         if outcome.is_published {
             (self.published, self.published_at) = (own.values, Some(own.read_at));
         }
         drop(shared);
+        // A procedure that keeps running follows a new layout without reading the configuration.
+        if earlier.0.layout().is_some() && earlier.0.layout() != outcome.in_force.layout() {
+            backend::forget_plans();
+        }
         if is_new_layout
             && let Some(Ok((_, slip))) =
                 self.in_force.settings.layout_text().map(layout_text::parse)

@@ -149,3 +149,9 @@ pub fn is_copying_row() -> bool {
         std::ptr::fn_addr_eq(callback, CopyFromErrorCallback as unsafe extern "C-unwind" fn(_))
     })
 }
+
+/// Has this backend plan each of its prepared statements again, before it next runs.
+pub fn forget_plans() {
+    // SAFETY: only marks the plans, and is callable at any time.
+    unsafe { pg_sys::ResetPlanCache() };
+}

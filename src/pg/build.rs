@@ -5,10 +5,17 @@ use std::ptr::null_mut;
 use pgrx::PgBox;
 use pgrx::pg_sys::{self, CoercionForm, Datum, InvalidOid, Node, NodeTag, Oid};
 
-use super::expr::{Column, Expr};
+use super::expr::{Column, Expr, cells};
 
 /// An expression that no other tree has a share in.
 pub struct NewExpr(pub(super) *mut Node);
+
+impl NewExpr {
+    pub fn expr(&self) -> Expr {
+        // SAFETY: it is a live node.
+        unsafe { Expr::new(self.0).unwrap_unchecked() }
+    }
+}
 
 pub fn copy(expr: Expr) -> NewExpr {
     // SAFETY: an `Expr` is a live node.
@@ -33,11 +40,25 @@ pub fn over_column(expr: Expr, column: Column) -> NewExpr {
     new
 }
 
-/// An `integer`, an `oid` or a `bigint`.
+/// A `boolean`, an `integer`, an `oid`, a `bigint` or a `timestamptz`.
 pub fn constant(sql_type: Oid, value: i64) -> NewExpr {
-    let (len, value) = (if sql_type == pg_sys::INT8OID { 8 } else { 4 }, Datum::from(value));
+    let len = match sql_type {
+        pg_sys::BOOLOID => 1,
+        pg_sys::INT8OID | pg_sys::TIMESTAMPTZOID => 8,
+        _ => 4,
+    };
+    let value = Datum::from(value);
     // SAFETY: only allocates a node and fills it in; the types are by value.
     NewExpr(unsafe { pg_sys::makeConst(sql_type, -1, InvalidOid, len, value, false, true) }.cast())
+}
+
+pub fn text(value: &[u8]) -> NewExpr {
+    let (sql_type, collation) = (pg_sys::TEXTOID, pg_sys::DEFAULT_COLLATION_OID);
+    // SAFETY: copies the bytes into the planner's memory, and fills in a node.
+    unsafe {
+        let text = pg_sys::cstring_to_text_with_len(value.as_ptr().cast(), value.len() as i32);
+        NewExpr(pg_sys::makeConst(sql_type, -1, collation, -1, text.into(), false, false).cast())
+    }
 }
 
 /// A call of a function that needs no collation.
@@ -94,6 +115,47 @@ pub fn oid_array(elements: impl IntoIterator<Item = NewExpr>) -> NewExpr {
 pub fn folded(expr: NewExpr) -> NewExpr {
     // SAFETY: takes any expression, and needs no planner for one without parameters.
     NewExpr(unsafe { pg_sys::eval_const_expressions(null_mut(), expr.0) })
+}
+
+/// The value of a `bigint` expression that has no column and no parameter, as a constant.
+pub fn evaluated(expr: NewExpr) -> NewExpr {
+    // SAFETY: such an expression needs nothing but itself.
+    NewExpr(unsafe { pg_sys::evaluate_expr(expr.0.cast(), pg_sys::INT8OID, -1, InvalidOid) }.cast())
+}
+
+/// `left >= right`, or `left <= right`, between bigints.
+pub fn compare(left: NewExpr, is_at_least: bool, right: NewExpr) -> NewExpr {
+    // PostgreSQL's headers have no names for these operators.
+    let operator = Oid::from_u32(if is_at_least { 415 } else { 414 });
+    let (left, right, none) = (left.0.cast(), right.0.cast(), InvalidOid);
+    // SAFETY: allocates a node and fills it in.
+    unsafe {
+        let node = pg_sys::make_opclause(operator, pg_sys::BOOLOID, false, left, right, none, none);
+        pg_sys::set_opfuncid(node.cast());
+        NewExpr(node.cast())
+    }
+}
+
+/// A condition that holds when this one does, and that the planner expects nearly all rows
+/// to pass: `CASE WHEN condition THEN true END IS NOT NULL`.
+pub fn unestimated(condition: NewExpr) -> NewExpr {
+    // SAFETY: the node starts out zeroed, and gets each field that must not be 0.
+    let mut test = unsafe { PgBox::<pg_sys::NullTest>::alloc_node(NodeTag::T_NullTest) };
+    test.arg = only_if(condition, constant(pg_sys::BOOLOID, 1)).0.cast();
+    (test.nulltesttype, test.location) = (pg_sys::NullTestType::IS_NOT_NULL, -1);
+    NewExpr(test.into_pg().cast())
+}
+
+/// The conditions, all of which must hold, that say that all of one of the `arms` hold. They
+/// are flat, and rid of constants, as the planner expects. Null may have become false.
+pub fn either(arms: impl IntoIterator<Item = Vec<NewExpr>>) -> Vec<NewExpr> {
+    // SAFETY: these take and return boolean expressions, and need no planner.
+    unsafe {
+        let arms = arms.into_iter().map(|arm| NewExpr(pg_sys::make_andclause(list(arm)).cast()));
+        let whole = folded(NewExpr(pg_sys::make_orclause(list(arms)).cast()));
+        let tidy = pg_sys::canonicalize_qual(whole.0.cast(), false);
+        cells(pg_sys::make_ands_implicit(tidy)).map(NewExpr).collect()
+    }
 }
 
 /// `left operator ANY (array)`

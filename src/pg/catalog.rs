@@ -7,6 +7,20 @@ use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 use super::expr::Expr;
 use super::relation::{self, Name};
 
+/// Whether an object came with PostgreSQL.
+pub fn is_built_in(object: Oid) -> bool {
+    object.to_u32() < pg_sys::FirstNormalObjectId
+}
+
+/// The name of an operator, if it came with PostgreSQL.
+pub fn built_in_operator(operator: Oid) -> Option<CString> {
+    // SAFETY: a catalog lookup, which returns null or a C string.
+    unsafe {
+        let name = is_built_in(operator).then(|| pg_sys::get_opname(operator))?;
+        (!name.is_null()).then(|| CStr::from_ptr(name).into())
+    }
+}
+
 /// The schema and name of an operator family.
 pub fn operator_family(family: Oid) -> Option<(Oid, CString)> {
     // SAFETY: a catalog lookup. The tuple is read before it is released.
@@ -59,6 +73,11 @@ pub fn function(schema: Oid, name: &CStr, arguments: &[Oid]) -> Option<Oid> {
         pg_sys::GetSysCacheOid(cache, OID, name, arguments.into(), schema.into(), 0.into())
     };
     (oid != pg_sys::InvalidOid).then_some(oid)
+}
+
+/// One of the extension's internal functions.
+pub fn internal_function(name: &CStr, arguments: &[Oid]) -> Option<Oid> {
+    function(relation::schema(c"snowflake_internal")?, name, arguments)
 }
 
 /// Whether a schema has a function of this name that takes no arguments.

@@ -33,6 +33,8 @@ macro_rules! argument {
     };
 }
 
+pub(super) use argument;
+
 /// Lets a `#[pg_extern]` function return `$type`, which has `IntoDatum`.
 macro_rules! result {
     ($type:ty, $sql_type:expr, $into:expr) => {
@@ -223,6 +225,9 @@ impl Timestamp {
     const UNIX_MS_AT_2000: i64 = 946_684_800_000;
     /// `END_TIMESTAMP`, in the year 294277.
     const END: i64 = 9_223_371_331_200_000_000;
+    /// `MIN_TIMESTAMP`, in the year 4714 BC.
+    pub const MIN: Timestamp = Timestamp(-211_813_488_000_000_000);
+    pub const MAX: Timestamp = Timestamp(Self::END - 1);
 
     pub fn from_ms(ms: i64) -> Result<Self> {
         let us = (ms - Self::UNIX_MS_AT_2000).checked_mul(1000).filter(|&us| us < Self::END);
@@ -246,7 +251,7 @@ impl Timestamp {
     }
 
     /// Unix milliseconds, rounded down.
-    pub fn ms(self) -> i64 {
+    pub const fn ms(self) -> i64 {
         self.0.div_euclid(1000) + Self::UNIX_MS_AT_2000
     }
 

@@ -54,6 +54,14 @@ impl Iterator for Exprs {
     }
 }
 
+impl FromIterator<Expr> for Exprs {
+    fn from_iter<T: IntoIterator<Item = Expr>>(exprs: T) -> Self {
+        // SAFETY: appends to NIL, or to the list that the last append returned.
+        let append = |list, expr: Expr| unsafe { pg_sys::lappend(list, expr.as_ptr().cast()) };
+        Exprs { list: exprs.into_iter().fold(std::ptr::null_mut(), append), next: 0 }
+    }
+}
+
 /// A column of one of the query's relations.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Column {
@@ -155,6 +163,15 @@ impl Expr {
     pub fn function(self) -> Option<Oid> {
         // SAFETY: the cast pairs a tag with its struct.
         unsafe { self.cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr) }.map(|call| call.funcid)
+    }
+
+    /// The row that this is the first field of.
+    pub fn first_field_of(self) -> Option<Expr> {
+        // SAFETY: the cast pairs a tag with its struct, whose argument is an expression.
+        unsafe {
+            let field = self.cast::<pg_sys::FieldSelect>(NodeTag::T_FieldSelect)?;
+            (field.fieldnum == 1).then(|| Expr::new(field.arg))?
+        }
     }
 
     /// What is under any relabelling, as of a domain or a varchar, and any cast up to bigint.

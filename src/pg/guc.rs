@@ -5,14 +5,19 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 use pgrx::pg_sys::{self, GucSource};
 
+use super::backend;
 use crate::errors::Result;
 
 /// A test that each value of a text parameter must pass.
 pub trait Check {
     fn check(value: &[u8]) -> Result<()>;
+
+    /// The parameter's value, until a new one is assigned.
+    fn current() -> Option<CString>;
 }
 
-/// Defines a text parameter that changes on reload. Its default must not be null.
+/// Defines a text parameter that changes on reload, and on which plans depend. Its default
+/// must not be null.
 pub fn define_checked<C: Check>(
     name: &'static CStr,
     description: &'static CStr,
@@ -30,7 +35,7 @@ pub fn define_checked<C: Check>(
             context,
             flags,
             check,
-            None,
+            Some(assign_hook::<C>),
             None,
         );
     }
@@ -48,6 +53,18 @@ unsafe extern "C-unwind" fn check_hook<C: Check>(
             let verdict = C::check(CStr::from_ptr(*value).to_bytes());
             verdict.map_err(|error| error.explain_failed_check()).is_ok()
         })
+    }
+}
+
+/// Each reload assigns the value again, changed or not.
+unsafe extern "C-unwind" fn assign_hook<C: Check>(value: *const c_char, _extra: *mut c_void) {
+    // SAFETY: as for `check_hook`.
+    unsafe {
+        pg_sys::panic::pgrx_extern_c_guard(|| {
+            if C::current().is_some_and(|current| *current != *CStr::from_ptr(value)) {
+                backend::forget_plans();
+            }
+        });
     }
 }
 

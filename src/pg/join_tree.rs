@@ -4,6 +4,7 @@ use pgrx::is_a;
 use pgrx::pg_sys::{self, Index, JoinType, Node, NodeTag, PlannerInfo};
 
 use super::backend::check_stack_depth;
+use super::build::{self, NewExpr};
 use super::expr::{Exprs, cells};
 
 /// The conditions over relation number `relation`, before the planner has handed
@@ -72,4 +73,70 @@ unsafe fn under(node: *mut Node, relation: Index) -> Option<Found> {
         }
     }
     Some(found)
+}
+
+/// Is given a list of conditions that must all hold, and the relations that they see as they
+/// were scanned: those below them that no outer join in between can put nulls in place of.
+pub type Rewrite<'a> = &'a mut dyn FnMut(Exprs, &[Index]) -> Option<Vec<NewExpr>>;
+
+/// Lets `rewrite` replace each list of conditions above relation number `relation`.
+///
+/// # Safety
+/// `root` has preprocessed its expressions, and has not handed out its conditions.
+pub unsafe fn rewrite(root: *mut PlannerInfo, relation: Index, rewrite: Rewrite) {
+    // SAFETY: the caller's promise.
+    unsafe { visit((*(*root).parse).jointree.cast(), Some(relation), rewrite) };
+}
+
+/// # Safety
+/// `node` is a node of a preprocessed join tree.
+pub unsafe fn never_nulled(node: *mut Node) -> Vec<Index> {
+    // SAFETY: the caller's promise.
+    unsafe { visit(node, None, &mut |_, _| None) }.never_nulled
+}
+
+#[derive(Default)]
+struct Below {
+    has_relation: bool,
+    never_nulled: Vec<Index>,
+}
+
+/// # Safety
+/// `node` is a node of a preprocessed join tree, whose conditions may be replaced.
+unsafe fn visit(node: *mut Node, relation: Option<Index>, rewrite: Rewrite) -> Below {
+    check_stack_depth();
+    // SAFETY: the caller's promise; each cast follows a test of the tag.
+    unsafe {
+        let (sides, quals, kind) = if is_a(node, NodeTag::T_FromExpr) {
+            let from = &mut *node.cast::<pg_sys::FromExpr>();
+            (cells(from.fromlist).collect(), &mut from.quals, JoinType::JOIN_INNER)
+        } else if is_a(node, NodeTag::T_JoinExpr) {
+            let join = &mut *node.cast::<pg_sys::JoinExpr>();
+            (vec![join.larg, join.rarg], &mut join.quals, join.jointype)
+        } else {
+            let number = (*node.cast::<pg_sys::RangeTblRef>()).rtindex as Index;
+            return Below { has_relation: Some(number) == relation, never_nulled: vec![number] };
+        };
+        let (mut all, mut from_left) = (Below::default(), None);
+        for side in sides {
+            let below = visit(side, relation, rewrite);
+            all.has_relation |= below.has_relation;
+            all.never_nulled.extend(below.never_nulled);
+            from_left.get_or_insert(all.never_nulled.len());
+        }
+        // A full join can be made only if its conditions keep their form.
+        if all.has_relation
+            && kind != JoinType::JOIN_FULL
+            && is_a(*quals, NodeTag::T_List)
+            && let Some(new) = rewrite(Exprs::new(quals.cast()), &all.never_nulled)
+        {
+            *quals = build::list(new).cast();
+        }
+        match kind {
+            JoinType::JOIN_INNER => {}
+            JoinType::JOIN_FULL => all.never_nulled.clear(),
+            _ => all.never_nulled.truncate(from_left.unwrap_or(0)),
+        }
+        all
+    }
 }

@@ -1,5 +1,6 @@
 //! A query and its relations while they are planned, as a hook sees them.
 
+use std::collections::BTreeSet;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Index, List, Oid, PlannerInfo, RelOptInfo, RelOptKind, RestrictInfo};
@@ -25,7 +26,7 @@ impl Query {
         // SAFETY: that list holds schemes, each with a family for at least one column.
         unsafe {
             cells::<pg_sys::PartitionSchemeData>((*self.0).part_schemes)
-                .any(|scheme| (*(*scheme).partopfamily).to_u32() >= pg_sys::FirstNormalObjectId)
+                .any(|scheme| !catalog::is_built_in(*(*scheme).partopfamily))
         }
     }
 
@@ -40,13 +41,34 @@ impl Query {
         }
     }
 
-    /// Whether the plan may call a function. If that depends on the role, so does the plan.
+    /// Whether the plan may call a function. The plan then ends with a change to the function's
+    /// privileges, and with a change of role if that matters.
     pub fn may_call(self, function: Oid) -> bool {
+        // SAFETY: the planner's state is live.
+        unsafe { pg_sys::record_plan_function_dependency(self.0, function) };
         catalog::may_execute(Oid::INVALID, function) || {
             // SAFETY: the planner's state is live.
             unsafe { (*(*self.0).glob).dependsOnRole = true };
             catalog::may_execute(backend::current_role(), function)
         }
+    }
+
+    /// The call that a column stands for, if it is the first of a lone function in FROM.
+    pub fn function_in_from(self, column: Column) -> Option<Expr> {
+        // SAFETY: a column's relation has its entry in the range table, whose `functions`
+        // are NIL or RangeTblFunctions.
+        unsafe {
+            let entry = *(*self.0).simple_rte_array.add(column.relation as usize);
+            let mut functions = cells::<pg_sys::RangeTblFunction>((*entry).functions);
+            let only = functions.next().filter(|_| column.number == 1)?;
+            functions.next().is_none().then(|| Expr::new((*only).funcexpr))?
+        }
+    }
+
+    /// The relations that no outer join can put nulls in place of.
+    pub fn never_nulled(self) -> Vec<Index> {
+        // SAFETY: a hook runs after preprocessing.
+        unsafe { join_tree::never_nulled((*(*self.0).parse).jointree.cast()) }
     }
 
     /// Whether it may be the query of a cursor FOR UPDATE.
@@ -67,7 +89,7 @@ impl Query {
 #[derive(Clone, Copy)]
 pub struct Rel {
     root: *mut PlannerInfo,
-    rel: *mut RelOptInfo,
+    pub(super) rel: *mut RelOptInfo,
 }
 
 impl Rel {
@@ -96,6 +118,26 @@ impl Rel {
     pub fn table(self) -> Oid {
         // SAFETY: each relation has its entry in the range table.
         unsafe { (**(*self.root).simple_rte_array.add(self.number() as usize)).relid }
+    }
+
+    /// Of a relation that is a table or has members, whether it is a UNION ALL.
+    pub fn is_union(self) -> bool {
+        // SAFETY: the relation is live.
+        unsafe { (*self.rel).rtekind == pg_sys::RTEKind::RTE_SUBQUERY }
+    }
+
+    /// The tables that it reads: its own, or those that are branches of its UNION ALL.
+    pub fn tables(self) -> Vec<Oid> {
+        if !self.is_union() {
+            return vec![self.table()];
+        }
+        // SAFETY: that list holds AppendRelInfos, and each child has its entry in the range table.
+        unsafe {
+            let links = cells::<pg_sys::AppendRelInfo>((*self.root).append_rel_list);
+            let ours = links.filter(|&link| (*link).parent_relid == self.number());
+            let entry = |number| *(*self.root).simple_rte_array.add(number as usize);
+            ours.map(|link| (*entry((*link).child_relid)).relid).collect()
+        }
     }
 
     fn link_to_parent(&self) -> Option<&pg_sys::AppendRelInfo> {
@@ -173,6 +215,13 @@ impl Rel {
         unsafe { join_tree::conditions(self.root, self.number()) }
     }
 
+    /// Lets `rewrite` replace each list of conditions on it by one that means the same, before
+    /// the planner has handed them out.
+    pub fn rewrite_in_query(self, rewrite: join_tree::Rewrite) {
+        // SAFETY: what `new` was promised.
+        unsafe { join_tree::rewrite(self.root, self.number(), rewrite) }
+    }
+
     /// The conditions on it alone, once the planner has handed them out.
     pub fn restrictions(self) -> Conditions {
         // SAFETY: the relation is live.
@@ -202,10 +251,7 @@ impl Conditions {
     pub fn exprs(self) -> Exprs {
         // SAFETY: the list holds only RestrictInfos.
         unsafe {
-            let infos = cells::<RestrictInfo>(*self.list);
-            Exprs::new(
-                infos.fold(null_mut(), |all, info| pg_sys::lappend(all, (*info).clause.cast())),
-            )
+            cells::<RestrictInfo>(*self.list).filter_map(|i| Expr::new((*i).clause)).collect()
         }
     }
 
@@ -223,6 +269,22 @@ impl Conditions {
                 root, clause, true, false, false, false, level, none, none, none,
             );
             *self.list = pg_sys::lappend(*self.list, info.cast());
+        }
+    }
+
+    /// Lets `rewrite` replace the conditions of each security level by others that mean the same.
+    pub fn rewrite(self, mut rewrite: impl FnMut(Exprs) -> Option<Vec<NewExpr>>) {
+        // SAFETY: the list holds only RestrictInfos, and doesn't change while it is walked.
+        let infos: Vec<&RestrictInfo> = unsafe { cells(*self.list).map(|info| &*info).collect() };
+        let levels: BTreeSet<Index> = infos.iter().map(|info| info.security_level).collect();
+        for level in levels {
+            let of_level = infos.iter().filter(|info| info.security_level == level);
+            // SAFETY: each has an expression.
+            let exprs = of_level.filter_map(|info| unsafe { Expr::new(info.clause) });
+            if let Some(clauses) = rewrite(exprs.collect()) {
+                self.remove(level);
+                clauses.into_iter().for_each(|clause| self.add(clause, level));
+            }
         }
     }
 

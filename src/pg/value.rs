@@ -75,6 +75,14 @@ impl Expr {
         Some(Oid::from_u32(constant.constvalue.value() as u32))
     }
 
+    /// The value of a constant of the type `text`.
+    pub fn text(self) -> Option<Text<'static>> {
+        let constant =
+            self.as_const().filter(|c| c.consttype == pg_sys::TEXTOID && !c.constisnull)?;
+        // SAFETY: the datum is text, in the planner's memory, and is detoasted.
+        unsafe { <&[u8]>::from_datum(constant.constvalue, false) }.map(Text)
+    }
+
     /// The value of an integer constant.
     pub fn integer(self) -> Option<i64> {
         let inner = self.unwrapped();
@@ -101,13 +109,15 @@ impl Expr {
 
     /// Whether it has one value for all rows of a scan.
     pub fn is_fixed_in_scan(self) -> bool {
+        // SAFETY: only reads the expression.
+        !unsafe { pg_sys::contain_var_clause(self.as_ptr()) } && self.is_repeatable()
+    }
+
+    /// Whether a copy of it would have the same value, and cost no run of a subquery.
+    pub fn is_repeatable(self) -> bool {
         let node = self.as_ptr();
         // SAFETY: these only read the expression.
-        unsafe {
-            !pg_sys::contain_var_clause(node)
-                && !pg_sys::contain_volatile_functions(node)
-                && !pg_sys::contain_subplans(node)
-        }
+        unsafe { !pg_sys::contain_volatile_functions(node) && !pg_sys::contain_subplans(node) }
     }
 
     /// This as a value, given that it doesn't change during a scan.

@@ -20,7 +20,7 @@ use crate::pg::build::{self, NewExpr, call, constant};
 use crate::pg::insert::{Insert, Row};
 use crate::pg::plan::Query;
 use crate::pg::support::Simplify;
-use crate::pg::{backend, catalog, relation};
+use crate::pg::{backend, catalog};
 
 thread_local! {
     /// The marker, once the planner has met it. Until then no statement needs a look.
@@ -92,8 +92,7 @@ impl Filler {
             }
             choices.push(key.form.as_key(value));
         }
-        let null_key = relation::schema(c"snowflake_internal")
-            .and_then(|schema| catalog::function(schema, c"null_key", &[OIDOID, INT4OID]))
+        let null_key = catalog::internal_function(c"null_key", &[OIDOID, INT4OID])
             .ok_or_else(Error::mismatched_script)?;
         let table = constant(OIDOID, self.table.to_u32().into());
         choices.push(call(null_key, INT8OID, [table, constant(INT4OID, keys[0].number.into())]));

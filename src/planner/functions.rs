@@ -1,6 +1,6 @@
 //! Knowing our own functions in an expression.
 
-use pgrx::pg_sys::{self, INT4OID, INT8OID, Oid, TEXTOID, UUIDOID};
+use pgrx::pg_sys::{INT4OID, INT8OID, Oid, TEXTOID, UUIDOID};
 
 use crate::pg::catalog;
 use crate::pg::expr::Expr;
@@ -16,7 +16,7 @@ pub enum Called {
 /// `schema` is the extension's. We go by schema, name and signature, so that nobody's
 /// overload can pass for one of ours.
 pub fn called(expr: Expr, schema: Oid) -> Option<Called> {
-    let function = expr.function().filter(|f| f.to_u32() >= pg_sys::FirstNormalObjectId)?;
+    let function = expr.function().filter(|f| !catalog::is_built_in(*f))?;
     let signature = catalog::signature(function).filter(|s| s.schema == schema)?;
     let two = || expr.arguments()?.exactly();
     match (signature.name.to_bytes(), &signature.arguments[..]) {

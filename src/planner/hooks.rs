@@ -9,7 +9,8 @@ use std::ffi::c_void;
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Index, Oid, PlannerInfo, RangeTblEntry, RelOptInfo, UpperRelationKind};
 
-use super::{default, prune};
+use super::decoder::Met;
+use super::{default, prune, time};
 use crate::errors::OrRaise;
 use crate::pg::plan::{Query, Rel};
 
@@ -20,7 +21,7 @@ thread_local! {
 }
 
 /// Without preloading, this runs when the planner loads the support function of
-/// a partition key or of `gene_default()`. Either comes before the hooks that we need.
+/// a partition key, of `gene_default()` or of a decoder. Each comes before the hooks that we need.
 pub fn init() {
     // SAFETY: reads and writes globals, as every extension with a hook does.
     unsafe {
@@ -44,7 +45,32 @@ unsafe extern "C-unwind" fn on_relation_info(
         if let Some(next) = NEXT_RELATION_INFO.get() {
             next(root, oid, inherits, rel);
         }
-        pgrx_extern_c_guard(|| prune::when_set_up(Rel::new(root, rel)));
+        pgrx_extern_c_guard(|| {
+            let rel = Rel::new(root, rel);
+            if let Some(met) = Met::so_far() {
+                time::when_set_up(rel, met);
+                rel.intercept_sizing(Some(on_foreign_size));
+            }
+            prune::when_set_up(rel);
+        });
+    }
+}
+
+unsafe extern "C-unwind" fn on_foreign_size(
+    root: *mut PlannerInfo,
+    rel: *mut RelOptInfo,
+    oid: Oid,
+) {
+    // SAFETY: the planner passes a foreign table of `root`, as its wrapper expects.
+    unsafe {
+        let wrappers = pgrx_extern_c_guard(|| {
+            let rel = Rel::new(root, rel);
+            Met::so_far().inspect(|&met| time::send_bounds(rel, met));
+            rel.wrappers_sizer()
+        });
+        if let Some(wrappers) = wrappers {
+            wrappers(root, rel, oid);
+        }
     }
 }
 

@@ -1,10 +1,12 @@
-//! What the planner does with a table's genes.
+//! What the planner does with the genes and the times of IDs.
 //!
 //! A CHECK with `gene_matches` says that two columns have the same gene (`link.rs`). From
 //! that, `default.rs` makes a new row's ID, and `prune.rs` finds a row's partition from the
-//! column that the table is not partitioned by. Each of the two gives its own argument.
+//! column that the table is not partitioned by. `time.rs` plans a condition on the time of an ID
+//! as one on the ID. Each of the three gives its own argument.
 
 mod clause;
+mod decoder;
 mod default;
 mod diagnosis;
 mod functions;
@@ -15,9 +17,12 @@ mod link;
 mod prune;
 mod reading;
 mod table;
+mod time;
 
+pub use decoder::expect_time;
 pub use default::expect_default;
 pub use diagnosis::{Hindrance, default_problem, hindrance, key_column};
 pub use hooks::init;
 pub use link::{Carrier, Links};
 pub use reading::Form;
+pub use time::BY_DATE;

@@ -32,7 +32,7 @@ pub struct Partner {
 impl GeneKey {
     /// Most keys are turned away by the first test, without a look at the catalogs.
     pub fn read(key: &PartitionKey) -> Option<Self> {
-        if key.family.to_u32() < pg_sys::FirstNormalObjectId {
+        if catalog::is_built_in(key.family) {
             return None;
         }
         // Only a superuser could make a lookalike.

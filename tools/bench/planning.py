@@ -63,7 +63,9 @@ def nested_loops(server: Server) -> Ratios:
                 connection.execute(f"SET plan_cache_mode = force_{mode}_plan")
             by_other = loop(on, join("orders"), 10)
             ratio = paired(by_other, loop(on, join("orders_by_user"), 10))
-            rows.append((f"join on the other key to the partition key, {way}", ratio, "1.2 or less"))
+            rows.append(
+                (f"join on the other key to the partition key, {way}", ratio, "1.2 or less")
+            )
         ratio = paired(loop(off, join("orders"), 10), by_other)
         return [*rows, ("that prepared join with `gene_routing` off to on", ratio, "above 1")]
 
@@ -82,5 +84,33 @@ def other_tables(server: Server) -> Ratios:
     return [("queries on other tables, with the library loaded to without", ratio, "about 1")]
 
 
+def time_ranges(server: Server) -> Ratios:
+    start, end = "'2025-01-05 10:00Z'", "'2025-01-05 10:15Z'"
+    by_hand = f"id >= snowflake_floor({start}) AND id < snowflake_floor({end})"
+    forms = {
+        "snowflake_time": ("timed", "snowflake_time(id)"),
+        "snowflake_parse": ("timed, snowflake_parse(id)", "created_at"),
+    }
+    rows = []
+    with server.connect() as on, server.connect(options="-c snowflake_ext.time_routing=off") as off:
+        on.execute("CREATE UNLOGGED TABLE timed (id bigint PRIMARY KEY, n integer)")
+        for first, last in [(1, 1_000_000), (1_000_001, 10_000_000)]:
+            on.execute(f"""INSERT INTO timed SELECT snowflake_make(to_timestamp(1735689600 + n), 1, 0), n
+                           FROM (SELECT generate_series({first}, {last})) AS series (n)""")
+            on.execute("VACUUM ANALYZE timed")
+            for name, (source, time) in forms.items():
+                query = f"EXECUTE $q$ SELECT sum(n) FROM {source} WHERE {{}} $q$".format
+                natural = query(f"{time} >= {start} AND {time} < {end}")
+                ratio = paired(loop(on, natural, 10), loop(on, query(by_hand), 10))
+                rows.append(
+                    (f"range of `{name}` to one of IDs, {last:,} rows", ratio, "1.2 or less")
+                )
+                if first == 1 and name == "snowflake_time":
+                    ratio = paired(loop(off, natural, 1), loop(on, natural, 1), rounds=9)
+                    rows.append(("that range with `time_routing` off to on", ratio, "100 or more"))
+        on.execute("DROP TABLE timed")
+    return rows
+
+
 def ratios(server: Server) -> Ratios:
-    return [*defaults(server), *nested_loops(server), *other_tables(server)]
+    return [*defaults(server), *nested_loops(server), *time_ranges(server), *other_tables(server)]
