@@ -231,7 +231,7 @@ def test_a_number_that_is_no_id_has_no_time(db):
 
 def test_a_volatile_value_is_still_worked_out_for_each_row(db):
     db.run("""CREATE SEQUENCE calls;
-              SELECT FROM months_2 WHERE snowflake_time(id) = to_timestamp(nextval('calls'))""")
+              SELECT FROM months_2 WHERE snowflake_time(id) = to_timestamp(1735689600 + nextval('calls'))""")
     assert db.value("SELECT currval('calls')") == 28 * 144
 
 
@@ -241,7 +241,9 @@ def test_privileges_are_those_of_the_query_as_written(db):
     query = f"SELECT * FROM flat WHERE {one_day('snowflake_time(id)')}"
     alice = db.another("alice")
     assert (len(alice.rows(query)), rows_read(alice, query)) == (72, 144)
-    alice.run(f"PREPARE p AS {query}; EXECUTE p")
+    # Only the plan knows of a decoder in a function that is inlined.
+    db.run("CREATE FUNCTION made(id bigint) RETURNS timestamptz STABLE RETURN snowflake_time(id)")
+    alice.run(f"PREPARE p AS SELECT FROM flat WHERE {one_day('made(id)')}; EXECUTE p")
     db.run("REVOKE EXECUTE ON FUNCTION snowflake_time(bigint) FROM PUBLIC")
     alice.fails("42501", "snowflake_time", "EXECUTE p")
 
