@@ -32,6 +32,7 @@ QUERIES = [
     "SELECT e.n FROM edges e WHERE NOT EXISTS (SELECT FROM {table} x WHERE {e})",
     "SELECT e.n, (SELECT count(*) FROM {table} x WHERE {e}) FROM edges e",
     "SELECT min({t}), max({t}) FROM {table} x WHERE {c}",
+    "SELECT e.n, (SELECT max(x.id) FROM {table} x WHERE {e}) FROM edges e",
     "SELECT array(SELECT {t} FROM {table} x WHERE {c} ORDER BY 1 {direction} LIMIT 7)",
     "WITH gone AS (DELETE FROM plain x WHERE {c} RETURNING id) TABLE gone",
 ]
@@ -82,13 +83,20 @@ class Statements:
         operator = pick(["<", "<=", "=", ">=", ">", "<>"])
         sql_type = pick(["timestamptz", "timestamptz", "timestamp", "date"])
         brackets = pick(["[)", "[]", "(]", "()"])
+        ends = pick(
+            [
+                "least({0}, {1}), greatest({0}, {1})",
+                "NULL, coalesce({}, {})",
+                "coalesce({}, {}), NULL",
+            ]
+        )
         forms = [
             lambda: f"{time} {operator} {value(sql_type)}",
             lambda: f"{value(sql_type)} {operator} {time}",
             lambda: f"{time} BETWEEN {value(sql_type)} AND {value('timestamptz')}",
             lambda: f"{time}::date {operator} {value('date')}",
             lambda: (
-                f"{time} <@ tstzrange({value('timestamptz')}, {value('timestamptz')}, '{brackets}')"
+                f"{time} <@ tstzrange({ends.format(*map(value, ['timestamptz'] * 2))}, '{brackets}')"
             ),
         ]
         inner = [lambda: self.condition(time, value, depth - 1)] * 2

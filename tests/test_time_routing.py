@@ -320,6 +320,12 @@ def test_the_bounds_reach_a_foreign_server(coordinator):
     assert coordinator.column(query) == [0, 144, 288]
     assert "count(*) FROM public.flat WHERE" in str(nodes(coordinator, query))
 
+    latest = f"SELECT max(id) FROM spread WHERE {one_day('snowflake_time(id)')}"
+    assert "Limit" in coordinator.plan(latest)
+    assert coordinator.value(latest) == coordinator.value(
+        f"SELECT max(id) FROM flat WHERE {BY_HAND}"
+    )
+
     deletion = f"DELETE FROM spread WHERE {one_day('snowflake_time(id)')}"
     assert "DELETE FROM public.months_2 WHERE ((id >= $1" in str(nodes(coordinator, deletion))
     assert coordinator.value("SELECT count(*) FROM months") == 89 * 144

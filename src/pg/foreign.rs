@@ -88,7 +88,21 @@ unsafe fn parameter(root: *mut PlannerInfo, value: NewExpr) -> NewExpr {
         let mut link = PgBox::<pg_sys::SubLink>::alloc_node(NodeTag::T_SubLink);
         (link.subLinkType, link.location) = (pg_sys::SubLinkType::EXPR_SUBLINK, -1);
         link.subselect = query.into_pg().cast();
-        let link = link.into_pg().cast();
+        let (root, link) = (owner_of_subqueries(root), link.into_pg().cast());
         NewExpr(pg_sys::ffi::pg_guard_ffi_boundary(|| SS_process_sublinks(root, link, false)))
+    }
+}
+
+/// PostgreSQL tries `min` and `max` as a query of their own, whose plan can have no InitPlan. So
+/// one goes to the query that has the aggregate. Only then has a query's parent listed its
+/// aggregates without having set up its relations.
+///
+/// # Safety
+/// `root` is planning a query.
+unsafe fn owner_of_subqueries(root: *mut PlannerInfo) -> *mut PlannerInfo {
+    // SAFETY: the caller's promise. A parent outlives its subqueries.
+    match unsafe { (*root).parent_root.as_mut() } {
+        Some(parent) if !parent.agginfos.is_null() && parent.simple_rel_array.is_null() => parent,
+        _ => root,
     }
 }

@@ -107,7 +107,7 @@ def time_ranges(server: Server) -> Ratios:
                 )
                 if first == 1 and name == "snowflake_time":
                     ratio = paired(loop(off, natural, 1), loop(on, natural, 1), rounds=9)
-                    rows.append(("that range with `time_routing` off to on", ratio, "100 or more"))
+                    rows.append(("that range with `time_routing` off to on", ratio, "above 1"))
         on.execute("DROP TABLE timed")
     return rows
 
