@@ -195,6 +195,7 @@ def test_a_null_or_volatile_key_and_a_call_elsewhere_are_named(shop):
     for statement in [
         f"{MERGE} THEN INSERT (user_id) VALUES (nextval('s'))",
         f"{MERGE} THEN INSERT (user_id) VALUES ((SELECT nextval('s') + u.id))",
+        f"{MERGE} THEN INSERT (user_id) VALUES ((SELECT (SELECT nextval('s') + u.id)))",
         "INSERT INTO orders (id, user_id) VALUES (0, 0), (DEFAULT, nextval('s'))",
         "INSERT INTO orders (note, user_id) VALUES (generate_series(1, 2), nextval('s'))",
         "ALTER TABLE orders ALTER user_id SET DEFAULT random(); INSERT INTO orders (note) VALUES ('a'), ('b')",

@@ -21,6 +21,7 @@ EXTREMES = ["infinity", "-infinity", "4714-11-25 BC", "294276-12-30", None]
 QUERIES = [
     "SELECT x.id FROM {table} x WHERE {c}",
     "SELECT x.id FROM {table} x WHERE ({c}) IS NOT TRUE",
+    "SELECT x.id FROM {table} x WHERE x.id IS NOT NULL AND {c}",
     "SELECT x.id FROM {table} x, {parse} p WHERE {p}",
     "SELECT x.id, p.created_at FROM {table} x LEFT JOIN {parse} p ON {p}",
     "SELECT x.id FROM {table} x LEFT JOIN {parse} p ON x.n % 2 = 0 WHERE {p} OR x.n = 1",

@@ -149,6 +149,31 @@ def test_an_equality_between_tables_can_still_be_hashed(db):
         join = f"SELECT count(*) FROM flat {kind} JOIN times ON snowflake_time(id) = at"
         assert re.search("Hash Cond|Merge Cond", db.plan(join))
         assert db.value(join) == 90 * 144
+    assert estimate(db, "SELECT FROM flat JOIN times ON snowflake_time(id) = at") == 90 * 144
+
+
+def test_a_default_partition_is_not_pruned_by_mistake(db):
+    db.run("""CREATE TABLE later PARTITION OF months DEFAULT;
+              INSERT INTO months VALUES (snowflake_make('2026-01-01Z', 1, 0))""")
+    for condition in [
+        "snowflake_time(id, 'discord') > '2030-01-01Z'",
+        "snowflake_time(id) > '2025-12-01Z' OR id = 1",
+    ]:
+        assert db.value(f"SELECT count(*) FROM months WHERE id IS NOT NULL AND ({condition})") == 1
+
+
+def test_an_index_can_be_built_in_a_statement_that_decodes(db):
+    db.run("""CREATE MATERIALIZED VIEW dated AS SELECT id, snowflake_time(id) FROM flat;
+              CREATE INDEX ON dated (id); REFRESH MATERIALIZED VIEW dated; CLUSTER flat USING flat_pkey""")
+    assert db.value("SELECT count(*) FROM dated") == 90 * 144
+
+
+@pytest.mark.parametrize("time", ["snowflake_time(id)", "snowflake_time(id, 'twitter')"])
+def test_a_cursors_row_can_be_updated(db, time):
+    db.run(
+        f"BEGIN; DECLARE c CURSOR FOR SELECT FROM months WHERE {one_day(time)} FOR UPDATE; FETCH c"
+    )
+    assert db.value("UPDATE months SET n = -n WHERE CURRENT OF c RETURNING n") == -40 * 144
 
 
 def test_the_latest_and_the_earliest_come_from_the_index(db):
@@ -207,6 +232,9 @@ def test_no_new_error_comes_from_a_value_that_was_never_reached(db):
             ("integer", "0", "> now() - interval '1 day' / $1"),
             ("integer", "13", "> make_date(2025, $1, 1)"),
             ("timestamptz, timestamptz", "now(), 'epoch'", "<@ tstzrange($1, $2)"),
+            ("bigint", "1e15", "> to_timestamp($1)"),
+            ("tstzrange", "'[2001-01-01, 2002-01-01)'", "<@ ($1 + tstzrange(now(), NULL))"),
+            ("timestamptz", "'infinity'", "> now() - ($1 - $1)"),
             ("date", "'5000000-01-01'", "< $1"),
             ("timestamptz", "'infinity'", ">= $1"),
         ]

@@ -139,10 +139,14 @@ pub fn compare(left: NewExpr, is_at_least: bool, right: NewExpr) -> NewExpr {
 /// A condition that holds when this one does, and that the planner expects nearly all rows
 /// to pass: `CASE WHEN condition THEN true END IS NOT NULL`.
 pub fn unestimated(condition: NewExpr) -> NewExpr {
+    is_not_null(only_if(condition, constant(pg_sys::BOOLOID, 1)))
+}
+
+pub fn is_not_null(value: NewExpr) -> NewExpr {
     // SAFETY: the node starts out zeroed, and gets each field that must not be 0.
     let mut test = unsafe { PgBox::<pg_sys::NullTest>::alloc_node(NodeTag::T_NullTest) };
-    test.arg = only_if(condition, constant(pg_sys::BOOLOID, 1)).0.cast();
-    (test.nulltesttype, test.location) = (pg_sys::NullTestType::IS_NOT_NULL, -1);
+    (test.arg, test.nulltesttype) = (value.0.cast(), pg_sys::NullTestType::IS_NOT_NULL);
+    test.location = -1;
     NewExpr(test.into_pg().cast())
 }
 

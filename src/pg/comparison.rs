@@ -1,6 +1,9 @@
 //! Conditions that compare a `timestamptz` with a value.
 
-use pgrx::pg_sys::{self, CoercionForm, NodeTag, Oid};
+use pgrx::pg_sys::{
+    self, CoercionForm, NodeTag, Oid, TYPCATEGORY_DATETIME as DATETIME,
+    TYPCATEGORY_NUMERIC as NUMERIC, TYPCATEGORY_RANGE as RANGE, TYPCATEGORY_TIMESPAN as TIMESPAN,
+};
 use snowflake_arith::span::Test;
 
 use super::build::{self, NewExpr};
@@ -105,6 +108,13 @@ fn test_of(operator: Oid) -> Option<Test> {
 }
 
 impl Expr {
+    /// Whether this condition is sure not to hold where `operand` is null.
+    pub fn fails_for_null(self, operand: Expr) -> bool {
+        let claim = build::list([build::is_not_null(build::copy(operand))]);
+        // SAFETY: takes two lists of conditions, and only reads them.
+        unsafe { pg_sys::predicate_implied_by(claim, build::list([build::copy(self)]), false) }
+    }
+
     /// Whether it is of a type that means the same in every time zone.
     pub fn is_absolute(self) -> bool {
         matches!(self.sql_type(), pg_sys::TIMESTAMPTZOID | pg_sys::TSTZRANGEOID)
@@ -114,7 +124,8 @@ impl Expr {
     ///
     /// The condition that has it might never have been reached, so it must not be one that can
     /// fail. What has no column and no parameter will do, since the planner evaluates that for
-    /// its estimates anyway. So will arithmetic on times, which fails only beyond the calendar.
+    /// its estimates anyway. So will moving a time by an interval, which fails only beyond the
+    /// calendar.
     fn is_safe_early(self) -> bool {
         let varies = |part: Expr| matches!(part.tag(), NodeTag::T_Var | NodeTag::T_Param);
         self.is_repeatable()
@@ -122,38 +133,46 @@ impl Expr {
     }
 
     fn is_time_arithmetic(self) -> bool {
-        // SAFETY: each cast pairs a tag with its struct. The rest are catalog lookups.
+        // SAFETY: each cast pairs a tag with its struct.
         unsafe {
             if let Some(node) = self.cast::<pg_sys::OpExpr>(NodeTag::T_OpExpr) {
-                return catalog::built_in_operator(node.opno)
-                    .is_some_and(|name| matches!(name.to_bytes(), b"+" | b"-" | b"*"));
+                let name = catalog::built_in_operator(node.opno).unwrap_or_default();
+                return matches!(
+                    (name.to_bytes(), self.category()),
+                    (b"+" | b"-", DATETIME) | (b"*", TIMESPAN)
+                );
             }
             if let Some(node) = self.cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr) {
-                const SAFE: [&[u8]; 4] =
-                    [b"date_trunc", b"make_interval", b"timezone", b"to_timestamp"];
-                let is_cast = matches!(
-                    node.funcformat,
-                    CoercionForm::COERCE_EXPLICIT_CAST | CoercionForm::COERCE_IMPLICIT_CAST
-                );
+                const SAFE: [&[u8]; 3] = [b"date_trunc", b"make_interval", b"timezone"];
                 let is_listed = |s: catalog::Signature| SAFE.contains(&s.name.to_bytes());
-                return catalog::is_built_in(node.funcid)
-                    && (is_cast || catalog::signature(node.funcid).is_some_and(is_listed));
-            }
-            match self.tag() {
-                NodeTag::T_Var | NodeTag::T_Param => {
-                    let mut category = 0;
-                    pg_sys::get_type_category_preferred(self.sql_type(), &mut category, &mut false);
-                    // Dates and times, intervals, numbers and ranges.
-                    matches!(category as u8, b'D' | b'T' | b'N' | b'R')
-                }
-                NodeTag::T_Const
-                | NodeTag::T_CoalesceExpr
-                | NodeTag::T_MinMaxExpr
-                | NodeTag::T_PlaceHolderVar
-                | NodeTag::T_RelabelType
-                | NodeTag::T_List => true,
-                _ => false,
+                let is_safe = match node.funcformat {
+                    CoercionForm::COERCE_EXPLICIT_CAST => self.category() == DATETIME,
+                    // These only widen.
+                    CoercionForm::COERCE_IMPLICIT_CAST => true,
+                    _ => catalog::signature(node.funcid).is_some_and(is_listed),
+                };
+                return is_safe && catalog::is_built_in(node.funcid);
             }
         }
+        match self.tag() {
+            NodeTag::T_Var | NodeTag::T_Param => {
+                matches!(self.category(), DATETIME | TIMESPAN | NUMERIC | RANGE)
+            }
+            NodeTag::T_Const
+            | NodeTag::T_CoalesceExpr
+            | NodeTag::T_MinMaxExpr
+            | NodeTag::T_PlaceHolderVar
+            | NodeTag::T_RelabelType
+            | NodeTag::T_List => true,
+            _ => false,
+        }
+    }
+
+    /// The category of its type.
+    fn category(self) -> u8 {
+        let mut category = 0;
+        // SAFETY: a catalog lookup, of a type that exists.
+        unsafe { pg_sys::get_type_category_preferred(self.sql_type(), &mut category, &mut false) };
+        category as u8
     }
 }

@@ -4,6 +4,7 @@
 //! expression for each column gives all rows of an INSERT, or of an action of a MERGE. If
 //! the rows come from a VALUES list, those expressions refer to the list's cells.
 
+use std::iter::successors;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, CmdType, List, Node, NodeTag, Oid, RTEKind, RangeTblEntry, TargetEntry};
@@ -266,20 +267,26 @@ impl Row {
         }
     }
 
-    /// PostgreSQL's own test doesn't look into a subquery that has been planned.
+    /// PostgreSQL's own test doesn't look into a subquery that has been planned, nor from there
+    /// into the next.
     fn is_volatile(self, expr: Expr) -> bool {
         // SAFETY: these only read. The cast pairs a tag with its struct, and a subplan's
         // number is that of its planner's state.
         unsafe {
+            let roots = || cells::<pg_sys::PlannerInfo>((*(*self.insert.0).glob).subroots);
+            let is_within = |inner: *mut pg_sys::PlannerInfo, outer| {
+                let mut chain = successors(inner.as_ref(), |root| root.parent_root.as_ref());
+                chain.any(|root| std::ptr::eq(root, outer))
+            };
+            let has_volatile = |outer: *mut pg_sys::PlannerInfo| {
+                let mut within = roots().filter(|&root| is_within(root, outer));
+                within.any(|root| pg_sys::contain_volatile_functions((*root).parse.cast()))
+            };
             pg_sys::contain_volatile_functions(expr.as_ptr())
                 || expr.has_part(|part| {
-                    part.cast::<pg_sys::SubPlan>(NodeTag::T_SubPlan).is_some_and(|plan| {
-                        let roots = (*(*self.insert.0).glob).subroots;
-                        let root =
-                            cells::<pg_sys::PlannerInfo>(roots).nth(plan.plan_id as usize - 1);
-                        root.is_none_or(|root| {
-                            pg_sys::contain_volatile_functions((*root).parse.cast())
-                        })
+                    let plan = part.cast::<pg_sys::SubPlan>(NodeTag::T_SubPlan);
+                    plan.is_some_and(|p| {
+                        roots().nth(p.plan_id as usize - 1).is_none_or(has_volatile)
                     })
                 })
         }

@@ -89,7 +89,7 @@ pub unsafe fn rewrite(root: *mut PlannerInfo, relation: Index, rewrite: Rewrite)
 }
 
 /// # Safety
-/// `node` is a node of a preprocessed join tree.
+/// `node` is null, or a node of a preprocessed join tree.
 pub unsafe fn never_nulled(node: *mut Node) -> Vec<Index> {
     // SAFETY: the caller's promise.
     unsafe { visit(node, None, &mut |_, _| None) }.never_nulled
@@ -102,7 +102,7 @@ struct Below {
 }
 
 /// # Safety
-/// `node` is a node of a preprocessed join tree, whose conditions may be replaced.
+/// `node` is null, or a node of a preprocessed join tree whose conditions may be replaced.
 unsafe fn visit(node: *mut Node, relation: Option<Index>, rewrite: Rewrite) -> Below {
     check_stack_depth();
     // SAFETY: the caller's promise; each cast follows a test of the tag.
@@ -113,9 +113,12 @@ unsafe fn visit(node: *mut Node, relation: Option<Index>, rewrite: Rewrite) -> B
         } else if is_a(node, NodeTag::T_JoinExpr) {
             let join = &mut *node.cast::<pg_sys::JoinExpr>();
             (vec![join.larg, join.rarg], &mut join.quals, join.jointype)
-        } else {
+        } else if is_a(node, NodeTag::T_RangeTblRef) {
             let number = (*node.cast::<pg_sys::RangeTblRef>()).rtindex as Index;
             return Below { has_relation: Some(number) == relation, never_nulled: vec![number] };
+        } else {
+            // CREATE INDEX and CLUSTER set up their table in a query that has no join tree.
+            return Below::default();
         };
         let (mut all, mut from_left) = (Below::default(), None);
         for side in sides {

@@ -94,7 +94,7 @@ pub struct Rel {
 
 impl Rel {
     /// # Safety
-    /// `rel` is a scan relation of `root`, which has preprocessed its expressions.
+    /// `rel` is a scan relation of `root`, which has preprocessed its expressions, if it has any.
     /// The planner is not walking its restrictions, nor those of its ancestors.
     pub unsafe fn new(root: *mut PlannerInfo, rel: *mut RelOptInfo) -> Self {
         Rel { root, rel }
@@ -228,6 +228,12 @@ impl Rel {
         Conditions { root: self.root, list: unsafe { &raw mut (*self.rel).baserestrictinfo } }
     }
 
+    /// Its conditions that involve other relations too, but for equalities between columns.
+    pub fn join_conditions(self) -> Conditions {
+        // SAFETY: the relation is live.
+        Conditions { root: self.root, list: unsafe { &raw mut (*self.rel).joininfo } }
+    }
+
     /// For each way of scanning it inside a nested loop, the conditions that it then
     /// tests against the outer row.
     pub fn loop_conditions(self) -> impl Iterator<Item = Conditions> {
@@ -284,6 +290,18 @@ impl Conditions {
             if let Some(clauses) = rewrite(exprs.collect()) {
                 self.remove(level);
                 clauses.into_iter().for_each(|clause| self.add(clause, level));
+            }
+        }
+    }
+
+    /// Leaves some of them out of the estimates for joins, as PostgreSQL does with redundant ones.
+    pub fn discount(self, is_implied: impl Fn(Expr) -> bool) {
+        // SAFETY: the list holds only RestrictInfos. These fields are their cached estimates.
+        unsafe {
+            for info in cells::<RestrictInfo>(*self.list) {
+                if Expr::new((*info).clause).is_some_and(&is_implied) {
+                    ((*info).norm_selec, (*info).outer_selec) = (1.0, 1.0);
+                }
             }
         }
     }

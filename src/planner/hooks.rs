@@ -48,7 +48,7 @@ unsafe extern "C-unwind" fn on_relation_info(
         pgrx_extern_c_guard(|| {
             let rel = Rel::new(root, rel);
             if let Some(met) = Met::so_far() {
-                time::when_set_up(rel, met);
+                time::when_set_up(rel, inherits, met);
                 rel.intercept_sizing(Some(on_foreign_size));
             }
             prune::when_set_up(rel);
@@ -89,6 +89,7 @@ unsafe extern "C-unwind" fn on_pathlist(
             let rel = Rel::new(root, rel);
             if rel.parent().is_none() {
                 default::fill(rel.query()).or_raise();
+                Met::so_far().inspect(|_| time::when_paths_are_made(rel));
             }
             prune::when_paths_are_made(rel);
         });

@@ -12,6 +12,10 @@
 //! - A bound never fails, and its value is one that is safe to evaluate early.
 //! - A bound under the layout in force is worked out when the plan runs. Only which bounds there
 //!   are depends on that layout's width, and a backend forgets its plans when the layout changes.
+//!   A procedure that was running meanwhile finds that out during its next query, which thus still
+//!   takes negative numbers for no IDs.
+
+use std::cell::Cell;
 
 use pgrx::pg_sys::{ANYELEMENTOID, BOOLOID, INT8OID, Index, Oid, TEXTOID, TIMESTAMPTZOID};
 use snowflake_arith::span::Test;
@@ -19,6 +23,7 @@ use snowflake_arith::span::Test;
 use super::decoder::{Decoded, Decoders, Met};
 use crate::pg::build::{self, NewExpr, call, constant};
 use crate::pg::comparison::Comparison;
+use crate::pg::datum::Text;
 use crate::pg::expr::{Expr, Exprs, Shape};
 use crate::pg::plan::Rel;
 use crate::pg::{backend, catalog};
@@ -26,36 +31,52 @@ use crate::pg::{backend, catalog};
 /// What comes before the operator in a bound's first argument, if dates are compared.
 pub const BY_DATE: &str = "date ";
 
-pub fn when_set_up(rel: Rel, met: Met) {
+pub fn when_set_up(rel: Rel, has_children: bool, met: Met) {
     match rel.parent() {
+        // WHERE CURRENT OF fails unless its cursor opens every partition.
+        None if has_children && rel.query().may_be_locking_cursor() => {}
         None => {
             let decoders = Decoders::new(rel, met);
             rel.rewrite_in_query(&mut |conditions, never_nulled| {
-                Router { decoders: &decoders, never_nulled }.rewrite(conditions)
+                Router::new(&decoders, never_nulled, has_children).rewrite(conditions)
             });
             sort_by_id(rel, &decoders);
         }
         // A UNION ALL has no hook of its own. This branch is about to inherit its conditions.
         Some(union) if union.is_union() => {
             let decoders = Decoders::new(union, met);
-            let router = Router { decoders: &decoders, never_nulled: &[] };
+            let router = Router::new(&decoders, &[], true);
             union.restrictions().rewrite(|conditions| router.rewrite(conditions));
         }
         Some(_) => {}
     }
 }
 
+/// An equality between two tables stays beside its bounds, and a join must not count both.
+pub fn when_paths_are_made(rel: Rel) {
+    let is_equality = |test: Text| {
+        let symbol = test.bytes().strip_prefix(BY_DATE.as_bytes()).unwrap_or(test.bytes());
+        Test::from_symbol(symbol) == Some(Test::At)
+    };
+    rel.join_conditions().discount(|condition| {
+        let Shape::AtMost(left, right) = condition.shape() else { return false };
+        let mut bounds = [left, right].into_iter().filter(|side| is_bound(*side));
+        bounds.find_map(|bound| bound.arguments()?.next()?.text()).is_some_and(is_equality)
+    });
+}
+
 /// A wrapper sends no call of a STABLE function to a foreign server, so each bound becomes a
 /// parameter. So does a `snowflake_floor`, except under an OR: it can fail, and there another
 /// condition may be guarding it.
 pub fn send_bounds(rel: Rel, met: Met) {
-    let is_bound = |function| [true, false].map(bound_function).contains(&Some(function));
     rel.make_parameters(|operand, is_whole| {
-        operand.function().is_some_and(|function| {
-            !catalog::is_built_in(function)
-                && (is_whole && met.is_floor(function) || is_bound(function))
-        })
+        is_bound(operand) || is_whole && operand.function().is_some_and(|f| met.is_floor(f))
     });
+}
+
+fn is_bound(expr: Expr) -> bool {
+    let function = expr.function().filter(|&function| !catalog::is_built_in(function));
+    function.is_some() && [true, false].map(bound_function).contains(&function)
 }
 
 fn bound_function(is_lower: bool) -> Option<Oid> {
@@ -86,9 +107,16 @@ fn sort_by_id(rel: Rel, decoders: &Decoders) {
 struct Router<'a> {
     decoders: &'a Decoders,
     never_nulled: &'a [Index],
+    has_children: bool,
+    /// The column of the latest comparison that was absorbed.
+    latest_id: Cell<Option<Expr>>,
 }
 
-impl Router<'_> {
+impl<'a> Router<'a> {
+    fn new(decoders: &'a Decoders, never_nulled: &'a [Index], has_children: bool) -> Self {
+        Router { decoders, never_nulled, has_children, latest_id: Cell::new(None) }
+    }
+
     /// Conditions that mean what these do together, or `None` if none of these is on a time.
     fn rewrite(&self, conditions: Exprs) -> Option<Vec<NewExpr>> {
         backend::check_stack_depth();
@@ -102,7 +130,21 @@ impl Router<'_> {
         for range in ranges {
             all[range.place].splice(..0, range.conditions()?);
         }
-        Some(all.into_iter().flatten().collect())
+        let mut all: Vec<_> = all.into_iter().flatten().collect();
+        all.extend(self.keep_default_partition(&all));
+        Some(all)
+    }
+
+    /// Given only an OR of ranges and `id IS NOT NULL`, which `min` and `max` add, minor releases
+    /// such as 15.18 prune a DEFAULT partition that has matching rows. Any comparison of the ID
+    /// beside the OR prevents that, so this is one that every ID passes.
+    fn keep_default_partition(&self, conditions: &[NewExpr]) -> Option<NewExpr> {
+        let id = self.latest_id.get().filter(|_| self.has_children)?;
+        let is_or_of_ranges = |condition: &NewExpr| {
+            matches!(condition.expr().shape(), Shape::Or(_)) && condition.expr().fails_for_null(id)
+        };
+        let always = || build::compare(build::copy(id), true, constant(INT8OID, i64::MIN));
+        conditions.iter().any(is_or_of_ranges).then(always)
     }
 
     fn rewrite_arms(&self, arms: Exprs) -> Option<Vec<NewExpr>> {
@@ -129,6 +171,7 @@ impl Router<'_> {
             let tests = comparison.early_tests().filter(|_| !comparison.value.has_part(is_own))?;
             Some((comparison, time, tests))
         })?;
+        self.latest_id.set(Some(time.id));
         let Comparison { is_by_date, test, value, .. } = comparison;
         let limits = tests.into_iter().map(|(test, value)| Limit { is_by_date, test, value });
         match ranges.iter_mut().find(|range| range.time.is_like(&time)) {
