@@ -135,6 +135,11 @@ LANGUAGE c STABLE STRICT PARALLEL RESTRICTED ROWS 5 COST 100;
 
 COMMENT ON FUNCTION snowflake_inspect(numeric) IS 'what a number may be as an ID, likeliest first';
 
+CREATE OR REPLACE FUNCTION comb_floor(at timestamptz) RETURNS uuid
+AS 'MODULE_PATHNAME', 'comb_floor_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION comb_floor(timestamptz) IS 'the smallest version 7 UUID of a millisecond';
+
 CREATE OR REPLACE FUNCTION snowflake_internal.generator_status(
     OUT worker_id integer, OUT layout text, OUT expires_at timestamptz,
     OUT last_id bigint, OUT clock_lead interval, OUT ids_issued bigint, OUT waits bigint,

@@ -49,6 +49,11 @@ impl Ticket {
     }
 }
 
+/// The smallest version 7 UUID of the millisecond `ms`; before 1970, the smallest of all.
+pub fn floor(ms: i64) -> Result<[u8; 16], Invalid> {
+    Ok(Ticket::at(ms.max(0), 0)?.uuid(0))
+}
+
 /// The time in a version 1, 6 or 7 UUID, in Unix microseconds.
 pub fn time_us(uuid: [u8; 16]) -> Option<i64> {
     /// Versions 1 and 6 count tenths of a microsecond from 1582-10-15.

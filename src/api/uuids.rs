@@ -20,6 +20,11 @@ fn comb_uuid_at(at: Timestamp) -> NewUuid {
 }
 
 #[pg_extern(sql = false)]
+fn comb_floor(at: Timestamp) -> NewUuid {
+    NewUuid(comb::floor(at.finite_ms().or_raise()).or_raise())
+}
+
+#[pg_extern(sql = false)]
 fn comb_time(uuid: Uuid) -> Option<Timestamp> {
     comb::time_us(*uuid.as_bytes()).map(Timestamp::from_us)
 }

@@ -17,3 +17,8 @@ SELECT left(uuid::text, 15), comb_time(uuid) FROM comb_uuid('2022-02-22 19:22:22
 SELECT comb_uuid('1969-12-31 23:59:59.999+00');
 SELECT comb_uuid('infinity');
 SELECT comb_time(comb_uuid(), 'mysql');
+
+SELECT comb_floor('2022-02-22 19:22:22+00') AS exact, comb_floor('2022-02-22 19:22:22.0009+00') AS within,
+       comb_floor('1969-12-31 23:59:59+00') AS before_1970;
+SELECT comb_floor('10890-01-01 00:00+00');
+SELECT comb_floor('-infinity');
