@@ -1377,6 +1377,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     GROUP BY root.attrelid, root.attname, root.atttypid
 $$;
 
+-- How long the application's sessions wait before they look for a deadlock. They
+-- don't have a value that was SET in this one.
+CREATE FUNCTION snowflake_internal.deadlock_timeout() RETURNS interval
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT interval '1 ms' * least(setting::integer, reset_val::integer)
+    FROM pg_settings WHERE name = 'deadlock_timeout'
+$$;
+
 -- The other sessions that hold a lock on any of these relations.
 CREATE FUNCTION snowflake_internal.lock_holders(rels oid[]) RETURNS SETOF integer
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -1388,7 +1396,7 @@ $$;
 
 -- A rollback keeps the locks that the caller took earlier. If a session that we
 -- need is waiting for one of those, no attempt can succeed, and we must give way.
-CREATE FUNCTION snowflake_internal.check_no_deadlock(tbl regclass, rels oid[]) RETURNS void
+CREATE FUNCTION snowflake_internal.check_no_deadlock(task text, rels oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF pg_backend_pid() IN (
@@ -1399,7 +1407,7 @@ BEGIN
         TABLE awaited
     ) THEN
         RAISE deadlock_detected USING
-            MESSAGE = format('adopting %s would deadlock', tbl),
+            MESSAGE = format('%s would deadlock', task),
             DETAIL = 'A session that uses the tables is waiting for a lock that this '
                      'transaction took earlier.',
             HINT = 'Roll back and try again.';
@@ -1499,10 +1507,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     deadline CONSTANT timestamptz :=
         clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
-    -- The application's sessions don't have a value that was SET in this one.
-    detection CONSTANT interval := interval '1 ms' * (
-        SELECT least(setting::integer, reset_val::integer) FROM pg_settings
-        WHERE name = 'deadlock_timeout');
+    detection CONSTANT interval := snowflake_internal.deadlock_timeout();
     patience interval := '0';
     first oid[] := ARRAY[tbl];
     rels oid[];
@@ -1513,7 +1518,7 @@ BEGIN
         SELECT array_agg(rel), array_agg(statement) INTO rels, statements
         FROM (SELECT * FROM snowflake_internal.adoption_locks(tbl, col)
               ORDER BY array_position(first, rel), statement NOT LIKE 'LOCK %', rel) AS ordered;
-        PERFORM snowflake_internal.check_no_deadlock(tbl, rels);
+        PERFORM snowflake_internal.check_no_deadlock(format('adopting %s', tbl), rels);
 
         patience := patience + detection / 10;
         busy := snowflake_internal.try_adoption_locks(
@@ -2473,8 +2478,29 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT finding.* FROM verdicts, snowflake_internal.skipped_as_locked(rel) AS finding WHERE is_locked
 $$;
 
--- The check for range partitions that are about to run out. It reads each bound as
--- the time at which new IDs reach it, which serves for every kind of ID.
+-- The checks of range partitions, chiefly for those that are about to run out. They read
+-- each bound as the time at which new IDs reach it, which serves for every kind of ID.
+
+-- The clock as it reads; the present, which leaves out a jump forward that IDs do not
+-- follow; and the time of the next ID of a kind, which is null if its layout is not known.
+-- The intervals are added in UTC, where each of their days has 24 hours.
+CREATE FUNCTION snowflake_internal.id_clocks(kind text,
+    OUT wall timestamptz, OUT present timestamptz, OUT next_id timestamptz)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+    SELECT clock, present,
+           present + CASE kind WHEN 'plain' THEN clock_lead WHEN 'gene' THEN gene_clock_lead ELSE '0' END
+    FROM snowflake_internal.health,
+         LATERAL (SELECT clock - coalesce(ignored_clock_jump, '0')) AS trusted (present)
+$$;
+
+-- The column by whose ranges alone, in their usual order, a table is partitioned; or null.
+CREATE FUNCTION snowflake_internal.range_column(rel oid) RETURNS name
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    SELECT (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (rel, partattrs[0]))
+    FROM pg_partitioned_table
+    WHERE partrelid = rel AND partstrat = 'r' AND partnatts = 1
+      AND (SELECT opcdefault FROM pg_opclass WHERE oid = partclass[0])
+$$;
 
 -- The time of one side of a range, which is given as FROM ('123') or TO (MAXVALUE).
 -- A DEFAULT partition has no sides, and gets null.
@@ -2516,6 +2542,19 @@ BEGIN
     ) ON true;
 END $$;
 
+-- Whether a table is partitioned by hash, and lacks the partition for some remainder. Each
+-- modulus divides the largest, so the partitions' shares can be added up exactly.
+CREATE FUNCTION snowflake_internal.lacks_remainders(rel oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    WITH moduli AS (
+        SELECT substring(pg_get_expr(relpartbound, 0), 'modulus ([0-9]+)')::integer AS modulus
+        FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = rel
+    )
+    SELECT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = rel AND partstrat = 'h')
+       AND (SELECT sum((SELECT max(modulus) FROM moduli) / modulus) = max(modulus)
+            FROM moduli) IS NOT TRUE
+$$;
+
 -- Follows the IDs of a moment down a partitioned table. Gives a table that has no
 -- partition for them, if there is one, and else the time at which they move on.
 --
@@ -2526,25 +2565,21 @@ CREATE FUNCTION snowflake_internal.route_ids(rel oid, col name, kind text, at ti
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 AS $$
 DECLARE
-    key record;
+    strategy CONSTANT "char" := (SELECT partstrat FROM pg_partitioned_table WHERE partrelid = rel);
     taker record;
 BEGIN
-    SELECT partstrat = 'r' AS is_range,
-           partnatts = 1 AND (SELECT opcdefault FROM pg_opclass WHERE oid = partclass[0])
-               AND (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (rel, partattrs[0])) = col
-               AS is_by_id
-    INTO key FROM pg_partitioned_table WHERE partrelid = rel;
-
-    IF NOT FOUND THEN
+    IF strategy IS NULL THEN
         RETURN;  -- an ordinary table takes any ID
-    ELSIF NOT key.is_range THEN
+    ELSIF strategy <> 'r' THEN
         SELECT min(below.lacking::oid), min(below.until) INTO lacking, until
         FROM pg_inherits, snowflake_internal.route_ids(inhrelid, col, kind, at) AS below
         WHERE inhparent = rel AND (SELECT true FROM pg_partitioned_table WHERE partrelid = inhrelid);
-    ELSIF key.is_by_id THEN
+    ELSIF snowflake_internal.range_column(rel) = col THEN
         taker := snowflake_internal.range_partition_at(rel, kind, at);
         IF taker.child IS NULL THEN
             lacking := rel;
+        ELSIF snowflake_internal.lacks_remainders(taker.child) THEN
+            lacking := taker.child;
         ELSE
             SELECT below.lacking, least(taker.until, below.until) INTO lacking, until
             FROM snowflake_internal.route_ids(taker.child, col, kind, at) AS below;
@@ -2552,40 +2587,82 @@ BEGIN
     END IF;
 END $$;
 
+-- What to do about a table that has no partition for some IDs.
+CREATE FUNCTION snowflake_internal.hint_for_lacking(rel regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN snowflake_internal.lacks_remainders(rel)
+                THEN 'Give it a partition for each remainder. gene_partition() makes a full set.'
+                ELSE 'Create the next partitions with snowflake_partition(), and schedule that call.' END
+$$;
+
 -- Warns if no partition follows the one in use, and that ends within a week. Short
 -- partitions therefore pass as long as each is made before the previous one starts.
+CREATE FUNCTION snowflake_internal.check_room(rel regclass, col name, kind text, at timestamptz)
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    present CONSTANT record := snowflake_internal.route_ids(rel, col, kind, at);
+BEGIN
+    IF present.lacking IS NOT NULL THEN
+        RETURN QUERY
+        SELECT 'error', present.lacking::text,
+               format('it has no partition for the new IDs in column %I', col),
+               snowflake_internal.hint_for_lacking(present.lacking);
+    ELSIF present.until < at + '7 days' THEN
+        RETURN QUERY
+        SELECT 'warning', lacking::text,
+               format('from %s it has no partition for the IDs in column %I', present.until, col),
+               snowflake_internal.hint_for_lacking(lacking)
+        FROM snowflake_internal.route_ids(rel, col, kind, present.until) WHERE lacking IS NOT NULL;
+    END IF;
+END $$;
+
+-- A DEFAULT partition keeps inserts from failing, and so hides that nobody makes partitions
+-- any more. That is a concern only if the table has had a partition for a span of time,
+-- which one that reaches back to the first day of the layout, as serial IDs do, is not.
+CREATE FUNCTION snowflake_internal.check_default_partition(
+    rel regclass, col name, kind text, at timestamptz)
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    WITH bounds AS MATERIALIZED (
+        SELECT (SELECT pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = inhrelid) AS bound
+        FROM pg_inherits WHERE inhparent = rel AND snowflake_internal.range_column(rel) = col
+    ), rest AS MATERIALIZED (
+        SELECT oid, reltuples FROM pg_partitioned_table JOIN pg_class ON oid = partdefid
+        WHERE partrelid = rel AND EXISTS (
+            SELECT FROM bounds
+            WHERE snowflake_internal.time_of_bound(split_part(bound, ' TO ', 1), kind)
+                  > snowflake_internal.time_of_id(0, kind = 'gene') + '1 day')
+    )
+    SELECT 'warning', rel::text,
+           format('the new IDs in column %I go to its DEFAULT partition, which is never dropped', col),
+           snowflake_internal.hint_for_lacking(rel)
+    FROM rest WHERE oid = (snowflake_internal.range_partition_at(rel, kind, at)).child
+    UNION ALL
+    SELECT 'warning', oid::regclass::text,
+           'this DEFAULT partition has over a million rows, and is locked and read in full '
+           'for each new partition',
+           'Move its rows to partitions of their own or delete them, and then run ANALYZE on it.'
+    FROM rest WHERE reltuples > 1e6
+$$;
+
 CREATE FUNCTION snowflake_internal.check_ranges(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    hint CONSTANT text := 'Create the next partitions, or a DEFAULT partition.';
-    id record;
-    present record;
-    lacking regclass;
-BEGIN
-    FOR id IN
-        SELECT rel, name, kind, clock + CASE kind WHEN 'plain' THEN clock_lead
-                                                  WHEN 'gene' THEN gene_clock_lead ELSE '0' END AS at
-        FROM snowflake_internal.health, unnest(ids)
-        WHERE rel = root AND NOT is_narrow
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH clocks AS MATERIALIZED (
+        SELECT kind, next_id
+        FROM unnest('{plain,gene,uuid}'::text[]) AS kind, snowflake_internal.id_clocks(kind)
+    ), keys AS MATERIALIZED (
+        SELECT rel, name, kind, next_id FROM unnest(ids) JOIN clocks USING (kind)
+        WHERE rel = root AND NOT is_narrow AND next_id IS NOT NULL
           AND (SELECT true FROM pg_partitioned_table WHERE partrelid = rel)
-    LOOP
-        CONTINUE WHEN id.at IS NULL;  -- the layout is not known
-        present := snowflake_internal.route_ids(id.rel, id.name, id.kind, id.at);
-        IF present.lacking IS NOT NULL THEN
-            RETURN NEXT ('error', present.lacking::text,
-                         format('it has no partition for the new IDs in column %I', id.name),
-                         hint)::snowflake_internal.finding;
-        ELSIF present.until < id.at + '7 days' THEN
-            lacking := (snowflake_internal.route_ids(id.rel, id.name, id.kind, present.until)).lacking;
-            CONTINUE WHEN lacking IS NULL;
-            RETURN NEXT ('warning', lacking::text,
-                         format('from %s it has no partition for the IDs in column %I',
-                                present.until, id.name),
-                         hint)::snowflake_internal.finding;
-        END IF;
-    END LOOP;
-END $$;
+    )
+    SELECT found.*
+    FROM keys, snowflake_internal.check_room(rel, name, kind, next_id) AS found
+    UNION ALL
+    SELECT found.*
+    FROM keys, snowflake_internal.check_default_partition(rel, name, kind, next_id) AS found
+$$;
 
 -- What in this database will go wrong. Each check is a function that returns findings,
 -- and a new one needs only a line here. check_columns.sql has the rules that they follow.
@@ -2617,6 +2694,1073 @@ BEGIN
     ORDER BY found.severity COLLATE "C", found.object COLLATE "C", found.problem COLLATE "C";
 END $$;
 COMMENT ON FUNCTION snowflake_check() IS 'what in this database will go wrong; no rows means well';
+
+-- The periods of a calendar: years, months, weeks, days or parts of a day.
+--
+-- A boundary is a time on the wall clock at which a period starts. The functions here
+-- read the wall clock in the current TimeZone, which calendar_plan() sets.
+
+-- The length of a period, in months alone, days alone or a part of a day; or an error.
+CREATE FUNCTION snowflake_internal.period_length(every interval) RETURNS interval
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    length interval;
+    months interval;
+    days interval;
+BEGIN
+    IF every NOT BETWEEN '1 minute' AND '100 years' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('every must be from 1 minute to 100 years, not %s', every);
+    END IF;
+    length := justify_hours(every);
+    months := date_trunc('month', length);
+    days := date_trunc('day', length) - months;
+    IF (months <> '0')::integer + (days <> '0')::integer + (length <> months + days)::integer > 1
+       OR length < '1 day' AND (86400 % extract(epoch FROM length) <> 0
+                                OR extract(second FROM length) <> 0) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s is not a period of the calendar', every),
+            HINT = 'Give whole months, whole days, or whole minutes that divide a day evenly.';
+    END IF;
+    RETURN length;
+END $$;
+
+-- PostgreSQL also takes an offset for a time zone, but reads '+09:00' and 'UTC+9' as
+-- west of Greenwich. So a name with a digit has to be in the list, which is slow to read.
+CREATE FUNCTION snowflake_internal.check_time_zone(time_zone text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+BEGIN
+    PERFORM set_config('timezone', time_zone, true);
+    IF time_zone ~ '[0-9]' THEN
+        PERFORM FROM pg_timezone_names WHERE name COLLATE "C" = current_setting('timezone');
+        IF NOT FOUND THEN
+            RAISE invalid_parameter_value;
+        END IF;
+    END IF;
+EXCEPTION WHEN invalid_parameter_value THEN
+    RAISE invalid_parameter_value USING
+        MESSAGE = format('time zone "%s" is not known', left(time_zone, 64)),
+        HINT = 'Give a name from pg_timezone_names, such as Europe/Berlin, and not an offset '
+               'or an abbreviation.';
+END $$;
+
+-- The period that holds a moment.
+--
+-- Months are counted from 2000 and the rest from Monday, 1 January 2001, so that decades,
+-- quarters and weeks start where people expect. When the clocks change, a boundary may
+-- be skipped or come twice. PostgreSQL gives it one instant all the same, but not in
+-- order with its neighbors. So we take the nearest instants of all boundaries around.
+CREATE FUNCTION snowflake_internal.period_at(every interval, at timestamptz) RETURNS tstzrange
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    months CONSTANT integer := 12 * extract(year FROM every) + extract(month FROM every);
+    near timestamp;
+    reach integer := 2;
+BEGIN
+    IF months > 0 THEN
+        near := timestamp '2000-01-01' + every * floor(
+            (12 * (extract(year FROM at) - 2000) + extract(month FROM at) - 1) / months);
+    ELSE
+        near := date_bin(every, at::timestamp, '2001-01-01');
+    END IF;
+    IF extract(timezone FROM at - interval '24 hours')
+       <> extract(timezone FROM at + interval '24 hours') THEN
+        reach := reach + ceil(3 * 3600 / extract(epoch FROM every));
+    END IF;
+    RETURN tstzrange(max(boundary) FILTER (WHERE boundary <= at),
+                     min(boundary) FILTER (WHERE boundary > at))
+    FROM generate_series(-reach, reach) AS n, CAST(near + n * every AS timestamptz) AS boundary;
+END $$;
+
+-- The period that holds a moment, and that many after it or, if negative, before it.
+CREATE FUNCTION snowflake_internal.periods_from(every interval, at timestamptz, more integer)
+RETURNS SETOF tstzrange
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE walk (n, period) AS (
+        SELECT 0, snowflake_internal.period_at(every, at)
+        UNION ALL
+        SELECT n + 1, snowflake_internal.period_at(
+            every, CASE WHEN more > 0 THEN upper(period) ELSE lower(period) - interval '1 ms' END)
+        FROM walk WHERE n < abs(more)
+    )
+    SELECT period FROM walk
+$$;
+
+-- What the name of a period's partition ends with, such as _2026_03.
+CREATE FUNCTION snowflake_internal.period_suffix(every interval, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT to_char(lower(snowflake_internal.period_at(every, at)), CASE
+        WHEN every = date_trunc('year', every) THEN '_YYYY'
+        WHEN every = date_trunc('month', every) THEN '_YYYY_MM'
+        WHEN every >= '1 day' THEN '_YYYY_MM_DD'
+        ELSE '_YYYY_MM_DD_HH24_MI' END)
+$$;
+
+-- The bounds of range partitions, as numbers and as times.
+--
+-- A bigint and a UUID are both handled as a numeric, so that a partition is a numrange,
+-- and what a table lacks is a difference of ranges.
+
+-- How a key counts time. Tick n starts at epoch_ms + n * tick_ms, and its smallest ID is
+-- first_id + n * ids_per_tick.
+CREATE TYPE snowflake_internal.id_scale AS (
+    is_uuid boolean, epoch_ms numeric, tick_ms numeric, ticks numeric,
+    first_id numeric, ids_per_tick numeric);
+
+CREATE TYPE snowflake_internal.range_partition AS (
+    rel regclass,
+    schema regnamespace,  -- with the name, it tells whether a statement still means this table
+    name name,
+    ids numrange,         -- null for the DEFAULT partition
+    is_leaving boolean    -- whether a DETACH CONCURRENTLY has yet to finish
+);
+
+CREATE FUNCTION snowflake_internal.layout_ticks(layout text,
+    OUT epoch_ms bigint, OUT tick_ms bigint, OUT last_tick bigint, OUT last_in_tick bigint)
+AS 'MODULE_PATHNAME', 'layout_ticks_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
+-- The number in a bigint or a UUID that is given as text.
+CREATE FUNCTION snowflake_internal.id_number(id text, is_uuid boolean) RETURNS numeric
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN is_uuid THEN (
+        SELECT trunc(sum(('x' || substr(replace(id, '-', ''), 25 - 8 * word, 8))::bit(32)::bigint
+                         * 2::numeric ^ (32 * word)))
+        FROM generate_series(0, 3) AS word) ELSE id::numeric END
+$$;
+
+-- The reverse, or null for a number that is too high for the type.
+CREATE FUNCTION snowflake_internal.id_text(id numeric, is_uuid boolean) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE
+        WHEN is_uuid AND id < 2::numeric ^ 128 THEN (
+            SELECT string_agg(lpad(to_hex(bits::bigint), 8, '0'), '' ORDER BY word DESC)::uuid::text
+            FROM generate_series(0, 3) AS word,
+                 mod(div(id, 2::numeric ^ (32 * word)), 2::numeric ^ 32) AS bits)
+        WHEN id < 2::numeric ^ 63 THEN id::bigint::text END
+$$;
+
+-- The scale of a layout or, without one, that of version 7 UUIDs.
+CREATE FUNCTION snowflake_internal.scale_of(layout text) RETURNS snowflake_internal.id_scale
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT true, 0, 1, 2::numeric ^ 48,
+           snowflake_internal.id_number('00000000-0000-7000-8000-000000000000', true), 2::numeric ^ 80
+    WHERE layout IS NULL
+    UNION ALL
+    SELECT false, epoch_ms, tick_ms, last_tick + 1::numeric, 0, last_in_tick + 1::numeric
+    FROM snowflake_internal.layout_ticks(layout) WHERE layout IS NOT NULL
+$$;
+
+-- What snowflake_floor() or comb_floor() gives. After the layout's end, where they
+-- raise an error, it is one more than the last ID.
+CREATE FUNCTION snowflake_internal.floor_on(scale snowflake_internal.id_scale, at timestamptz)
+RETURNS numeric
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scale.first_id + scale.ids_per_tick * least(
+        div(greatest(1000 * extract(epoch FROM at) - scale.epoch_ms, 0), scale.tick_ms), scale.ticks)
+$$;
+
+-- The last millisecond of an ID's tick. A boundary may fall within a tick, whose IDs
+-- then belong to the later period, as this moment does.
+CREATE FUNCTION snowflake_internal.time_on(scale snowflake_internal.id_scale, id numeric)
+RETURNS timestamptz
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT to_timestamp((scale.epoch_ms + (div(id, scale.ids_per_tick) + 1) * scale.tick_ms - 1) / 1000)
+$$;
+
+-- Whether a bound is where a period starts. That of a UUID may also have zeros for its
+-- version and variant, as other tools write it.
+CREATE FUNCTION snowflake_internal.is_boundary(
+    scale snowflake_internal.id_scale, every interval, id numeric)
+RETURNS boolean
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT id <= snowflake_internal.floor_on(
+        scale, lower(snowflake_internal.period_at(every, snowflake_internal.time_on(scale, id))))
+$$;
+
+-- The partitions of a table with a range key of one column, lowest first. Like the
+-- checks, this takes no lock.
+CREATE FUNCTION snowflake_internal.range_partitions(parent regclass, is_uuid boolean)
+RETURNS snowflake_internal.range_partition[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH children AS (
+        SELECT oid, relnamespace, relname,
+               CASE WHEN bound <> 'DEFAULT' THEN numrange(
+                   snowflake_internal.id_number(substring(bound, 'FROM [(]''(.*)''[)] TO'), is_uuid),
+                   snowflake_internal.id_number(substring(bound, 'TO [(]''(.*)''[)]'), is_uuid))
+               END AS ids,
+               inhdetachpending
+        FROM pg_inherits JOIN pg_class ON oid = inhrelid, pg_get_expr(relpartbound, 0) AS bound
+        WHERE inhparent = parent ORDER BY ids
+    )
+    SELECT ARRAY(SELECT ROW(children.*)::snowflake_internal.range_partition FROM children)
+$$;
+
+-- A table and its partitions at any depth. Unlike pg_partition_tree() it takes no lock.
+CREATE FUNCTION snowflake_internal.table_tree(root regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE STRICT ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE tree (rel) AS (
+        SELECT root::oid
+        UNION ALL
+        SELECT inhrelid
+        FROM tree JOIN pg_partitioned_table ON partrelid = rel JOIN pg_inherits ON inhparent = rel
+    )
+    SELECT rel::regclass FROM tree
+$$;
+
+-- Whether a column holds any of these IDs in a row that meets a further condition. It is
+-- null if privileges or row security keep us from knowing. SF001 rolls the query back,
+-- and so gives up its locks.
+CREATE FUNCTION snowflake_internal.holds_ids(
+    rel regclass, col name, ids numrange, is_uuid boolean, condition text, path text)
+RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    name CONSTANT text := snowflake_internal.qualified_name(rel);
+    type CONSTANT text := CASE WHEN is_uuid THEN 'pg_catalog.uuid' ELSE 'pg_catalog.int8' END;
+    first CONSTANT text := snowflake_internal.id_text(lower(ids), is_uuid);
+    last CONSTANT text := snowflake_internal.id_text(least(upper(ids), 2::numeric ^ 128) - 1, is_uuid);
+    answer boolean;
+BEGIN
+    SELECT result INTO answer FROM snowflake_internal.query_with_path(format(
+        'SELECT EXISTS (SELECT FROM %s
+         WHERE %I OPERATOR(pg_catalog.>=) %L::%s AND %I OPERATOR(pg_catalog.<=) %L::%s AND %s)',
+        name, col, first, type, col, last, type, condition), path) AS (result boolean)
+    WHERE name IS NOT NULL;  -- it may just have been dropped
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' OR insufficient_privilege OR undefined_table THEN
+    RETURN answer;
+END $$;
+
+-- The statements that make and drop one calendar partition.
+--
+-- A partition is made as a table of its own and then attached, because ATTACH lets
+-- readers and writers of the parent go on, and CREATE TABLE ... PARTITION OF does not.
+
+-- The tables that a new partition consists of, from the top down, each as the one that it
+-- is modeled on. Those are the latest partition and, as far as that is partitioned by
+-- gene, the tables below it. Each table's name ends with its suffix.
+CREATE FUNCTION snowflake_internal.partition_models(latest regclass)
+RETURNS TABLE (model regclass, is_by_gene boolean, suffix text, parent_suffix text, bound text)
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE by_gene AS MATERIALIZED (SELECT rel FROM snowflake_internal.gene_partition_keys()),
+    tree (model, remainders, suffix, parent_suffix, bound) AS (
+        SELECT latest, '{}'::integer[], '' COLLATE "C", NULL COLLATE "C", NULL COLLATE "C"
+        UNION ALL
+        SELECT oid, remainders || remainder::integer, suffix || '_' || remainder, suffix, own_bound
+        FROM tree JOIN pg_inherits ON inhparent = model JOIN pg_class ON oid = inhrelid,
+             pg_get_expr(relpartbound, 0) AS own_bound,
+             substring(own_bound, 'remainder ([0-9]+)') AS remainder
+        WHERE model IN (TABLE by_gene)
+    )
+    SELECT model, (model IN (TABLE by_gene)) IS TRUE, suffix, parent_suffix, bound
+    FROM tree ORDER BY remainders
+$$;
+
+-- What pg_get_constraintdef() or its like gives under the caller's search_path, which is
+-- the one under which the text will be read again.
+CREATE FUNCTION snowflake_internal.definition(getter name, object oid, path text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT text FROM snowflake_internal.query_with_path(
+        format('SELECT pg_catalog.%I(%L::pg_catalog.oid)', getter, object), path) AS (text text)
+$$;
+
+-- The ALTER TABLE actions that give a new table what the planner needs to prune it as it
+-- does the model: the model's own CHECKs with gene_matches(), and NOT NULL on their columns.
+CREATE FUNCTION snowflake_internal.gene_check_actions(model regclass, path text) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH checks AS (
+        SELECT oid, conname, conkey, coninhcount FROM pg_constraint
+        WHERE conrelid = model AND contype = 'c' AND conbin::text LIKE format(
+            '%%:funcid %s %%', snowflake_internal.our_function('gene_matches', '{int8,int8}'))
+    )
+    SELECT ARRAY(
+        SELECT format('ADD CONSTRAINT %I %s', conname, regexp_replace(
+                   snowflake_internal.definition('pg_get_constraintdef', oid, path), ' NOT VALID$', ''))
+        FROM checks WHERE coninhcount = 0 ORDER BY conname
+    ) || ARRAY(
+        SELECT format('ALTER COLUMN %I SET NOT NULL', attname) FROM pg_attribute
+        WHERE attrelid = model AND attnotnull AND attnum IN (SELECT unnest(conkey) FROM checks)
+          AND attname NOT IN (SELECT attname FROM pg_inherits JOIN pg_attribute ON attrelid = inhparent
+                              WHERE inhrelid = model AND attnotnull)
+        ORDER BY attnum)
+$$;
+
+-- The actions that give a new table the gene_default() that the model has and its parent lacks.
+CREATE FUNCTION snowflake_internal.gene_default_actions(model regclass) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH defaults AS NOT MATERIALIZED (
+        SELECT adrelid, attname
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE starts_with(adbin::text, format(
+            '{FUNCEXPR :funcid %s ', snowflake_internal.our_function('gene_default', '{}')))
+    )
+    SELECT ARRAY(
+        SELECT format('ALTER COLUMN %I SET DEFAULT %s.gene_default()', attname, snowflake_internal.home())
+        FROM defaults
+        WHERE adrelid = model AND attname NOT IN (
+            SELECT attname FROM defaults JOIN pg_inherits ON inhparent = adrelid WHERE inhrelid = model)
+        ORDER BY attname)
+$$;
+
+-- The actions for what a partition does not inherit. Row security without a policy shuts
+-- out those who would go around the parent's policies by naming the partition.
+CREATE FUNCTION snowflake_internal.likeness_actions(parent regclass, model regclass) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_remove(ARRAY[
+        CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
+        CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
+        CASE WHEN 'f' IN (SELECT relreplident FROM pg_class WHERE oid IN (parent, model))
+             THEN 'REPLICA IDENTITY FULL' END,
+        CASE WHEN pg_get_userbyid(relowner) <> current_user
+             THEN format('OWNER TO %s', relowner::regrole) END
+    ], NULL)
+    FROM pg_class WHERE oid = parent
+$$;
+
+-- The name of a new partition: the parent's, shortened to leave room for the suffixes,
+-- with a number if that is needed to keep clear of other objects and of the given names.
+CREATE FUNCTION snowflake_internal.free_name(parent regclass, period text, suffixes text[], given text[])
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    room CONSTANT integer := 63 - (SELECT max(length(period || suffix)) FROM unnest(suffixes) AS suffix);
+    schema oid;
+    stem text;
+    number integer;
+BEGIN
+    SELECT relnamespace, relname INTO schema, stem FROM pg_class WHERE oid = parent;
+    LOOP
+        WHILE octet_length(concat(stem, number)) > room AND stem <> '' LOOP
+            stem := left(stem, -1);
+        END LOOP;
+        EXIT WHEN concat(stem, number, period) <> ALL (given) AND NOT EXISTS (
+            SELECT FROM unnest(suffixes) AS suffix,
+                        CAST(concat(stem, number, period, suffix) AS name) AS wanted
+            WHERE (SELECT true FROM pg_class WHERE (relname, relnamespace) = (wanted, schema))
+               OR (SELECT true FROM pg_type WHERE (typname, typnamespace) = (wanted, schema)));
+        number := coalesce(number, 0) + 1;
+    END LOOP;
+    RETURN concat(stem, number, period);
+END $$;
+
+-- The statements that make a partition of this name for these IDs.
+CREATE FUNCTION snowflake_internal.creation_statements(
+    parent regclass, latest regclass, name text, ids numrange, is_uuid boolean, path text)
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent_name CONSTANT text := snowflake_internal.qualified_name(parent);
+    home record;
+    part record;
+    actions text[];
+BEGIN
+    SELECT relnamespace::regnamespace AS schema,
+           (SELECT format(' TABLESPACE %I', spcname) FROM pg_tablespace
+            WHERE oid = reltablespace) AS tablespace,
+           (SELECT format(' USING %I', amname) FROM pg_am WHERE oid = relam) AS method
+    INTO home FROM pg_class WHERE oid = parent;
+
+    FOR part IN SELECT * FROM snowflake_internal.partition_models(latest) LOOP
+        RETURN NEXT concat(
+            format('CREATE TABLE %s.%I ', home.schema, name || part.suffix),
+            CASE WHEN part.parent_suffix IS NULL
+                THEN format('(LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED '
+                            'INCLUDING STORAGE INCLUDING COMPRESSION)', parent_name)
+                ELSE format('PARTITION OF %s.%I %s',
+                            home.schema, name || part.parent_suffix, part.bound) END,
+            CASE WHEN part.is_by_gene THEN
+                ' PARTITION BY ' || snowflake_internal.definition('pg_get_partkeydef', part.model, path)
+            END,
+            home.method, home.tablespace, ';');
+        actions := snowflake_internal.gene_check_actions(part.model, path)
+                   || snowflake_internal.gene_default_actions(part.model)
+                   || snowflake_internal.likeness_actions(parent, part.model);
+        IF cardinality(actions) > 0 THEN
+            RETURN NEXT format('ALTER TABLE %s.%I %s;', home.schema, name || part.suffix,
+                               array_to_string(actions, ', '));
+        END IF;
+    END LOOP;
+    RETURN NEXT format(
+        'ALTER TABLE %s ATTACH PARTITION %s.%I FOR VALUES FROM (%L) TO (%s);',
+        parent_name, home.schema, name, snowflake_internal.id_text(lower(ids), is_uuid),
+        coalesce(quote_literal(snowflake_internal.id_text(upper(ids), is_uuid)), 'MAXVALUE'));
+END $$;
+
+-- The foreign keys that refer to a table, without their copies in the partitions of the
+-- tables that have them.
+CREATE FUNCTION snowflake_internal.incoming_keys(parent regclass) RETURNS SETOF pg_catalog.pg_constraint
+LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+    WITH keys AS (SELECT * FROM pg_constraint WHERE confrelid = parent AND contype = 'f')
+    SELECT * FROM keys WHERE conparentid NOT IN (SELECT oid FROM keys)
+$$;
+
+-- The statements that drop a partition. One that a foreign key refers to must be detached
+-- first. Any other is not, since that would lock the tables that it refers to.
+CREATE FUNCTION snowflake_internal.drop_statements(parent regclass, child regclass) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('ALTER TABLE %s DETACH PARTITION %s;',
+                  snowflake_internal.qualified_name(parent), snowflake_internal.qualified_name(child))
+    WHERE EXISTS (SELECT FROM snowflake_internal.incoming_keys(parent))
+    UNION ALL
+    SELECT format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END,
+                  snowflake_internal.qualified_name(child))
+    FROM pg_class WHERE oid = child
+$$;
+
+-- Deciding which calendar partitions to make and which to drop.
+--
+-- What stands in the way of one partition must not stop the others, or a scheduled call
+-- would fail until the table had no partition left for new rows. So such an obstacle is
+-- recorded in its step, and ends as a warning.
+
+-- A call of snowflake_partition(), and what it found.
+CREATE TYPE snowflake_internal.calendar AS (
+    parent regclass,
+    col name,
+    scale snowflake_internal.id_scale,
+    every interval,
+    ahead integer,
+    keep interval,
+    time_zone text,
+    present timestamptz,     -- the clock, without a jump forward that IDs do not follow
+    moments timestamptz[],   -- that, the clock as it reads, and the time of the next ID
+    partitions snowflake_internal.range_partition[],
+    path text                -- the caller's search_path
+);
+
+-- The making or the dropping of one partition.
+CREATE TYPE snowflake_internal.calendar_step AS (
+    name text,
+    dropped regclass,    -- null for a new partition
+    is_due boolean,      -- whether rows for a new partition may arrive at any moment
+    statements text[],
+    obstacle text,       -- why the step can't be taken, or null
+    remedy text
+);
+
+CREATE FUNCTION snowflake_internal.put_off(step snowflake_internal.calendar_step, obstacle text,
+    remedy text DEFAULT 'Each later call will try again.')
+RETURNS snowflake_internal.calendar_step
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT step.name, step.dropped, step.is_due, step.statements, obstacle, remedy
+$$;
+
+CREATE FUNCTION snowflake_internal.default_partition(parent regclass) RETURNS regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT nullif(partdefid, 0)::regclass FROM pg_partitioned_table WHERE partrelid = parent
+$$;
+
+-- The partitions that ended by a given moment, and whose bounds are both boundaries,
+-- oldest first.
+--
+-- Boundaries alone can mislead in two ways. Serial IDs read as the first moments of the
+-- layout, whose epoch may be a boundary, so a partition must start after the first day.
+-- And two layouts whose epochs are whole periods apart share their boundaries, so a
+-- partition's name must not end with a date that is after its end.
+CREATE FUNCTION snowflake_internal.past_partitions(
+    calendar snowflake_internal.calendar, ended_by timestamptz)
+RETURNS SETOF snowflake_internal.range_partition
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
+    past CONSTANT numrange := numrange(scale.ids_per_tick * ceil(86400000 / scale.tick_ms), NULL)
+                              * numrange(NULL, snowflake_internal.floor_on(scale, ended_by));
+    child snowflake_internal.range_partition;
+BEGIN
+    FOR child IN SELECT * FROM unnest(calendar.partitions) WHERE ids <@ past AND NOT is_leaving LOOP
+        CONTINUE WHEN substring(child.name, '_([0-9]{4}(?:_[0-9]{2})*)$') COLLATE "C"
+            > to_char(snowflake_internal.time_on(scale, upper(child.ids)), 'YYYY_MM_DD_HH24_MI');
+        IF snowflake_internal.is_boundary(scale, calendar.every, lower(child.ids))
+           AND snowflake_internal.is_boundary(scale, calendar.every, upper(child.ids)) THEN
+            RETURN NEXT child;
+        END IF;
+    END LOOP;
+END $$;
+
+-- How many partitions like the latest fit in the server's lock table, which all sessions
+-- share. A transaction keeps a lock on each table that it makes or drops, on its TOAST
+-- table, and on each of their indexes, types, constraints, defaults and triggers.
+CREATE FUNCTION snowflake_internal.partitions_per_transaction(parent regclass, latest regclass)
+RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT current_setting('max_locks_per_transaction')::bigint
+           * current_setting('max_connections')::bigint
+           / (SELECT count(*) FROM snowflake_internal.partition_models(latest))
+           / (5 + (SELECT count(*) FROM pg_index WHERE indrelid = parent)
+                + (SELECT count(*) FROM pg_constraint
+                   WHERE conrelid = parent AND (contype <> 'f' OR conparentid = 0))
+                + (SELECT count(*) FROM pg_attrdef WHERE adrelid = parent)
+                + (SELECT count(*) FROM pg_trigger WHERE tgrelid = parent))
+$$;
+
+-- The step that stands for all those that don't fit in the lock table.
+CREATE FUNCTION snowflake_internal.left_over(step snowflake_internal.calendar_step)
+RETURNS snowflake_internal.calendar_step
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.put_off(
+        step, 'It and any further ones would take too many locks for one transaction.',
+        'Repeat the call, or raise max_locks_per_transaction.')
+$$;
+
+-- The IDs of these periods that have no partition, as a range for each new one. What lies
+-- below the smallest UUID of a millisecond needs none.
+CREATE FUNCTION snowflake_internal.missing_ranges(
+    calendar snowflake_internal.calendar, periods tstzrange[])
+RETURNS numrange[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
+    taken CONSTANT nummultirange :=
+        (SELECT coalesce(range_agg(ids), '{}') FROM unnest(calendar.partitions));
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT missing
+        FROM unnest(periods) AS period,
+             numrange(snowflake_internal.floor_on(scale, lower(period)),
+                      snowflake_internal.floor_on(scale, upper(period))) AS ids,
+             unnest(multirange(ids) - taken) AS missing,
+             snowflake_internal.time_on(scale, lower(missing)) AS starts
+        WHERE upper(missing) > snowflake_internal.floor_on(scale, starts)
+        ORDER BY missing);
+END $$;
+
+-- The periods from the oldest calendar partition, or from the cutoff if that is later, up
+-- to the present one. All but the last few are joined into one, so that a pause of any
+-- length can be made up for in one call.
+CREATE FUNCTION snowflake_internal.past_periods(
+    calendar snowflake_internal.calendar, cutoff timestamptz)
+RETURNS tstzrange[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH span AS (
+        SELECT tstzrange(lower(snowflake_internal.period_at(calendar.every, greatest(oldest, cutoff))),
+                         lower(snowflake_internal.period_at(calendar.every, calendar.present))) AS span
+        FROM (SELECT min(lower(ids)) AS id
+              FROM snowflake_internal.past_partitions(calendar, calendar.present)) AS first,
+             snowflake_internal.time_on(calendar.scale, id) AS oldest
+        WHERE oldest IS NOT NULL
+    ), recent AS (
+        SELECT period
+        FROM span, snowflake_internal.periods_from(calendar.every, calendar.present, -31) AS period
+        WHERE period <@ span
+    )
+    SELECT ARRAY(TABLE recent
+                 UNION ALL
+                 SELECT unnest(multirange(span) - (SELECT range_agg(period) FROM recent)) FROM span)
+$$;
+
+-- A step for each of these ranges, up to a batch. Rows are never moved out of the DEFAULT
+-- partition: a move would fire triggers and cascades, and hide the rows from older snapshots.
+CREATE FUNCTION snowflake_internal.creation_steps(
+    calendar snowflake_internal.calendar, latest regclass, ranges numrange[], batch bigint)
+RETURNS SETOF snowflake_internal.calendar_step
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
+    rest CONSTANT regclass := snowflake_internal.default_partition(calendar.parent);
+    suffixes CONSTANT text[] := ARRAY(SELECT suffix FROM snowflake_internal.partition_models(latest));
+    soon CONSTANT timestamptz := (SELECT max(at) + '1 hour' FROM unnest(calendar.moments) AS at);
+    given text[] := '{}';
+    ids numrange;
+    starts timestamptz;
+    step snowflake_internal.calendar_step;
+BEGIN
+    FOREACH ids IN ARRAY ranges LOOP
+        starts := snowflake_internal.time_on(scale, lower(ids));
+        step := NULL;
+        step.is_due := starts < soon;
+        step.name := snowflake_internal.free_name(
+            calendar.parent, snowflake_internal.period_suffix(calendar.every, starts), suffixes, given);
+        IF batch = 0 THEN
+            RETURN NEXT snowflake_internal.left_over(step);
+            RETURN;
+        END IF;
+        given := given || step.name;
+        step.statements := ARRAY(SELECT snowflake_internal.creation_statements(
+            calendar.parent, latest, step.name, ids, scale.is_uuid, calendar.path));
+        IF snowflake_internal.holds_ids(
+                rest, calendar.col, ids, scale.is_uuid, 'true', calendar.path) THEN
+            step.obstacle := format('The DEFAULT partition %s holds rows of that period.', rest);
+            step.remedy := 'They can stay there. Or else, in one transaction, take them out, repeat '
+                           'this call, and insert them again.';
+        ELSE
+            batch := batch - 1;
+        END IF;
+        RETURN NEXT step;
+    END LOOP;
+END $$;
+
+-- Why the foreign keys to the parent forbid dropping a partition, or null. DETACH looks
+-- too, but under its locks, and it overlooks rows that a policy hides.
+CREATE FUNCTION snowflake_internal.reference_obstacle(calendar snowflake_internal.calendar, ids numrange)
+RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH keys AS (
+        SELECT conrelid::regclass AS rel,
+               min(own.attname) FILTER (WHERE target.attname = calendar.col) AS col,
+               string_agg(format('%I IS NOT NULL', own.attname), ' AND ') AS is_complete
+        FROM snowflake_internal.incoming_keys(calendar.parent) AS key
+        CROSS JOIN unnest(conkey, confkey) AS pair (own_num, target_num)
+        JOIN pg_attribute AS own ON (own.attrelid, own.attnum) = (conrelid, own_num)
+        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (confrelid, target_num)
+        GROUP BY key.oid, conrelid
+    )
+    SELECT format(CASE WHEN is_used THEN 'Rows of %s refer to it.'
+                       ELSE 'Rows of %s may refer to it, and this role can''t read them all.' END, rel)
+    FROM keys, snowflake_internal.holds_ids(
+        rel, col, ids, (calendar.scale).is_uuid, is_complete, calendar.path) AS is_used
+    WHERE is_used IS NOT FALSE LIMIT 1
+$$;
+
+-- A step for each partition that ended by the cutoff, up to a batch.
+CREATE FUNCTION snowflake_internal.drop_steps(
+    calendar snowflake_internal.calendar, cutoff timestamptz, batch bigint)
+RETURNS SETOF snowflake_internal.calendar_step
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    child snowflake_internal.range_partition;
+    step snowflake_internal.calendar_step;
+BEGIN
+    FOR child IN SELECT * FROM snowflake_internal.past_partitions(calendar, cutoff) LOOP
+        step.name := child.name;
+        step.dropped := child.rel;
+        IF batch = 0 THEN
+            RETURN NEXT snowflake_internal.left_over(step);
+            RETURN;
+        END IF;
+        step.statements := ARRAY(SELECT snowflake_internal.drop_statements(calendar.parent, child.rel));
+        step.obstacle := snowflake_internal.reference_obstacle(calendar, child.ids);
+        step.remedy := 'It will be dropped once this role can see that no row refers to it.';
+        batch := batch - (step.obstacle IS NULL)::integer;
+        RETURN NEXT step;
+    END LOOP;
+END $$;
+
+-- Refuses a latest partition that can't serve as the model of a new one.
+CREATE FUNCTION snowflake_internal.check_model(parent regclass, latest regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.partition_models(latest)
+               JOIN pg_foreign_table ON ftrelid = model WHERE model <> latest) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot make a partition like %s, which has foreign tables', latest),
+            HINT = 'Make the tables on the other servers, and the partitions here, yourself.';
+    ELSIF snowflake_internal.partitions_per_transaction(parent, latest) = 0 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('a new partition of %s would take too many locks', parent),
+            HINT = 'Raise max_locks_per_transaction.';
+    END IF;
+END $$;
+
+-- All steps, the most urgent first. The SET clause gives the caller its own time zone back.
+CREATE FUNCTION snowflake_internal.calendar_plan(calendar snowflake_internal.calendar)
+RETURNS snowflake_internal.calendar_step[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
+DECLARE
+    latest CONSTANT regclass := (
+        SELECT rel FROM unnest(calendar.partitions)
+        WHERE ids IS NOT NULL AND NOT is_leaving ORDER BY ids DESC LIMIT 1);
+    batch CONSTANT bigint :=
+        greatest(snowflake_internal.partitions_per_transaction(calendar.parent, latest) / 2, 1);
+    cutoff timestamptz;
+    coming tstzrange[];
+    past tstzrange[];
+    ranges numrange[];
+BEGIN
+    PERFORM set_config('timezone', calendar.time_zone, true);
+    IF calendar.keep IS NOT NULL THEN
+        cutoff := least(calendar.present - calendar.keep, calendar.present);
+    END IF;
+    coming := ARRAY(SELECT snowflake_internal.periods_from(calendar.every, at, calendar.ahead)
+                    FROM (SELECT DISTINCT unnest(calendar.moments)) AS moments (at));
+    past := snowflake_internal.past_periods(calendar, cutoff);
+    ranges := snowflake_internal.missing_ranges(calendar, coming)
+              || snowflake_internal.missing_ranges(calendar, past);
+    IF cardinality(ranges) > 0 THEN
+        PERFORM snowflake_internal.check_model(calendar.parent, latest);
+    END IF;
+    RETURN ARRAY(SELECT snowflake_internal.creation_steps(calendar, latest, ranges, batch))
+           || ARRAY(SELECT snowflake_internal.drop_steps(calendar, cutoff, batch));
+END $$;
+
+-- Carrying out the plan for calendar partitions, so that the application neither loses
+-- a deadlock nor queues for long.
+--
+-- The argument is that of adoption_locks.sql: an attempt takes all its locks before any
+-- work, waits for them only during its first half of deadlock_timeout, and is rolled back
+-- if a table stays busy. The plan is made without locks, so that each can be taken in its
+-- final mode. While we upgraded one, a writer that asked for a stronger lock would be
+-- aborted at once. Under the locks we only confirm that the plan is still current.
+
+-- They hold up other changes to the table, its writers too, and its readers too.
+CREATE TYPE snowflake_internal.lock_mode AS ENUM (
+    'SHARE UPDATE EXCLUSIVE', 'SHARE ROW EXCLUSIVE', 'ACCESS EXCLUSIVE');
+
+CREATE TYPE snowflake_internal.table_lock AS (
+    rel oid,
+    mode snowflake_internal.lock_mode,
+    statement text   -- without the mode; null if the user can't lock the table
+);
+
+-- The tables that PostgreSQL locks for a step, each with a mode.
+--
+-- There is one more. A writer that has picked the DEFAULT partition for a row fails if the
+-- row's own partition is attached just then. So writers wait while one that is due is made.
+CREATE FUNCTION snowflake_internal.step_locks(parent regclass, dropped regclass, is_due boolean)
+RETURNS TABLE (rel oid, mode snowflake_internal.lock_mode)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    rest CONSTANT regclass := snowflake_internal.default_partition(parent);
+    referring CONSTANT oid[] := ARRAY(SELECT conrelid FROM snowflake_internal.incoming_keys(parent));
+    exclusive CONSTANT snowflake_internal.lock_mode := 'ACCESS EXCLUSIVE';
+    strong CONSTANT snowflake_internal.lock_mode :=
+        CASE WHEN dropped IS NULL THEN 'SHARE ROW EXCLUSIVE' ELSE exclusive END;
+BEGIN
+    RETURN QUERY
+    SELECT parent::oid, CASE WHEN dropped IS NOT NULL OR is_due AND rest IS NOT NULL THEN strong
+                             ELSE 'SHARE UPDATE EXCLUSIVE' END
+    UNION ALL
+    SELECT snowflake_internal.table_tree(root), exclusive FROM unnest(ARRAY[rest, dropped]) AS root
+    UNION ALL
+    SELECT unnest(referring), strong
+    UNION ALL
+    -- The tables that the parent refers to are affected by ATTACH and DETACH, but not by DROP.
+    SELECT snowflake_internal.table_tree(confrelid), strong FROM pg_constraint
+    WHERE conrelid = parent AND contype = 'f' AND (dropped IS NULL OR cardinality(referring) > 0);
+END $$;
+
+-- The locks for all these steps, the parent's first.
+CREATE FUNCTION snowflake_internal.calendar_locks(
+    parent regclass, steps snowflake_internal.calendar_step[])
+RETURNS snowflake_internal.table_lock[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT ARRAY(
+        SELECT (rel, max(mode), substring(snowflake_internal.lock_statement(rel), '^LOCK .*'))
+               ::snowflake_internal.table_lock
+        FROM (SELECT DISTINCT dropped, is_due FROM unnest(steps)) AS kinds,
+             snowflake_internal.step_locks(parent, dropped, is_due)
+        GROUP BY rel ORDER BY rel <> parent, rel)
+$$;
+
+-- Whether the partitions, and the locks that the steps need, are still as they were planned.
+CREATE FUNCTION snowflake_internal.is_plan_current(
+    calendar snowflake_internal.calendar, steps snowflake_internal.calendar_step[],
+    locks snowflake_internal.table_lock[])
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT calendar.partitions
+           = snowflake_internal.range_partitions(calendar.parent, (calendar.scale).is_uuid)
+       AND locks = snowflake_internal.calendar_locks(calendar.parent, steps)
+$$;
+
+-- Takes a step, whose statements may wait until the expiry for the tables that we could
+-- not lock. Returns it with an obstacle if PostgreSQL finds one that the plan missed.
+CREATE FUNCTION snowflake_internal.take_step(
+    calendar snowflake_internal.calendar, step snowflake_internal.calendar_step, expiry timestamptz)
+RETURNS snowflake_internal.calendar_step
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    has_default CONSTANT boolean := snowflake_internal.default_partition(calendar.parent) IS NOT NULL;
+    statement text;
+BEGIN
+    FOREACH statement IN ARRAY step.statements LOOP
+        PERFORM snowflake_internal.lock_until(statement, expiry, calendar.path);
+    END LOOP;
+    RETURN step;
+EXCEPTION
+    WHEN check_violation OR foreign_key_violation OR dependent_objects_still_exist
+      OR insufficient_privilege THEN
+        -- All that can be in the way of a new partition is a row in the DEFAULT one.
+        IF step.dropped IS NULL AND NOT (SQLSTATE = '23514' AND has_default) THEN
+            RAISE;
+        END IF;
+        RETURN snowflake_internal.put_off(step, format('PostgreSQL reported: %s.', SQLERRM));
+END $$;
+
+-- One attempt, which starts with the table that was busy last. It gives the steps as they
+-- turned out. Or else it holds no lock, and gives the table that was in the way, which is
+-- null if the plan was out of date. SF001 is the error by which it rolls itself back.
+CREATE FUNCTION snowflake_internal.try_calendar_steps(
+    calendar snowflake_internal.calendar, steps snowflake_internal.calendar_step[],
+    was_busy oid, patience interval,
+    OUT taken snowflake_internal.calendar_step[], OUT busy snowflake_internal.table_lock)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    locks CONSTANT snowflake_internal.table_lock[] :=
+        snowflake_internal.calendar_locks(calendar.parent, steps);
+    unlocked CONSTANT snowflake_internal.table_lock[] :=
+        ARRAY(SELECT lock FROM unnest(locks) AS lock WHERE statement IS NULL);
+    expiry timestamptz;
+    is_working boolean := false;
+BEGIN
+    PERFORM snowflake_internal.check_no_deadlock(
+        format('partitioning %s', calendar.parent),
+        ARRAY(SELECT rel FROM unnest(locks) WHERE mode > 'SHARE UPDATE EXCLUSIVE' OR rel = was_busy));
+    expiry := clock_timestamp() + patience;
+    FOR busy IN
+        SELECT rel, mode, statement FROM unnest(locks) WITH ORDINALITY WHERE statement IS NOT NULL
+        ORDER BY rel IS DISTINCT FROM was_busy, ordinality
+    LOOP
+        PERFORM snowflake_internal.lock_until(
+            format('%s IN %s MODE %s', busy.statement, busy.mode,
+                   CASE WHEN clock_timestamp() >= expiry THEN 'NOWAIT' END), expiry, calendar.path);
+    END LOOP;
+    IF NOT snowflake_internal.is_plan_current(calendar, steps, locks) THEN
+        RAISE SQLSTATE 'SF001';
+    END IF;
+
+    -- lock_timeout applies to each wait of a statement, so the remaining tables share the time.
+    expiry := clock_timestamp() + (expiry - clock_timestamp()) / greatest(cardinality(unlocked), 1);
+    busy := coalesce(unlocked[1], locks[1]);
+    is_working := true;
+    taken := ARRAY(SELECT snowflake_internal.take_step(calendar, step, expiry)
+                   FROM unnest(steps) AS step);
+EXCEPTION
+    WHEN SQLSTATE 'SF001' THEN
+        busy := NULL;
+    WHEN lock_not_available THEN
+        -- The steps run event triggers, and an error that comes early is one of theirs.
+        IF is_working AND clock_timestamp() < expiry THEN
+            RAISE;
+        END IF;
+    WHEN undefined_table THEN
+        -- It is ours only if a table was dropped or renamed while we waited.
+        IF snowflake_internal.is_plan_current(calendar, steps, locks) THEN
+            RAISE;
+        END IF;
+        busy := NULL;
+END $$;
+
+-- Lets the sessions that an attempt held up catch up. Autovacuum yields only to a session
+-- that has waited for deadlock_timeout, so we then wait longer than that for the busy
+-- table, in a mode that holds up no reader or writer.
+CREATE FUNCTION snowflake_internal.stand_back(
+    busy snowflake_internal.table_lock, pause interval, deadline timestamptz, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    patience CONSTANT interval := 2 * current_setting('deadlock_timeout')::interval;
+BEGIN
+    PERFORM pg_sleep_until(least(clock_timestamp() + pause, deadline));
+    IF busy.statement IS NOT NULL THEN
+        PERFORM snowflake_internal.wait_out_vacuum(
+            busy.statement, least(clock_timestamp() + patience, deadline), path);
+    END IF;
+EXCEPTION WHEN lock_not_available OR undefined_table THEN
+    RETURN;
+END $$;
+
+-- Plans and tries until it succeeds, is cancelled, or has used up the caller's lock_timeout.
+-- Each attempt may wait a little longer, up to half a second, and is followed by a pause of
+-- four times that. Dropping needs the strongest locks and is never urgent, so it is left to
+-- a later call after five attempts, or when the time is up.
+CREATE FUNCTION snowflake_internal.carry_out(calendar snowflake_internal.calendar)
+RETURNS snowflake_internal.calendar_step[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deadline CONSTANT timestamptz :=
+        clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    unit CONSTANT interval := least(snowflake_internal.deadlock_timeout(), '1 s') / 10;
+    patience interval := unit;
+    why_no_drops text;
+    plan snowflake_internal.calendar_step[];
+    steps snowflake_internal.calendar_step[];
+    taken snowflake_internal.calendar_step[];
+    attempt record;
+    busy regclass;
+BEGIN
+    LOOP
+        plan := ARRAY(
+            SELECT CASE WHEN dropped IS NOT NULL AND obstacle IS NULL AND why_no_drops IS NOT NULL
+                        THEN snowflake_internal.put_off(step, why_no_drops) ELSE step END
+            FROM unnest(snowflake_internal.calendar_plan(calendar)) AS step);
+        steps := ARRAY(SELECT step FROM unnest(plan) AS step WHERE obstacle IS NULL);
+        EXIT WHEN cardinality(steps) = 0;
+        attempt := snowflake_internal.try_calendar_steps(
+            calendar, steps, busy, least(patience, deadline - clock_timestamp()));
+        taken := attempt.taken;
+        EXIT WHEN taken IS NOT NULL;
+
+        busy := (attempt.busy).rel;
+        IF busy IS NOT NULL THEN
+            IF clock_timestamp() >= deadline AND (SELECT count(dropped) FROM unnest(steps)) = 0 THEN
+                RAISE lock_not_available USING
+                    MESSAGE = format('could not lock the tables to partition %s within lock_timeout',
+                                     calendar.parent),
+                    DETAIL = format('Another session was using %s.', busy),
+                    HINT = 'Try again when its transaction has ended, or raise lock_timeout.';
+            ELSIF clock_timestamp() >= deadline OR patience = 5 * unit THEN
+                why_no_drops := format('Another session kept using %s.', busy);
+            END IF;
+            PERFORM snowflake_internal.stand_back(attempt.busy, 4 * patience, deadline, calendar.path);
+            patience := least(patience + unit, 5 * unit);
+        END IF;
+        PERFORM snowflake_internal.range_key(calendar.parent);  -- it may be gone by now
+        calendar.partitions :=
+            snowflake_internal.range_partitions(calendar.parent, (calendar.scale).is_uuid);
+    END LOOP;
+    RETURN taken || ARRAY(SELECT step FROM unnest(plan) AS step WHERE obstacle IS NOT NULL);
+END $$;
+
+-- Keeping up the calendar partitions of a table that is partitioned by range of an ID.
+
+-- The partition key of a table that the user may give calendar partitions, or an error.
+CREATE FUNCTION snowflake_internal.range_key(parent regclass, OUT col name, OUT is_uuid boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    type regtype;
+BEGIN
+    SELECT attname, atttypid INTO col, type FROM pg_attribute
+    WHERE (attrelid, attname) = (parent, snowflake_internal.range_column(parent));
+    is_uuid := type = ANY (snowflake_internal.with_domains('{uuid}'));
+
+    IF NOT FOUND THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not partitioned by range of one column', parent),
+            HINT = 'Create it with PARTITION BY RANGE (id_column).';
+    ELSIF NOT is_uuid AND type <> ALL (snowflake_internal.with_domains('{int8}')) THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('partition key "%s" of %s has type %s', col, parent, type),
+            HINT = 'It must be a bigint that holds Snowflake IDs, or a uuid of version 7.';
+    ELSIF NOT pg_has_role((SELECT relowner FROM pg_class WHERE oid = parent), 'USAGE') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', parent);
+    END IF;
+END $$;
+
+-- Whether a column holds gene IDs, in the table or in any of its partitions: it is declared
+-- to, is a gene_id_ops key, or refers to a column that is either.
+CREATE FUNCTION snowflake_internal.holds_gene_ids(parent regclass, col name) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off AS $$
+    WITH genes AS (
+        SELECT rel::oid, num FROM snowflake_internal.id_columns() WHERE kind = 'gene'
+        UNION ALL
+        SELECT rel, num FROM snowflake_internal.gene_partition_keys() WHERE is_id
+    )
+    SELECT EXISTS (
+        SELECT attrelid, attnum FROM pg_attribute
+        WHERE attrelid IN (SELECT snowflake_internal.table_tree(parent)) AND attname = col
+        INTERSECT (
+            TABLE genes
+            UNION ALL
+            SELECT rel, num FROM snowflake_internal.foreign_key_columns()
+            WHERE (target_rel, target_num) IN (TABLE genes)))
+$$;
+
+-- Checks the arguments, and gathers what the plan is made from.
+CREATE FUNCTION snowflake_internal.calendar_of(
+    parent regclass, every interval, ahead integer, keep interval, time_zone text, layout text,
+    path text)
+RETURNS snowflake_internal.calendar
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key CONSTANT record := snowflake_internal.range_key(parent);
+    kind CONSTANT text := CASE
+        WHEN key.is_uuid THEN 'uuid'
+        WHEN snowflake_internal.holds_gene_ids(parent, key.col) THEN 'gene'
+        ELSE 'plain' END;
+    clocks CONSTANT record := snowflake_internal.id_clocks(kind);
+BEGIN
+    every := snowflake_internal.period_length(every);
+    IF ahead NOT BETWEEN 0 AND 1000 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('ahead must be from 0 to 1000, not %s', ahead);
+    ELSIF keep NOT BETWEEN '0' AND '1000 years' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('keep must be from 0 to 1000 years, not %s', keep),
+            HINT = 'Leave keep out to drop nothing.';
+    ELSIF key.is_uuid AND layout IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('partition key "%s" of %s is a uuid, which has no layout', key.col, parent);
+    END IF;
+    PERFORM snowflake_internal.check_time_zone(time_zone);
+
+    layout := coalesce(layout, CASE kind
+        WHEN 'gene' THEN 'gene'
+        WHEN 'plain' THEN (snowflake_internal.generator_status()).layout END);
+    IF layout IS NULL AND NOT key.is_uuid THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the server''s value of snowflake_ext.layout is not known',
+            HINT = 'Correct the setting, or pass a layout.';
+    END IF;
+    RETURN (parent, key.col, snowflake_internal.scale_of(layout), every, ahead, keep, time_zone,
+            clocks.present, array_remove(ARRAY[clocks.present, clocks.wall, clocks.next_id], NULL),
+            snowflake_internal.range_partitions(parent, key.is_uuid), path);
+END $$;
+
+-- Refuses a layout that has no IDs at present, and warns of what will end the partitions:
+-- the end of the layout, or a partition without one.
+CREATE FUNCTION snowflake_internal.check_calendar_end(calendar snowflake_internal.calendar) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
+    end_ms CONSTANT numeric := scale.epoch_ms + scale.ticks * scale.tick_ms;
+    horizon CONSTANT timestamptz := calendar.present + (calendar.ahead + 1) * calendar.every;
+    endless CONSTANT regclass := (
+        SELECT rel FROM unnest(calendar.partitions)
+        WHERE upper_inf(ids) AND ids @> snowflake_internal.floor_on(scale, horizon));
+BEGIN
+    IF NOT numrange(scale.epoch_ms, end_ms) @> (1000 * extract(epoch FROM calendar.present)) THEN
+        RAISE datetime_field_overflow USING
+            MESSAGE = format('the layout of %s has no IDs for the present time', calendar.parent),
+            HINT = 'Pass the layout that its IDs have. If it is that one, check the clock.';
+    ELSIF end_ms < 1000 * extract(epoch FROM horizon) THEN
+        RAISE WARNING USING
+            MESSAGE = format('the layout of %s expires at %s',
+                             calendar.parent, to_timestamp(end_ms / 1000)),
+            DETAIL = 'No partition is made for a later time.';
+    ELSIF endless IS NOT NULL THEN
+        RAISE WARNING USING
+            MESSAGE = format('no partition can follow %s, which ends at MAXVALUE', endless),
+            HINT = 'Detach it, and attach it again with an upper bound.';
+    END IF;
+END $$;
+
+CREATE FUNCTION snowflake_internal.keep_calendar(
+    parent regclass, every interval, ahead integer, keep interval, time_zone text, layout text,
+    dry_run boolean, path text)
+RETURNS SETOF text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    calendar snowflake_internal.calendar;
+    step snowflake_internal.calendar_step;
+BEGIN
+    IF num_nulls(parent, every, ahead, time_zone, dry_run) > 0 THEN
+        RAISE null_value_not_allowed USING
+            MESSAGE = 'of the arguments of snowflake_partition(), only keep and layout may be null';
+    ELSIF NOT dry_run
+      AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = 'snowflake_partition() must run at isolation level READ COMMITTED',
+            DETAIL = 'An older snapshot could miss a partition, or a row that refers to one.';
+    END IF;
+    calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, path);
+    PERFORM snowflake_internal.check_calendar_end(calendar);
+
+    FOREACH step IN ARRAY CASE WHEN dry_run THEN snowflake_internal.calendar_plan(calendar)
+                               ELSE snowflake_internal.carry_out(calendar) END
+    LOOP
+        IF step.obstacle IS NULL THEN
+            RETURN QUERY SELECT unnest(step.statements);
+        ELSE
+            RAISE WARNING USING
+                MESSAGE = format('partition "%s" of %s is not %s', step.name, parent,
+                                 CASE WHEN step.dropped IS NULL THEN 'made' ELSE 'dropped' END),
+                DETAIL = step.obstacle, HINT = step.remedy;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION snowflake_partition(
+    parent regclass, every interval, ahead integer DEFAULT 3, keep interval DEFAULT NULL,
+    time_zone text DEFAULT 'UTC', layout text DEFAULT NULL, dry_run boolean DEFAULT true)
+RETURNS SETOF text
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT snowflake_internal.keep_calendar(
+        parent, every, ahead, keep, time_zone, layout, dry_run,
+        pg_catalog.current_setting('search_path'));
+END;
+COMMENT ON FUNCTION snowflake_partition(regclass, interval, integer, interval, text, text, boolean)
+IS 'the statements that make the coming calendar partitions and drop old ones; runs them unless dry_run';
 
 -- Catching the IDs of outside generators that would collide.
 

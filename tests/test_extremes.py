@@ -36,17 +36,32 @@ FUNCTIONS = """
     ORDER BY proname = 'counter_drop', 1, 2
 """
 
+# A call that works, for each function that has too many arguments to try all combinations.
+SOUND_CALLS = {
+    "snowflake_partition": ["'events'", "'1 day'", "1", "NULL", "'UTC'", "NULL", "false"],
+}
+
+
+def argument_lists(function, choices):
+    """All combinations or, for a function with a sound call, that with any one argument changed."""
+    if not (sound := SOUND_CALLS.get(function)):
+        return itertools.product(*choices)
+    return (
+        [*sound[:n], value, *sound[n + 1 :]] for n, values in enumerate(choices) for value in values
+    )
+
 
 def test_no_call_gives_an_internal_error_or_hangs(box):
     session = Session(box.server(), options="-c statement_timeout=30s")
     gene_table(session, "orders", "order_id", 2)
+    session.run("CREATE TABLE events (id bigint) PARTITION BY RANGE (id)")
     values = VALUES | {
         "interval": VALUES["interval"] + ["'infinity'", "'-infinity'"] * (box.major >= 17)
     }
     outcomes, failures = set(), []
     for function, types in session.rows(FUNCTIONS):
         choices = [[f"({value})::{type}" for value in [*values[type], "NULL"]] for type in types]
-        for arguments in itertools.product(*choices):
+        for arguments in argument_lists(function, choices):
             call = f"{function}({', '.join(arguments)})"
             try:
                 session.run(f"SELECT {call}::text")

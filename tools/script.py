@@ -49,6 +49,12 @@ PARTS = [
     "check_genes",
     "check_ranges",
     "check",
+    "calendar_periods",
+    "calendar_bounds",
+    "calendar_tables",
+    "calendar_plan",
+    "calendar_locks",
+    "calendar",
     "claims",
     "restoring",
 ]

@@ -68,6 +68,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     GROUP BY root.attrelid, root.attname, root.atttypid
 $$;
 
+-- How long the application's sessions wait before they look for a deadlock. They
+-- don't have a value that was SET in this one.
+CREATE FUNCTION snowflake_internal.deadlock_timeout() RETURNS interval
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT interval '1 ms' * least(setting::integer, reset_val::integer)
+    FROM pg_settings WHERE name = 'deadlock_timeout'
+$$;
+
 -- The other sessions that hold a lock on any of these relations.
 CREATE FUNCTION snowflake_internal.lock_holders(rels oid[]) RETURNS SETOF integer
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -79,7 +87,7 @@ $$;
 
 -- A rollback keeps the locks that the caller took earlier. If a session that we
 -- need is waiting for one of those, no attempt can succeed, and we must give way.
-CREATE FUNCTION snowflake_internal.check_no_deadlock(tbl regclass, rels oid[]) RETURNS void
+CREATE FUNCTION snowflake_internal.check_no_deadlock(task text, rels oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF pg_backend_pid() IN (
@@ -90,7 +98,7 @@ BEGIN
         TABLE awaited
     ) THEN
         RAISE deadlock_detected USING
-            MESSAGE = format('adopting %s would deadlock', tbl),
+            MESSAGE = format('%s would deadlock', task),
             DETAIL = 'A session that uses the tables is waiting for a lock that this '
                      'transaction took earlier.',
             HINT = 'Roll back and try again.';
@@ -190,10 +198,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     deadline CONSTANT timestamptz :=
         clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
-    -- The application's sessions don't have a value that was SET in this one.
-    detection CONSTANT interval := interval '1 ms' * (
-        SELECT least(setting::integer, reset_val::integer) FROM pg_settings
-        WHERE name = 'deadlock_timeout');
+    detection CONSTANT interval := snowflake_internal.deadlock_timeout();
     patience interval := '0';
     first oid[] := ARRAY[tbl];
     rels oid[];
@@ -204,7 +209,7 @@ BEGIN
         SELECT array_agg(rel), array_agg(statement) INTO rels, statements
         FROM (SELECT * FROM snowflake_internal.adoption_locks(tbl, col)
               ORDER BY array_position(first, rel), statement NOT LIKE 'LOCK %', rel) AS ordered;
-        PERFORM snowflake_internal.check_no_deadlock(tbl, rels);
+        PERFORM snowflake_internal.check_no_deadlock(format('adopting %s', tbl), rels);
 
         patience := patience + detection / 10;
         busy := snowflake_internal.try_adoption_locks(

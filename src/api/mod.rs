@@ -2,6 +2,7 @@
 //! described in sql/parts/, in the file of the same name.
 
 mod assigning;
+mod calendar;
 mod check;
 mod claims;
 mod counters;
