@@ -24,7 +24,7 @@ def stage_installation(pg_config: str, stage: Path) -> Path:
     for source in (bindir, share / "extension", share, modules, libraries):
         mirror = stage / source.relative_to("/")
         mirror.mkdir(parents=True, exist_ok=True)
-        for entry in source.iterdir():
+        for entry in [*source.iterdir(), *_pg_cron_files(source)]:
             link = mirror / entry.name
             if source == bindir and entry.name in ("postgres", "initdb", "pg_ctl"):
                 shutil.copy(entry, link)
@@ -68,6 +68,12 @@ def install(pg_config: str, stage: Path, build: Build | None = None) -> None:
         file.chmod(0o755)
         file.replace(library if file.name == library.name else scripts / file.name)
     shutil.rmtree(draft)
+
+
+def _pg_cron_files(place: Path) -> list[Path]:
+    """The files of pg_cron that belong in a directory, if tools/with-postgres has unpacked it."""
+    root = os.environ.get("UNPACKED_ROOT")
+    return list((root / place.relative_to("/")).glob("pg_cron*")) if root else []
 
 
 def _move_paths(program: Path, paths: list[Path], stage: Path) -> None:
