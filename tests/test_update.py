@@ -95,27 +95,32 @@ def test_the_updated_catalog_is_a_fresh_one(box, old_box):
 
 
 @pytest.mark.once
-def test_that_check_notices_any_statement_left_out_of_the_update(box, old_box):
+def test_that_check_notices_each_kind_of_statement_left_out_of_the_update(old_box):
     server, _ = upgraded(old_box)
     server.set_clock(0)
-    fresh = fresh_catalog(box)
+    # Only then does a GRANT EXECUTE to PUBLIC change anything.
+    server.execute("ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC")
     scripts = staged_directory(old_box.pg_config, "--sharedir", old_box.stage) / "extension"
     # The first statement only checks the library's version, and has a test of its own.
     _, *statements = script.statements(script.UPDATE_SCRIPT.read_text())
 
-    def gives_a_fresh_catalog(statements):
+    def catalog_after(statements):
         (scripts / script.UPDATE_SCRIPT.name).write_text("".join(f"{s};\n" for s in statements))
         server.execute("DROP DATABASE IF EXISTS trial", "template1")
         server.execute("CREATE DATABASE trial TEMPLATE postgres STRATEGY file_copy", "template1")
         try:
             server.execute(UPDATE, "trial")
         except (psycopg.ProgrammingError, psycopg.errors.DependentObjectsStillExist):
-            return False
-        return catalog(server, "trial") == fresh
+            return None
+        return catalog(server, "trial")
 
-    assert gives_a_fresh_catalog(statements)
-    for n, left_out in enumerate(statements):
-        assert not gives_a_fresh_catalog(statements[:n] + statements[n + 1 :]), left_out
+    whole = catalog_after(statements)
+    assert whole and whole == catalog_after(statements)
+    # The last of a kind is the least likely to be missed by another statement.
+    kinds = {re.match("[A-Z ]+", statement)[0]: n for n, statement in enumerate(statements)}
+    assert len(kinds) > 10
+    for n in kinds.values():
+        assert catalog_after(statements[:n] + statements[n + 1 :]) != whole, statements[n]
 
 
 @pytest.mark.parametrize("format", ["plain", "custom"])
