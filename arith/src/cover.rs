@@ -33,6 +33,11 @@ impl Covers {
     pub fn earliest_for(&self, id: i64) -> Option<Cover> {
         self.0.iter().copied().find(|cover| cover.bound >= id)
     }
+
+    /// The latest whose record `is_durable`.
+    pub fn latest_durable(&self, is_durable: impl Fn(u64) -> bool) -> Option<Cover> {
+        self.0.iter().copied().rfind(|cover| is_durable(cover.lsn))
+    }
 }
 
 /// The covers of the marks that were raised most recently. An entry is known by

@@ -74,7 +74,7 @@ pub enum Step {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 struct Space {
-    /// Every new ID lies above this, the highest mark resumed from.
+    /// Every new ID lies above this: the highest mark resumed from, or bound closed.
     floor: i64,
     /// The highest ID issued, or the floor if that is higher.
     top: i64,
@@ -299,6 +299,23 @@ impl Generator {
         }
         space.top = space.top.max(space.floor);
         Ok(())
+    }
+
+    /// Returns a bound that every later ID of `kind` will be above, and sees to that.
+    ///
+    /// Plain IDs rise anyway. A gene that has been quiet starts from the clock, so the
+    /// ticks that the clock has left are closed, in case it steps back. To close the
+    /// present one too would push every gene a tick ahead at each call.
+    pub fn close(&mut self, kind: Kind, clock: &impl Clock, max_drift_ms: i64) -> i64 {
+        let space = &mut self.spaces[kind as usize];
+        if kind == Kind::Plain || space.floor == space.top {
+            return space.top;
+        }
+        // Gene IDs have their time in the same bits, whatever the settings.
+        let layout = gene::layout(0);
+        let now_ms = self.watch.now(clock, max_drift_ms, layout.time_of(space.top));
+        space.floor = layout.ceiling(now_ms - 1).clamp(space.floor, space.top);
+        space.floor
     }
 
     /// Forgets the IDs of `kind` if they, or the stored bound `marked`, lie

@@ -1,4 +1,4 @@
-//! A scripted clock, and a generator to try it on.
+//! A scripted clock, a generator to try it on, and room for a ledger.
 
 #![allow(dead_code, reason = "each test file uses its own share")]
 
@@ -8,6 +8,7 @@ use snowflake_arith::clock::{Clock, Watch};
 use snowflake_arith::error::Refusal;
 use snowflake_arith::generator::{Generator, Kind, Minter, Request, Step};
 use snowflake_arith::layout::Layout;
+use snowflake_arith::ledger::{Commit, Head, Holder, Ledger, Lengths};
 use snowflake_arith::pace::{OnClockBehind, Policy};
 use snowflake_arith::workers::Workers;
 
@@ -120,4 +121,20 @@ pub fn assert_even(values: impl IntoIterator<Item = i64>, modulus: i64) {
     let freedom = (modulus - 1) as f64;
     let limit = freedom + 6.0 * (2.0 * freedom).sqrt();
     assert!(chi_squared < limit, "% {modulus}: chi-squared is {chi_squared}");
+}
+
+/// The memory of a ledger.
+pub struct OwnedLedger(Head, Vec<u64>, Vec<Holder>, Vec<Holder>, Vec<Commit>);
+
+impl OwnedLedger {
+    pub fn new(Lengths { is_open, open, prepared, history }: Lengths) -> Self {
+        let holders = |len| vec![Holder::default(); len];
+        let history = vec![Commit::default(); history];
+        OwnedLedger(Head::default(), vec![0; is_open], holders(open), holders(prepared), history)
+    }
+
+    pub fn get(&mut self) -> Ledger<'_> {
+        let OwnedLedger(head, is_open, open, prepared, history) = self;
+        Ledger { head, is_open, open, prepared, history }
+    }
 }

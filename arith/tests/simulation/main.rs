@@ -2,7 +2,9 @@
 //! any point, a clock that is set at random, reloads, and failures that lose
 //! whatever was not flushed. A seed decides everything.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod transactions;
 
 use common::{DECADE_MS, DEFAULTS, HOUR_MS, TestClock, layout, rng};
 use rand::RngExt;
@@ -16,6 +18,7 @@ use snowflake_arith::layout::Layout;
 use snowflake_arith::mark::{AHEAD_MS, Mark, Stamp};
 use snowflake_arith::pace::{OnClockBehind, Policy};
 use snowflake_arith::workers::Workers;
+use transactions::Transactions;
 
 const BACKENDS: usize = 12;
 const DATABASES: usize = 2;
@@ -31,7 +34,7 @@ const LAYOUTS: [&str; 4] = [
 ];
 
 /// A protection to leave out, to see that the checks notice.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Without {
     Nothing,
     Flush,
@@ -39,6 +42,20 @@ enum Without {
     Margin,
     /// An ID that only an early mark covers leaves without waiting for that mark.
     WaitForEarlyMark,
+    /// The horizon is that of a new snapshot.
+    CallersSnapshot,
+    /// The horizon may lie above the database's mark.
+    Marks,
+    /// It may rely on a mark that is not flushed.
+    DurableMarks,
+    /// The generator doesn't remember that it closed a tick.
+    Closing,
+    /// Only a transaction's first ID is entered in the ledger.
+    LaterIds,
+    /// Prepared transactions are not entered again after a crash.
+    Notes,
+    /// A snapshot from before the ledger's records is served like any other.
+    AgeCheck,
 }
 
 #[derive(Clone, Default)]
@@ -105,6 +122,9 @@ struct World {
     delivered: u64,
     /// How many of those left while a later mark than theirs was not yet durable.
     overlapped: u64,
+    transactions: Transactions,
+    /// Whether transactions ever end, and anyone asks for a horizon.
+    has_readers: bool,
 }
 
 fn kind_of(series: usize) -> Kind {
@@ -142,7 +162,13 @@ impl World {
             seen: Default::default(),
             delivered: 0,
             overlapped: 0,
+            transactions: Transactions::new(),
+            has_readers: false,
         }
+    }
+
+    fn with_readers(seed: u64, without: Without) -> Self {
+        World { has_readers: true, ..World::new(seed, without) }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -155,7 +181,11 @@ impl World {
             match self.rng.random_range(0..20_000) {
                 0..4 => self.set_clock(),
                 4..8 => self.reload(),
-                8..11 => self.crash(),
+                8..11 => {
+                    self.crash();
+                    // Prepared transactions may end before the first ID is made.
+                    (0..30 * u32::from(self.has_readers)).try_for_each(|_| self.transact())?;
+                }
                 11 => self.promote(),
                 12 => self.restore(),
                 13..20 => self.clock.elapsed_ms += self.pick(&[500, 20_000, HOUR_MS]),
@@ -164,7 +194,9 @@ impl World {
                 35..200 => self.ship(),
                 200..600 => self.backends[backend].phase = Phase::Idle,
                 600..1400 => self.clock.elapsed_ms += 1,
-                _ => self.advance(backend)?,
+                1400..5000 if self.has_readers => self.transact()?,
+                _ if self.transactions.may_make_ids(backend) => self.advance(backend)?,
+                _ => {}
             }
         }
         Ok(())
@@ -194,6 +226,7 @@ impl World {
         self.made = [0; SERIES];
         self.backends.iter_mut().for_each(|backend| backend.phase = Phase::Idle);
         self.history = History::default();
+        self.transactions.crash();
         for page in self.pages.as_flattened_mut() {
             (page.buffer, page.unflushed) = (page.flushed, Vec::new());
         }
@@ -221,6 +254,8 @@ impl World {
                 page.shipped = page.flushed;
             }
         }
+        let bounds = self.pages.each_ref().map(|pages| pages.each_ref().map(|p| p.flushed.bound));
+        self.transactions.lose_wal(bounds);
         self.timeline += 1;
         self.crash();
     }
@@ -251,11 +286,7 @@ impl World {
                 if id > latest.bound || is_due {
                     backend.covers = self.raise(&backend, id, now_ms, &layout);
                 }
-                if id <= backend.durable {
-                    self.deliver(&backend, id)
-                } else {
-                    Phase::Raised { id }
-                }
+                if id <= backend.durable { self.deliver(n, id) } else { Phase::Raised { id } }
             }
             (Phase::Raised { id }, _) => {
                 let cover = backend.covers.earliest_for(id).unwrap();
@@ -271,10 +302,10 @@ impl World {
                 }
                 self.overlapped += u64::from(!page.unflushed.is_empty());
                 backend.durable = cover.bound;
-                self.deliver(&backend, id)
+                self.deliver(n, id)
             }
             (Phase::Ready { waiting_since }, Some(minter)) if backend.version == self.version => {
-                self.step(&backend, &minter, waiting_since)?
+                self.step(n, &minter, waiting_since)?
             }
             _ => self.begin_statement(&mut backend)?,
         };
@@ -319,10 +350,11 @@ impl World {
 
     fn step(
         &mut self,
-        backend: &Backend,
+        n: usize,
         minter: &Minter,
         waiting_since: Option<i64>,
     ) -> Result<Phase, String> {
+        let backend = self.backends[n];
         let (policy, layout, key) = (self.policy, minter.layout, backend.series as i64);
         let waited_ms = waiting_since.map(|since| self.clock.elapsed_ms - since);
         let request = Request { minter, policy: &policy, key, waited_ms };
@@ -338,6 +370,7 @@ impl World {
                 assert_eq!(layout.gene.get(id), key);
                 assert!(now_ms < common::START_MS + DECADE_MS / 2, "followed a wild jump");
                 self.made[backend.series] = id;
+                self.enter(n, minter.kind, id)?;
                 Ok(Phase::Holding { id, now_ms })
             }
             Ok(Step::Wait(ms)) => {
@@ -358,7 +391,9 @@ impl World {
         }
     }
 
-    fn deliver(&mut self, backend: &Backend, id: i64) -> Phase {
+    fn deliver(&mut self, n: usize, id: i64) -> Phase {
+        let backend = self.backends[n];
+        self.transactions.store(n, kind_of(backend.series), id);
         let seen = &mut self.seen[backend.database][backend.series];
         *seen = id.max(*seen);
         self.delivered += 1;
@@ -384,5 +419,26 @@ fn each_protection_is_needed() {
     for without in [Without::Flush, Without::Resume, Without::Margin, Without::WaitForEarlyMark] {
         let failure = (0..40).find_map(|seed| World::new(seed, without).run(500_000).err());
         assert!(failure.is_some_and(|failure| failure.starts_with("repeat")));
+    }
+}
+
+#[test]
+fn no_row_comes_to_light_below_a_horizon() {
+    for seed in 0..20 {
+        let mut world = World::with_readers(seed, Without::Nothing);
+        assert_eq!(world.run(500_000), Ok(()), "seed {seed}");
+        let tally = world.transactions.tally;
+        assert!(tally.horizons > 5000 && tally.held_by_a_commit > 50 && tally.recovered > 10);
+        assert!((1..tally.horizons / 10).contains(&tally.unknown), "{} unknown", tally.unknown);
+    }
+}
+
+#[test]
+fn each_protection_of_the_horizon_is_needed() {
+    use Without::{AgeCheck, CallersSnapshot, Closing, DurableMarks, LaterIds, Marks, Notes};
+    for without in [CallersSnapshot, Marks, DurableMarks, Closing, LaterIds, Notes, AgeCheck] {
+        let failure =
+            (0..40).find_map(|seed| World::with_readers(seed, without).run(500_000).err());
+        assert!(failure.is_some_and(|failure| failure.starts_with("skip")), "{without:?}");
     }
 }
