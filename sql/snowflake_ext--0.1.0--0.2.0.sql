@@ -140,6 +140,35 @@ AS 'MODULE_PATHNAME', 'comb_floor_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL 
 
 COMMENT ON FUNCTION comb_floor(timestamptz) IS 'the smallest version 7 UUID of a millisecond';
 
+CREATE OR REPLACE FUNCTION snowflake_horizon() RETURNS bigint
+AS 'MODULE_PATHNAME', 'snowflake_horizon_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED;
+
+COMMENT ON FUNCTION snowflake_horizon()
+IS 'the ID below which this statement sees every row that there will ever be';
+
+CREATE OR REPLACE FUNCTION gene_horizon() RETURNS bigint
+AS 'MODULE_PATHNAME', 'gene_horizon_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED;
+
+COMMENT ON FUNCTION gene_horizon()
+IS 'the gene ID below which this statement sees every row that there will ever be';
+
+CREATE OR REPLACE FUNCTION snowflake_internal.holders()
+RETURNS TABLE (pid integer, xid xid, kind text, first_id bigint, since timestamptz)
+AS 'MODULE_PATHNAME', 'holders_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED ROWS 10;
+
+CREATE OR REPLACE VIEW snowflake_internal.in_flight AS
+SELECT pid, gid, kind, first_id, coalesce(since, prepared) AS since
+FROM snowflake_internal.holders() LEFT JOIN pg_catalog.pg_prepared_xacts ON transaction = xid
+WHERE pid IS NOT NULL OR gid IS NOT NULL;
+
+CREATE OR REPLACE VIEW snowflake_in_flight AS
+SELECT pid, gid, kind, first_id, since FROM snowflake_internal.in_flight;
+
+GRANT SELECT ON snowflake_internal.in_flight, snowflake_in_flight TO PUBLIC;
+
+COMMENT ON VIEW snowflake_in_flight
+IS 'the unfinished transactions of this database that have made IDs, and so hold a horizon back';
+
 CREATE OR REPLACE FUNCTION snowflake_internal.generator_status(
     OUT worker_id integer, OUT layout text, OUT expires_at timestamptz,
     OUT last_id bigint, OUT clock_lead interval, OUT ids_issued bigint, OUT waits bigint,
@@ -178,7 +207,9 @@ FROM snowflake_internal.health, LATERAL (VALUES
     ('ignored_clock_jump_seconds', coalesce(extract(epoch FROM ignored_clock_jump), 0)),
     ('clock_steps_back', clock_steps_back),
     ('ids_issued', ids_issued),
-    ('waits', waits)
+    ('waits', waits),
+    ('oldest_in_flight_seconds',
+     (SELECT greatest(extract(epoch FROM clock - min(since)), 0) FROM snowflake_in_flight))
 ) AS metric (name, value);
 
 GRANT SELECT ON snowflake_internal.health, snowflake_metrics TO PUBLIC;
@@ -1607,6 +1638,18 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM snowflake_internal.health WHERE ignored_clock_jump IS NOT NULL
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.check_in_flight() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'warning', 'server',
+           format('%s has held the horizon back since %s, and readers by cursor get no later rows',
+                  coalesce('the transaction of process ' || pid, format('prepared transaction %L', gid)),
+                  date_trunc('second', min(since))),
+           CASE WHEN pid IS NULL THEN 'End it with COMMIT PREPARED or ROLLBACK PREPARED.'
+                ELSE format('Let it finish, or end it with pg_terminate_backend(%s).', pid) END
+    FROM snowflake_internal.in_flight
+    GROUP BY pid, gid HAVING min(since) < clock_timestamp() - interval '5 minutes'
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.library_version() RETURNS text
 AS 'MODULE_PATHNAME', 'library_version_wrapper' LANGUAGE c STABLE;
 
@@ -2085,6 +2128,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.check_standbys()
         UNION SELECT * FROM snowflake_internal.check_expiry()
         UNION SELECT * FROM snowflake_internal.check_clock()
+        UNION SELECT * FROM snowflake_internal.check_in_flight()
         UNION SELECT * FROM snowflake_internal.check_versions()
         UNION SELECT * FROM snowflake_internal.check_rows_ahead(ids)
         UNION SELECT * FROM snowflake_internal.check_narrow_ids(ids)

@@ -27,8 +27,9 @@ def assert_one_generator(server):
 
 def test_a_preloaded_library_reserves_its_memory_at_the_start(box):
     server = just_started(box, "snowflake_ext")
-    reserved = [("snowflake_ext", 400), ("snowflake_ext generator", 65536)]
-    assert server.execute(OURS) == reserved
+    header, generator, (name, size) = reserved = server.execute(OURS)
+    assert (header, generator) == (("snowflake_ext", 400), ("snowflake_ext generator", 65536))
+    assert name == "snowflake_ext ledger" and 650_000 < size < 700_000
     server.kill_backend()
     free, segments = server.value(FREE), set(server.data.glob("pg_dynshmem/*"))
     assert_one_generator(server)

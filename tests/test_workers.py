@@ -137,4 +137,5 @@ def test_the_metrics_are_the_status_as_numbers(server):
         "clock_steps_back": 1,
         "ids_issued": 10,
         "waits": 0,
+        "oldest_in_flight_seconds": 0,
     }

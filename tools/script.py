@@ -28,6 +28,7 @@ PARTS = [
     "text",
     "pasted",
     "uuids",
+    "horizon",
     "status",
     "routing",
     "ketama",

@@ -15,6 +15,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.check_standbys()
         UNION SELECT * FROM snowflake_internal.check_expiry()
         UNION SELECT * FROM snowflake_internal.check_clock()
+        UNION SELECT * FROM snowflake_internal.check_in_flight()
         UNION SELECT * FROM snowflake_internal.check_versions()
         UNION SELECT * FROM snowflake_internal.check_rows_ahead(ids)
         UNION SELECT * FROM snowflake_internal.check_narrow_ids(ids)

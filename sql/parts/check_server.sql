@@ -68,6 +68,18 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM snowflake_internal.health WHERE ignored_clock_jump IS NOT NULL
 $$;
 
+CREATE FUNCTION snowflake_internal.check_in_flight() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'warning', 'server',
+           format('%s has held the horizon back since %s, and readers by cursor get no later rows',
+                  coalesce('the transaction of process ' || pid, format('prepared transaction %L', gid)),
+                  date_trunc('second', min(since))),
+           CASE WHEN pid IS NULL THEN 'End it with COMMIT PREPARED or ROLLBACK PREPARED.'
+                ELSE format('Let it finish, or end it with pg_terminate_backend(%s).', pid) END
+    FROM snowflake_internal.in_flight
+    GROUP BY pid, gid HAVING min(since) < clock_timestamp() - interval '5 minutes'
+$$;
+
 CREATE FUNCTION snowflake_internal.library_version() RETURNS text
 AS 'MODULE_PATHNAME', 'library_version_wrapper' LANGUAGE c STABLE;
 

@@ -45,7 +45,9 @@ FROM snowflake_internal.health, LATERAL (VALUES
     ('ignored_clock_jump_seconds', coalesce(extract(epoch FROM ignored_clock_jump), 0)),
     ('clock_steps_back', clock_steps_back),
     ('ids_issued', ids_issued),
-    ('waits', waits)
+    ('waits', waits),
+    ('oldest_in_flight_seconds',
+     (SELECT greatest(extract(epoch FROM clock - min(since)), 0) FROM snowflake_in_flight))
 ) AS metric (name, value);
 GRANT SELECT ON snowflake_internal.health, snowflake_metrics TO PUBLIC;
 COMMENT ON VIEW snowflake_metrics IS 'the health of the generator as numbers, for monitoring';

@@ -8,6 +8,7 @@ mod claims;
 mod counters;
 mod decoding;
 mod generating;
+mod horizon;
 mod ketama;
 mod partitioning;
 mod pasted;

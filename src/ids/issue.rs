@@ -2,7 +2,7 @@
 //!
 //! An ID is taken from shared memory first, and returned only once the marks
 //! durably cover it. A backend remembers what they cover, so the common call
-//! costs a clock reading, the LWLock and a comparison.
+//! costs a clock reading, the LWLock and a few comparisons.
 //!
 //! It relies on that for one statement. Restoring a dump changes a mark without
 //! telling anyone, so each statement looks at the marks again.
@@ -16,6 +16,7 @@ use snowflake_arith::generator::{Kind, Minter, Request, Step};
 use snowflake_arith::mark::{Mark, Stamp};
 use snowflake_arith::pace::Policy;
 
+use super::holds::Books;
 use super::in_force::{self, InForce};
 use super::marks::{self, Marks};
 use super::{copies, shared, standby, warnings};
@@ -38,6 +39,9 @@ struct StatementState {
     due_at_ms: i64,
     /// How much of what they cover we have seen to be durable.
     durable: i64,
+    books: Books,
+    /// The lowest ID that this statement has entered in the ledger.
+    entered: i64,
 }
 
 thread_local! {
@@ -123,6 +127,8 @@ impl StatementState {
             covers: Covers::default(),
             due_at_ms: i64::MIN,
             durable: 0,
+            books: Books::open()?,
+            entered: i64::MAX,
         };
         if let Some(cover) = cover {
             state.look_up(cover);
@@ -141,7 +147,7 @@ impl StatementState {
         if cover != self.covers.latest() {
             self.look_up(cover);
         }
-        (self.statement, self.durable) = (Statement::current(), 0);
+        (self.statement, self.durable, self.entered) = (Statement::current(), 0, i64::MAX);
         true
     }
 
@@ -169,6 +175,10 @@ impl StatementState {
             }
             match shared.generator.step(&request, &SystemClock, || random::next() as u32)? {
                 Step::Id { id, now_ms, behind_ms } => {
+                    if id < self.entered {
+                        self.books.enter(&mut shared, self.minter.kind, id, now_ms);
+                        self.entered = id;
+                    }
                     warnings::unlock_and_warn(shared, behind_ms);
                     let is_covered = id <= self.durable && now_ms < self.due_at_ms;
                     return Ok((is_covered || self.cover(id, now_ms)?).then_some(id));

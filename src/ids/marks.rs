@@ -18,7 +18,7 @@ use snowflake_arith::pace::Policy;
 use super::shared;
 use crate::errors::{Error, Result};
 use crate::pg::clock::SystemClock;
-use crate::pg::page::{Bookmark, Page, Row, Writing};
+use crate::pg::page::{Bookmark, Page, Reading, Row, Writing};
 use crate::pg::sequence::Sequence;
 use crate::pg::wal;
 
@@ -31,7 +31,7 @@ fn with<Access>(cover: Cover, page: &Page<Access>) -> Cover {
 }
 
 thread_local! {
-    /// Both copies of each kind of mark, as `resume` last found them.
+    /// Both copies of each kind of mark, as `Marks::page` last found them.
     static BOOKMARKS: [[Cell<Option<Bookmark>>; 2]; 2] = Default::default();
 }
 
@@ -66,9 +66,21 @@ impl Marks {
     }
 
     pub fn read(&self) -> Result<[Mark; 2]> {
-        let [first, second] =
-            self.copies.each_ref().map(|copy| copy.read().map(|page| read(&page)));
+        Ok(self.read_with_lsns()?.map(|(mark, _)| mark))
+    }
+
+    /// Each copy, with the end of the record that wrote it. `peek` can then find them.
+    pub fn read_with_lsns(&self) -> Result<[(Mark, u64); 2]> {
+        let [first, second] = [0, 1].map(|copy| self.page(copy).map(|p| (read(&p), p.lsn())));
         Ok([first?, second?])
+    }
+
+    /// One copy's page, which is bookmarked.
+    fn page(&self, copy: usize) -> Result<Page<Reading>> {
+        let page = self.copies[copy].read()?;
+        let bookmark = self.copies[copy].bookmark(&page);
+        BOOKMARKS.with(|all| all[self.kind as usize][copy].set(Some(bookmark)));
+        Ok(page)
     }
 
     /// Both pages at once, for writing.
@@ -83,9 +95,8 @@ impl Marks {
     /// slip between the two and be undone.
     pub fn resume(&self, minter: &Minter, policy: &Policy, stamp: Stamp) -> Result<Option<Cover>> {
         let mut cover = Some(ALL);
-        for (copy, sequence) in self.copies.iter().enumerate() {
-            let page = sequence.read()?;
-            BOOKMARKS.with(|all| all[self.kind as usize][copy].set(Some(sequence.bookmark(&page))));
+        for copy in 0..self.copies.len() {
+            let page = self.page(copy)?;
             let mark = read(&page);
             if mark.is_own(stamp) {
                 cover = cover.map(|cover| with(cover, &page));

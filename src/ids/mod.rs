@@ -11,13 +11,21 @@
 //! Two servers stay apart by their worker IDs. A promotion moves on to another
 //! (`snowflake_arith::workers`), and a copy that has not is noticed (`copies`).
 //!
+//! IDs commit in another order than they are made in. So each transaction's lowest ID
+//! is entered in a ledger (`holds`, `ledger_area`), from which a reader learns how far
+//! it can go without passing a row (`horizon`).
+//!
 //! Locks are taken in this order: a sequence's relation lock, its buffer lock,
 //! the generator's LWLock. The last two are never held across a flush or a
 //! sleep, and the first only where it keeps nothing but DDL waiting.
 
 mod copies;
+mod holds;
+mod horizon;
 pub mod in_force;
 mod issue;
+#[allow(unsafe_code)]
+mod ledger_area;
 mod marks;
 mod reset;
 #[allow(unsafe_code)]
@@ -29,6 +37,7 @@ mod status;
 mod warnings;
 
 pub use copies::accept_copy;
+pub use horizon::{holders, horizon};
 pub use issue::{last, next, seed_marks, ticket};
 pub use reset::reset_clock;
 pub use shared::init;

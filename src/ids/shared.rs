@@ -1,4 +1,5 @@
-//! The server's one generator, in shared memory under one LWLock.
+//! The server's one generator, in shared memory under one LWLock, which guards the
+//! ledger too.
 //!
 //! Under the lock: arithmetic and reading the clock. No I/O, sleep or error.
 
@@ -11,8 +12,10 @@ use pgrx::pg_sys::{self, LWLock, LWLockMode};
 use snowflake_arith::clock::Watch;
 use snowflake_arith::cover::History;
 use snowflake_arith::generator::Generator;
+use snowflake_arith::ledger::Ledger;
 use snowflake_arith::settings::Reading;
 
+use super::ledger_area::{self, LedgerArea};
 use super::segment::{self, Area};
 use crate::errors::{OrRaise, Result};
 use crate::pg::clock::{self, SystemClock};
@@ -57,7 +60,7 @@ struct Locked {
 const GENERATOR_SIZE: usize = 64 * 1024;
 const GENERATOR: Area =
     Area { number: 0, name: c"snowflake_ext generator", size: || GENERATOR_SIZE };
-const AREAS: &[Area] = &[GENERATOR];
+const AREAS: &[Area] = &[GENERATOR, ledger_area::AREA];
 
 // If one of these fails, a field has moved under the feet of an older library.
 const _: () = {
@@ -99,6 +102,19 @@ pub fn lock() -> Guard {
     // SAFETY: `attach` returned initialized memory, which outlives us.
     unsafe { LWLockAcquire(&raw mut (*locked).lock, LWLockMode::LW_EXCLUSIVE) };
     Guard(locked)
+}
+
+impl Guard {
+    #[inline]
+    pub fn ledger(&mut self, area: &LedgerArea) -> Ledger<'_> {
+        self.generator_and_ledger(area).1
+    }
+
+    #[inline]
+    pub fn generator_and_ledger(&mut self, area: &LedgerArea) -> (&mut Generator, Ledger<'_>) {
+        // SAFETY: we hold the lock, and stay borrowed for as long as the ledger lives.
+        (&mut self.generator, unsafe { area.ledger() })
+    }
 }
 
 impl Deref for Guard {

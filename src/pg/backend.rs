@@ -96,6 +96,34 @@ pub fn is_parallel_worker() -> bool {
     unsafe { pg_sys::ParallelWorkerNumber >= 0 }
 }
 
+/// How many processes can run transactions at once.
+pub fn max_backends() -> usize {
+    // SAFETY: reads a global, which is set before shared memory is sized.
+    unsafe { pg_sys::MaxBackends as usize }
+}
+
+/// Which of those this one is, from 0. Another process gets the number after it.
+pub fn number() -> usize {
+    // SAFETY: reads a global, which is set before a process can run SQL.
+    unsafe {
+        #[cfg(any(feature = "pg15", feature = "pg16"))]
+        let number = pg_sys::MyBackendId - 1;
+        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+        let number = pg_sys::MyProcNumber;
+        number as usize
+    }
+}
+
+pub fn pid() -> i32 {
+    // SAFETY: reads a global.
+    unsafe { pg_sys::MyProcPid }
+}
+
+pub fn database() -> u32 {
+    // SAFETY: reads a global.
+    unsafe { pg_sys::MyDatabaseId }.to_u32()
+}
+
 pub fn current_role() -> pg_sys::Oid {
     // SAFETY: SQL functions run with a user ID set.
     unsafe { pg_sys::GetUserId() }

@@ -1,0 +1,105 @@
+//! A writer's side of the ledger: entering a transaction's IDs, and reporting its end.
+//!
+//! An entry belongs to the whole transaction. A savepoint that is rolled back leaves it
+//! as it is, since the client may still store an ID that was made there.
+//!
+//! A crash forgets the ledger along with every transaction but the prepared ones. So each
+//! of those keeps its lowest IDs in notes, which the ledger's first user collects.
+
+use once_cell::unsync::OnceCell;
+use snowflake_arith::generator::Kind;
+use snowflake_arith::ledger::Holder;
+
+use super::ledger_area::LedgerArea;
+use super::shared::{self, Guard};
+use crate::errors::Result;
+use crate::pg::prepared::{self, Note};
+use crate::pg::transaction::{self, Ending};
+use crate::pg::{backend, snapshot};
+
+/// This backend's way to the ledger, whose records have begun.
+#[derive(Clone, Copy)]
+pub struct Books {
+    pub area: LedgerArea,
+    /// The next xid when they began.
+    pub first_xid: u64,
+    backend: usize,
+    blank: Holder,
+}
+
+thread_local! {
+    static BOOKS: OnceCell<Books> = const { OnceCell::new() };
+}
+
+impl Books {
+    /// Not on a standby, whose prepared transactions have no locks until it is promoted.
+    pub fn open() -> Result<Self> {
+        BOOKS.with(|books| books.get_or_try_init(Books::new).copied())
+    }
+
+    #[cold]
+    fn new() -> Result<Self> {
+        shared::check()?;
+        let area = LedgerArea::attach()?;
+        let first_xid = || shared::lock().ledger(&area).head.first_xid;
+        if first_xid() == 0 {
+            let (recovered, next_xid) = (recovered(), transaction::next_xid());
+            shared::lock().ledger(&area).begin(&recovered, next_xid);
+        }
+        transaction::listen(|ending| {
+            BOOKS.with(|books| books.get().into_iter().for_each(|books| books.report(ending)));
+        });
+        let blank = Holder::new(backend::database(), backend::pid());
+        Ok(Books { area, first_xid: first_xid(), backend: backend::number(), blank })
+    }
+
+    /// Enters an ID of this transaction's, under the same `shared` that it was made under.
+    #[inline(never)]
+    pub fn enter(&self, shared: &mut Guard, kind: Kind, id: i64, now_ms: i64) {
+        shared.ledger(&self.area).enter(self.backend, &self.blank).add(kind, id, now_ms);
+        transaction::watch();
+    }
+
+    fn report(&self, ending: Ending) {
+        match ending {
+            Ending::Void => _ = shared::lock().ledger(&self.area).strike_out(self.backend),
+            Ending::Committed { xid } => {
+                let next_xid = transaction::next_xid();
+                shared::lock().ledger(&self.area).commit(self.backend, xid, next_xid);
+            }
+            Ending::Preparing => self.get_ready_to_prepare(),
+            Ending::Prepared { xid } => {
+                shared::lock().ledger(&self.area).prepare(self.backend, xid)
+            }
+        }
+    }
+
+    /// Makes room among the prepared transactions, and leaves the notes.
+    #[cold]
+    fn get_ready_to_prepare(&self) {
+        let (latest, next_xid) = (snapshot::latest(), transaction::next_xid());
+        let mut shared = shared::lock();
+        let mut ledger = shared.ledger(&self.area);
+        ledger.retire_prepared(&latest, next_xid);
+        let holder = ledger.open[self.backend];
+        drop(shared);
+        holder.ids().for_each(|(kind, id, _)| prepared::leave_note(kind as u8, id));
+    }
+}
+
+/// The prepared transactions that have left notes.
+fn recovered() -> Vec<Holder> {
+    let mut notes = if prepared::max_count() > 0 { prepared::notes() } else { Vec::new() };
+    notes.sort_unstable_by_key(|note| note.xid);
+    let holder = |notes: &[Note]| {
+        let mut holder = Holder::new(notes[0].database, 0);
+        holder.xid = notes[0].xid;
+        for note in notes {
+            if let Some(&kind) = Kind::ALL.get(usize::from(note.label)) {
+                holder.add(kind, note.value, 0);
+            }
+        }
+        holder
+    };
+    notes.chunk_by(|a, b| a.xid == b.xid).map(holder).collect()
+}
