@@ -4,7 +4,13 @@ import pytest
 
 from tools.chaos.campaign import Campaign
 from tools.chaos.fleet import FleetCampaign
-from tools.chaos.history import Batch, Verdict, check
+from tools.chaos.history import Batch, Reading, ReadingVerdict, Verdict, check, check_readings
+
+
+def assert_cursors_missed_nothing(campaign):
+    verdict = check_readings(campaign.readings)
+    assert (verdict.missed, verdict.out_of_order) == (0, 0)
+    assert sum(reading.read_live for reading in campaign.readings) > 1000
 
 
 def test_a_short_campaign(box):
@@ -15,6 +21,7 @@ def test_a_short_campaign(box):
     assert campaign.early_marks > 0
     assert verdict.values > 500_000
     assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
+    assert_cursors_missed_nothing(campaign)
 
 
 @pytest.mark.oldest_and_newest
@@ -24,6 +31,7 @@ def test_a_short_campaign_with_split_brains(box):
     verdict = check(campaign.history)
     assert campaign.faults["split_brain"] == 3
     assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
+    assert_cursors_missed_nothing(campaign)
 
 
 @pytest.mark.once
@@ -40,3 +48,9 @@ def test_the_checker_tells_overlap_from_disorder_and_repeats():
     assert check([first, Batch("a", 3, 4, [2, 10])]) == Verdict(5, 0, 1)
     assert check([Batch("a", 0, 1, [5, 5, 4])]) == Verdict(3, 1, 2)
     assert check([first, Batch("a", 3, 4, [2, 3], era=1)]) == Verdict(5, 1, 0)
+
+
+def test_the_checker_of_cursors_tells_a_missed_row_from_a_lost_one():
+    assert check_readings([Reading({1, 3}, [1, 2, 3])]) == ReadingVerdict(2, 0, 0)
+    assert check_readings([Reading({1, 2, 3}, [1, 3]), Reading({4}, [])]) == ReadingVerdict(4, 2, 0)
+    assert check_readings([Reading({1, 2, 3}, [1, 3, 3, 2])]) == ReadingVerdict(3, 0, 2)

@@ -5,7 +5,7 @@ import sys
 
 from tools.chaos.campaign import Campaign
 from tools.chaos.fleet import WORKER_COUNT, FleetCampaign
-from tools.chaos.history import check
+from tools.chaos.history import check, check_readings
 from tools.sandbox import Sandbox
 
 
@@ -16,8 +16,13 @@ def report(title: str, campaign: Campaign) -> bool:
     print(f"{title}, {campaign.faults.total()} faults: {kinds}")
     print(f"{campaign.ids:,} IDs and {verdict.values - campaign.ids:,} counter values")
     print(f"{campaign.early_marks:,} marks were seen to be raised early, just before a fault")
-    print(f"{verdict.duplicates:,} duplicates, {verdict.out_of_order:,} out of order", flush=True)
-    return not (verdict.duplicates or verdict.out_of_order)
+    print(f"{verdict.duplicates:,} duplicates, {verdict.out_of_order:,} out of order")
+    cursors = check_readings(campaign.readings)
+    live = sum(reading.read_live for reading in campaign.readings)
+    print(f"{cursors.rows:,} rows were due to cursors, which read {live:,} amid the faults")
+    print(f"{campaign.feed.recovered:,} prepared transactions outlived a fault")
+    print(f"{cursors.missed:,} rows missed, {cursors.out_of_order:,} out of order", flush=True)
+    return not any([verdict.duplicates, verdict.out_of_order, cursors.missed, cursors.out_of_order])
 
 
 def main() -> None:

@@ -12,17 +12,21 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-import psycopg
-
-from tools.chaos.history import Batch
+from tools.chaos.feed import WRITERS, Feed
+from tools.chaos.history import Batch, Reading
+from tools.chaos.outages import through_outages
 from tools.sandbox import Connection, Sandbox, Server
 from tools.system import wait_until
 
 DECADE = 10 * 365 * 86400
 OFFSETS = [0, 0, 0.5, -0.003, -0.5, -2, -5, -30, -3600]
 
-# PostgreSQL times these by the wall clock.
-SETTINGS: dict[str, object] = {"wal_sender_timeout": 0, "wal_receiver_timeout": 0}
+SETTINGS: dict[str, object] = {
+    "max_prepared_transactions": len(WRITERS),
+    # PostgreSQL times these by the wall clock.
+    "wal_sender_timeout": 0,
+    "wal_receiver_timeout": 0,
+}
 
 
 def ids(query: str, connection: Connection, size: int) -> Sequence[int]:
@@ -90,6 +94,7 @@ class Campaign:
         self.seed = seed
         self.random = random.Random(seed)
         self.history: list[Batch] = []
+        self.readings: list[Reading] = []
         self.faults: Counter[str] = Counter()
         self.ids = 0
         self.early_marks = 0
@@ -111,6 +116,8 @@ class Campaign:
         # An old primary that still serves clients. They are a second set of CLIENTS.
         self._deposed: Primary | None = None
         self._answers = [0] * 2 * len(CLIENTS)
+        # Its commits would take each early mark along.
+        self.feed = Feed(seed, self._server_and_era, is_hushed=lambda: self._is_steady)
 
     def menu(self) -> list[Callable[[Server], None]]:
         """The faults of one round."""
@@ -127,29 +134,35 @@ class Campaign:
         with ThreadPoolExecutor(len(self._answers)) as pool:
             self._clients = [pool.submit(self._client, n) for n in range(len(self._answers))]
             try:
+                self.feed.start()
                 while self.faults.total() < faults:
                     for fault in self.random.sample(menu, len(menu)):
                         self._let_clients_work(ids * self.faults.total() // faults)
                         fault(self._primary.server)
                         self.faults[fault.__name__] += 1
                 self._let_clients_work(ids)
+                self._done.set()
+                self.readings = self.feed.finish()
             finally:
+                self.feed.stop()
                 self._done.set()
                 self._primary.server.kill()
+
+    def _server_and_era(self) -> tuple[Server, int]:
+        primary = self._primary
+        return primary.server, self.era(primary)
 
     def _primary_of(self, client: int) -> Primary | None:
         return self._primary if client < len(CLIENTS) else self._deposed
 
     def _client(self, n: int) -> None:
         sizes = random.Random(f"{self.seed}/{n}")
-        while not self._done.wait(0.02):
-            try:
-                if primary := self._primary_of(n):
-                    self._fetch_from(primary, n, sizes)
-            except psycopg.OperationalError as error:
-                # Only a server that is going or gone may fail us: class 57, or no answer at all.
-                if error.sqlstate and not error.sqlstate.startswith("57"):
-                    raise
+
+        def session() -> None:
+            if primary := self._primary_of(n):
+                self._fetch_from(primary, n, sizes)
+
+        through_outages(session, self._done)
 
     def _fetch_from(self, primary: Primary, n: int, sizes: random.Random) -> None:
         series, fetch, most = CLIENTS[n % len(CLIENTS)]
@@ -174,12 +187,14 @@ class Campaign:
     def _let_clients_work(self, ids: int = 0) -> None:
         """Returns once there are `ids` IDs, and each client has asked and been answered anew."""
         goals = {n: count + 2 for n, count in enumerate(self._answers) if self._primary_of(n)}
+        has_feed_worked = self.feed.turns_from_now()
 
         def have_worked() -> bool:
             for client in self._clients:
                 if client.done():
                     client.result()
-            return self.ids >= ids and all(self._answers[n] >= goals[n] for n in goals)
+            are_answered = all(self._answers[n] >= goals[n] for n in goals)
+            return has_feed_worked() and are_answered and self.ids >= ids
 
         wait_until(have_worked, "every client is served", 300)
         time.sleep(self.random.uniform(0, 0.1))

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 
 
@@ -65,3 +65,33 @@ def _out_of_order(batches: list[Batch]) -> int:
         if earlier and min(batch.values) <= highest[earlier - 1]:
             found += sum(value <= highest[earlier - 1] for value in batch.values)
     return found
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The rows that there are in the end, and those that one cursor returned, in order.
+
+    It may have returned more, since a promotion can lose a commit.
+    """
+
+    committed: Set[int]
+    read: Sequence[int]
+    # How many of those it returned while the faults went on.
+    read_live: int = 0
+
+
+@dataclass
+class ReadingVerdict:
+    rows: int = 0
+    missed: int = 0
+    # Rows that came again, or after a higher one.
+    out_of_order: int = 0
+
+
+def check_readings(readings: Iterable[Reading]) -> ReadingVerdict:
+    verdict = ReadingVerdict()
+    for reading in readings:
+        verdict.rows += len(reading.committed)
+        verdict.missed += len(reading.committed - set(reading.read))
+        verdict.out_of_order += sum(map(operator.ge, reading.read, reading.read[1:]))
+    return verdict

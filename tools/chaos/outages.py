@@ -1,0 +1,17 @@
+"""Keeping a client going while its server comes and goes."""
+
+import threading
+from collections.abc import Callable
+
+import psycopg
+
+
+def through_outages(session: Callable[[], None], done: threading.Event) -> None:
+    """Runs `session` over and over until `done` is set."""
+    while not done.wait(0.02):
+        try:
+            session()
+        except psycopg.OperationalError as error:
+            # Only a server that is going or gone may fail us: class 57, or no answer at all.
+            if error.sqlstate and not error.sqlstate.startswith("57"):
+                raise
