@@ -61,11 +61,36 @@ def test_the_order_system(box):
         paged += page
     assert paged[1:] == session.column("SELECT order_id FROM orders ORDER BY 1 DESC")
 
+    assert_the_outbox_serves_each_consumer(session)
+
+
+def assert_the_outbox_serves_each_consumer(session):
+    def take(consumer, most=10):
+        placed = "SELECT (payload ->> 'placed')::bigint FROM take_events(%s, %s)"
+        return session.column(placed, consumer, most)
+
+    def wait_for_the_clock():
+        is_past = "SELECT max(snowflake_time(event_id, 'gene')) + '1 ms' < now() FROM outbox"
+        wait_until(lambda: session.value(is_past), "the clock has passed all events")
+
+    session.run("SELECT place_order(8, 1, 1)")
+    wait_for_the_clock()
+    assert take("mailer")[-1:] == take("search")[-1:] != []
     session.run("BEGIN; SELECT place_order(9, 1, 1); ROLLBACK")
-    order = session.value("SELECT place_order(9, 1, 1)")
-    events = "SELECT gene_shard(event_id), payload FROM take_events(10)"
-    assert session.rows(events) == [(9, {"placed": str(order)})]
-    assert session.rows(events) == []
+    slow = session.another()
+    orders = [slow.value("BEGIN; SELECT place_order(9, 1, 1)")]
+    orders += [session.value("SELECT place_order(10, 1, 1)")]
+    wait_for_the_clock()
+    assert take("mailer") == []
+    slow.run("COMMIT")
+    assert [take("mailer", 1), take("mailer"), take("mailer")] == [orders[:1], orders[1:], []]
+
+    session.run("BEGIN")
+    assert take("search") == orders
+    session.run("ROLLBACK; CALL trim_outbox()")
+    assert session.column("SELECT gene_shard(event_id) FROM outbox ORDER BY 1") == [9, 10]
+    assert take("search") == orders
+    assert session.column("CALL trim_outbox(); TABLE outbox") == []
 
 
 def test_a_move_under_concurrent_writes_loses_and_repeats_no_order(box):

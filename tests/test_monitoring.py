@@ -224,6 +224,16 @@ def test_callers_that_keep_waiting(box, scrape, assert_alerts):
     assert_alerts([after_bursts(minute) for minute in range(60)], "CallersWaiting a")
 
 
+def test_a_transaction_that_holds_the_horizon_back(box, scrape, assert_alerts):
+    server = watched(box)
+    with Session(server) as writer:
+        writer.run("BEGIN; SELECT snowflake_next()")
+        server.set_clock(200)
+        assert_alerts([scrape(a=server)] * 60)
+        server.set_clock(400)
+        assert_alerts([scrape(a=server)] * 60, "HorizonHeldBack a")
+
+
 def test_metrics_that_are_missing(box, scrape, assert_alerts):
     server, other = watched(box), scrape(b=watched(box, worker_id=2))
     before = scrape(a=server)

@@ -89,6 +89,17 @@ groups:
             Unless the clock keeps stepping back, demand is at the layout's ceiling. Move to a layout
             with more sequence bits, or spread the load over more servers.
 
+      # Set the limit to the delay that your readers can bear. Drop the rule if nothing reads by
+      # snowflake_horizon() or gene_horizon().
+      - alert: SnowflakeHorizonHeldBack
+        expr: snowflake_oldest_in_flight_seconds > 300
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Readers of {{ $labels.datname }} on {{ $labels.instance }} are {{ $value | humanizeDuration }} behind."
+          description: A transaction made IDs that long ago, and has not ended. It is in snowflake_in_flight.
+
       - alert: SnowflakeMetricsAbsent
         expr: absent(snowflake_healthy)
         for: 5m

@@ -6,7 +6,7 @@
 # The role needs no privilege, and the server may be a standby. If the extension's schema is not
 # on the role's search_path, put it before the view's name below.
 #
-# Health, copies and leads are judged for each database. If several have the extension, add
+# Health, copies, leads and the horizon are judged for each database. If several have the extension, add
 # --auto-discover-databases and name them in --include-databases. The counters are the whole
 # server's, so don't add them up over its databases.
 
@@ -22,6 +22,7 @@ snowflake:
            max(value) FILTER (WHERE name = 'clock_lead_seconds') AS clock_lead_seconds,
            max(value) FILTER (WHERE name = 'gene_clock_lead_seconds') AS gene_clock_lead_seconds,
            max(value) FILTER (WHERE name = 'ignored_clock_jump_seconds') AS ignored_clock_jump_seconds,
+           max(value) FILTER (WHERE name = 'oldest_in_flight_seconds') AS oldest_in_flight_seconds,
            max(value) FILTER (WHERE name = 'clock_steps_back') AS clock_steps_back_total,
            max(value) FILTER (WHERE name = 'ids_issued') AS ids_issued_total,
            max(value) FILTER (WHERE name = 'waits') AS waits_total
@@ -58,6 +59,9 @@ snowflake:
     - ignored_clock_jump_seconds:
         usage: GAUGE
         description: The jump forward of the clock that IDs are not following, or 0.
+    - oldest_in_flight_seconds:
+        usage: GAUGE
+        description: How long the oldest unfinished transaction with IDs has held the horizon back, or 0.
     - clock_steps_back_total:
         usage: COUNTER
         description: How often the clock was seen to go back since the server started.
