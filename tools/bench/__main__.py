@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tools.bench import check, measure, planning, slow_disk
+from tools.bench import check, horizon, measure, planning, slow_disk
 from tools.bench.chart import bar_chart
 from tools.bench.measure import (
     COUNTER,
@@ -110,6 +110,14 @@ def check_report(sandbox: Sandbox) -> str:
     return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{table(header, rows)}"
 
 
+def horizon_report(sandbox: Sandbox) -> str:
+    server = sandbox.server(SETTINGS | horizon.SETTINGS)
+    rows = [(what, f"{ratio:.2f}", aim) for what, ratio, aim in horizon.ratios(server)]
+    server.remove()
+    header = ["Time taken", "Ratio", "Aim"]
+    return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{table(header, rows)}"
+
+
 def report(server: Server) -> tuple[str, Figures, Figures]:
     peers, peer_versions = install_peers(server)
     ns = measure.calls(server, peers)
@@ -172,8 +180,9 @@ def main() -> None:
     only = parser.add_mutually_exclusive_group()
     only.add_argument("--slow-disk", action="store_true", help="measure only the slow disk")
     only.add_argument("--check", action="store_true", help="measure only snowflake_check()")
+    only.add_argument("--horizon", action="store_true", help="measure only the horizon")
     options = parser.parse_args()
-    is_partial = options.slow_disk or options.check
+    is_partial = options.slow_disk or options.check or options.horizon
 
     with Sandbox() as sandbox:
         duration = "a minute" if is_partial else "seven minutes"
@@ -181,6 +190,7 @@ def main() -> None:
         for title, section, is_chosen in [
             ("Results on a slow disk", slow_disk_report, options.slow_disk),
             ("Results for snowflake_check", check_report, options.check),
+            ("Results for the horizon", horizon_report, options.horizon),
         ]:
             if is_chosen or not is_partial:
                 print(text := section(sandbox))
