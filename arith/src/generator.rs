@@ -147,7 +147,8 @@ impl Generator {
             && last > space.floor
             && id_ms > now_ms - layout.tick_ms
             && id_ms <= space.pace.limit_ms(now_ms, layout.tick_ms, false, request.policy)
-            && layout.tick_of(last) <= layout.last_tick()
+            // The tick exists. No ID is negative, so it only has to fit its field.
+            && layout.tick_of(last) >> layout.time.bits == 0
             && layout.sequence.get(last) < layout.sequence.max()
             && layout.below_time().get(last)
                 == fixed | layout.sequence.put(layout.sequence.get(last));
