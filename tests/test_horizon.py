@@ -50,7 +50,7 @@ def test_a_backend_that_is_terminated_in_the_middle_of_its_ids_lets_go(db):
 
 def test_only_this_databases_ids_of_that_kind_hold_it_back(db):
     db.run(PLAIN.table)
-    elsewhere, genes, no_ids = Session(db.server, "template1"), db.another(), db.another()
+    elsewhere, genes, no_ids = Session(db.server, "postgres"), db.another(), db.another()
     with elsewhere:
         elsewhere.run("BEGIN; SELECT snowflake_next(); SELECT pg_current_xact_id()")
         held = genes.value("BEGIN; SELECT gene_next(7)")
@@ -93,13 +93,6 @@ def test_every_way_to_an_id_holds_it_back(db):
         db.run(f"BEGIN; {statement}")
         assert db.rows(IN_FLIGHT) == [(db.pid, None, kind, db.value("SELECT snowflake_last()"))]
         db.run("COMMIT")
-
-
-def test_the_lowest_gene_id_counts_though_it_is_not_the_first(db):
-    descending = "SELECT gene_next(g) FROM generate_series(4095, 0, -1) AS g"
-    made = db.column(f"BEGIN; SELECT gene_next(0); COMMIT; BEGIN; {descending}")
-    assert db.rows(IN_FLIGHT) == [(db.pid, None, "gene", min(made))]
-    assert GENE.bound(db) <= min(made) < made[0]
 
 
 def test_savepoints_and_procedures(db):
@@ -164,8 +157,8 @@ def test_a_transaction_with_one_snapshot_has_one_horizon_and_exports_it(db, leve
     assert PLAIN.bound(db) == bound < PLAIN.bound(writer)
 
 
-def test_a_cursor_keeps_its_bound_from_one_partition_to_the_next(db):
-    """The later partition would otherwise return a row, and the earlier one lose a lower."""
+def test_a_cursor_keeps_its_bound_from_one_scan_to_the_next(db):
+    """The two scans stand for partitions. The second must not read further than the first."""
     db.run("""
         CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_next(), part integer);
         CREATE FUNCTION wrapped() RETURNS bigint STABLE LANGUAGE plpgsql

@@ -41,7 +41,7 @@ def test_a_prepared_transaction_holds_it_back_wherever_it_is_ended(box, kind):
     server = box.server(TWO_PHASE | {"max_connections": 10})
     db, reader = Session(server), Session(server)
     db.run(kind.table)
-    db.run(f"BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'no IDs'")
+    db.run("BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'no IDs'")
     for ending in ("COMMIT", "ROLLBACK"):
         held, later = prepare(kind, db, "late"), kind.insert(db)
         assert kind.bound(db) == held
@@ -87,7 +87,7 @@ def test_prepared_transactions_hold_it_back_after_any_fault(box):
     in_another_database(server).run("BEGIN; SELECT snowflake_next(); PREPARE TRANSACTION 'other'")
     db = Session(server)
     db.run(PLAIN.table)
-    db.run(f"BEGIN; SELECT pg_advisory_xact_lock(1); PREPARE TRANSACTION 'no IDs'")
+    db.run("BEGIN; SELECT pg_advisory_xact_lock(1); PREPARE TRANSACTION 'no IDs'")
     first, held = PLAIN.insert(db), PLAIN.begin(db)
     gene = db.value("SAVEPOINT s; INSERT INTO events VALUES (1); SELECT gene_next(7)")
     db.run("PREPARE TRANSACTION 'both'")
@@ -207,6 +207,14 @@ def test_a_quiet_gene_stays_above_it_when_the_clock_steps_back(server):
     set_clock(500)
     assert GENE.bound(db) == bound
     assert db.value("SELECT gene_next(3)") >= bound
+
+
+def test_the_lowest_gene_id_counts_though_it_is_not_the_first(server):
+    db, set_clock = Session(server), freeze(server)
+    made = db.column("BEGIN; SELECT gene_next(g) FROM unnest('{9,3,5}'::bigint[]) AS g")
+    set_clock(1)
+    assert db.rows(IN_FLIGHT) == [(db.pid, None, "gene", made[1])]
+    assert GENE.bound(db) == made[1] < made[0]
 
 
 def test_it_holds_across_a_change_of_settings(box):

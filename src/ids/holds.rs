@@ -19,7 +19,7 @@ use crate::pg::{backend, snapshot};
 
 /// This backend's way to the ledger, whose records have begun.
 #[derive(Clone, Copy)]
-pub struct Books {
+pub struct LedgerAccess {
     pub area: LedgerArea,
     /// The next xid when they began.
     pub first_xid: u64,
@@ -28,13 +28,13 @@ pub struct Books {
 }
 
 thread_local! {
-    static BOOKS: OnceCell<Books> = const { OnceCell::new() };
+    static ACCESS: OnceCell<LedgerAccess> = const { OnceCell::new() };
 }
 
-impl Books {
+impl LedgerAccess {
     /// Not on a standby, whose prepared transactions have no locks until it is promoted.
     pub fn open() -> Result<Self> {
-        BOOKS.with(|books| books.get_or_try_init(Books::new).copied())
+        ACCESS.with(|access| access.get_or_try_init(LedgerAccess::new).copied())
     }
 
     #[cold]
@@ -47,10 +47,10 @@ impl Books {
             shared::lock().ledger(&area).begin(&recovered, next_xid);
         }
         transaction::listen(|ending| {
-            BOOKS.with(|books| books.get().into_iter().for_each(|books| books.report(ending)));
+            ACCESS.with(|access| access.get().into_iter().for_each(|access| access.report(ending)));
         });
         let blank = Holder::new(backend::database(), backend::pid());
-        Ok(Books { area, first_xid: first_xid(), backend: backend::number(), blank })
+        Ok(LedgerAccess { area, first_xid: first_xid(), backend: backend::number(), blank })
     }
 
     /// Enters an ID of this transaction's, under the same `shared` that it was made under.

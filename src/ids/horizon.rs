@@ -10,7 +10,7 @@ use snowflake_arith::ledger::Holder;
 use snowflake_arith::mark::{Mark, Stamp};
 use snowflake_arith::snapshot::Snapshot;
 
-use super::holds::Books;
+use super::holds::LedgerAccess;
 use super::marks::{self, Marks};
 use super::{in_force, shared};
 use crate::errors::{Error, Result};
@@ -43,7 +43,7 @@ fn check_process() -> Result<()> {
 
 fn work_out(kind: Kind, snapshot: &Snapshot) -> Result<i64> {
     check_process()?;
-    let Books { area, first_xid, .. } = Books::open()?;
+    let LedgerAccess { area, first_xid, .. } = LedgerAccess::open()?;
     if prepared::max_count() > 0
         && horizon::predates_ledger(snapshot, first_xid, transaction::is_running)
     {
@@ -93,6 +93,6 @@ fn durable_part(latest: Cover) -> Vec<DurableMark> {
 pub fn holders() -> Result<Vec<Holder>> {
     let has_ledger = !backend::is_standby() && shared::check().is_ok();
     let Some(snapshot) = snapshot::active().filter(|_| has_ledger) else { return Ok(Vec::new()) };
-    let (area, database) = (Books::open()?.area, backend::database());
+    let (area, database) = (LedgerAccess::open()?.area, backend::database());
     Ok(shared::lock().ledger(&area).holders(database, &snapshot).copied().collect())
 }

@@ -16,7 +16,7 @@ use snowflake_arith::generator::{Kind, Minter, Request, Step};
 use snowflake_arith::mark::{Mark, Stamp};
 use snowflake_arith::pace::Policy;
 
-use super::holds::Books;
+use super::holds::LedgerAccess;
 use super::in_force::{self, InForce};
 use super::marks::{self, Marks};
 use super::{copies, shared, standby, warnings};
@@ -39,7 +39,7 @@ struct StatementState {
     due_at_ms: i64,
     /// How much of what they cover we have seen to be durable.
     durable: i64,
-    books: Books,
+    ledger: LedgerAccess,
     /// The lowest ID that this statement has entered in the ledger.
     entered: i64,
 }
@@ -127,7 +127,7 @@ impl StatementState {
             covers: Covers::default(),
             due_at_ms: i64::MIN,
             durable: 0,
-            books: Books::open()?,
+            ledger: LedgerAccess::open()?,
             entered: i64::MAX,
         };
         if let Some(cover) = cover {
@@ -176,7 +176,7 @@ impl StatementState {
             match shared.generator.step(&request, &SystemClock, || random::next() as u32)? {
                 Step::Id { id, now_ms, behind_ms } => {
                     if id < self.entered {
-                        self.books.enter(&mut shared, self.minter.kind, id, now_ms);
+                        self.ledger.enter(&mut shared, self.minter.kind, id, now_ms);
                         self.entered = id;
                     }
                     warnings::unlock_and_warn(shared, behind_ms);

@@ -102,7 +102,7 @@ pub fn max_backends() -> usize {
     unsafe { pg_sys::MaxBackends as usize }
 }
 
-/// Which of those this one is, from 0. Another process gets the number after it.
+/// Which of those this one is, from 0. The number is reused when the process has exited.
 pub fn number() -> usize {
     // SAFETY: reads a global, which is set before a process can run SQL.
     unsafe {
