@@ -30,7 +30,10 @@ def in_another_database(server):
 
 
 def freeze(server):
-    """Freezes the clock, and returns a function that sets it so many milliseconds on."""
+    """Freezes the clock, and returns a function that sets it so many milliseconds on.
+
+    libfaketime may fall a nanosecond short, so it takes two to be sure of the next tick.
+    """
     start = int(time.time()) + 2
     server.freeze_clock(start)
     return lambda ms: server.freeze_clock(start, ms)
@@ -198,11 +201,11 @@ def test_a_quiet_gene_stays_above_it_when_the_clock_steps_back(server):
     db, set_clock = Session(server), freeze(server)
     made = db.value("SELECT gene_next(7)")
     assert GENE.bound(db) <= made
-    set_clock(1)
+    set_clock(2)
     assert GENE.bound(db) > made
     set_clock(900)
     db.run("SELECT gene_next(7)")
-    set_clock(901)
+    set_clock(902)
     bound = GENE.bound(db)
     set_clock(500)
     assert GENE.bound(db) == bound
@@ -212,7 +215,7 @@ def test_a_quiet_gene_stays_above_it_when_the_clock_steps_back(server):
 def test_the_lowest_gene_id_counts_though_it_is_not_the_first(server):
     db, set_clock = Session(server), freeze(server)
     made = db.column("BEGIN; SELECT gene_next(g) FROM unnest('{9,3,5}'::bigint[]) AS g")
-    set_clock(1)
+    set_clock(2)
     assert db.rows(IN_FLIGHT) == [(db.pid, None, "gene", made[1])]
     assert GENE.bound(db) == made[1] < made[0]
 
@@ -262,7 +265,7 @@ def test_an_old_holder_shows_in_the_metrics_and_the_check(box):
     writer.run("SELECT snowflake_next()")
     set_clock(350_000)
     writer.run("SELECT snowflake_next(), gene_next(7)")
-    assert watcher.value(age) == 290
+    assert watcher.value(age) == pytest.approx(290, abs=0.01)
     assert_well(watcher)
 
     set_clock(361_000)
@@ -270,7 +273,7 @@ def test_an_old_holder_shows_in_the_metrics_and_the_check(box):
         watcher, ("warning", "server", rf"process {writer.pid} has held.*\({writer.pid}\)")
     )
     writer.run("PREPARE TRANSACTION 'stuck'")
-    assert watcher.value(age) == 301
+    assert watcher.value(age) == pytest.approx(301, abs=0.01)
     assert_finds(watcher, ("warning", "server", "transaction 'stuck' has held.*COMMIT PREPARED"))
     set_clock(0)
     assert watcher.value(age) == 0
