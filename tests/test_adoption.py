@@ -179,7 +179,8 @@ def test_it_tells_the_first_new_id(db):
 
 
 def test_the_recipes_of_the_manual_are_safe_together(db):
-    statements = "".join(code_blocks("docs/choosing.md", "sql")).split(";")
+    blocks = code_blocks("docs/choosing.md", "sql") + code_blocks("docs/time.md", "sql")
+    statements = "".join(blocks).split(";")
 
     def recipe(start):
         (found,) = [text[text.index(start) :] for text in statements if start in text]
@@ -190,7 +191,7 @@ def test_the_recipes_of_the_manual_are_safe_together(db):
               SELECT now() - days * interval '1 day' FROM unnest('{400,1,0}'::int[]) AS days;
               SELECT snowflake_adopt('events', 'id', dry_run => false);
               INSERT INTO events (created_at) VALUES (now())""")
-    retention, last_hour = recipe("DELETE FROM events"), recipe("SELECT count(*) FROM events")
+    retention, last_hour = recipe("DELETE FROM events"), recipe("SELECT count(*) FROM events WHERE")
     db.run(retention)
     assert db.column("SELECT n FROM events ORDER BY n") == [1, 2, 3, 4]
     assert db.value(last_hour) == 1
