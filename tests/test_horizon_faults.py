@@ -4,7 +4,7 @@ import time
 
 import pytest
 from checking import assert_finds, assert_well
-from helpers import HOUR, Session, in_background, settings
+from helpers import HOUR, Session, c_library, in_background, settings
 from horizons import BOTH_KINDS, GENE, IN_FLIGHT, PLAIN
 from pausing import paused
 
@@ -64,6 +64,36 @@ def test_a_prepared_transaction_holds_it_back_wherever_it_is_ended(box, kind):
     kind.begin(db)
     db.fails("42710", "already in use", "PREPARE TRANSACTION 'taken'")
     assert [row[:2] for row in db.rows(IN_FLIGHT)] == [(None, "taken")]
+
+
+def test_ids_that_are_made_as_a_transaction_ends_hold_it_back_and_let_it_go(box):
+    server = box.server(TWO_PHASE | {"max_connections": 10})
+    db = Session(server)
+    db.run(f"{PLAIN.table}; CREATE TABLE causes ()")
+    db.run("""
+        CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO events DEFAULT VALUES; RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER late AFTER INSERT ON causes INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION announce()
+    """)
+    # The IDs come first from that trigger, and then from another extension's callback. That
+    # runs after ours, since it is registered before the session's first ID.
+    for setup, work in [
+        ("", "INSERT INTO causes DEFAULT VALUES"),
+        (f"LOAD '{c_library(box, 'last_word')}'", ""),
+    ]:
+        writer = Session(server)
+        writer.run(setup)
+        # More than there is room for, unless those that have ended are retired.
+        for _ in range(60):
+            rows = db.column("SELECT id FROM events ORDER BY id")
+            writer.run(f"BEGIN; {work}; PREPARE TRANSACTION 'late'")
+            PLAIN.insert(db)
+            assert db.column(PLAIN.poll) == rows
+            db.run("COMMIT PREPARED 'late'")
+            assert len(db.column(PLAIN.poll)) == len(rows) + 2
+        xmin = f"SELECT backend_xmin FROM pg_stat_activity WHERE pid = {writer.pid}"
+        assert db.value(xmin) is None
 
 
 def restart(server):

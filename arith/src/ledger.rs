@@ -90,7 +90,7 @@ pub struct Lengths {
 impl Lengths {
     /// For a server with that many backends and prepared transactions at most.
     ///
-    /// Each transaction calls `retire_prepared` before it is prepared, so those in the
+    /// Each transaction calls `retire_prepared` before `prepare`, so those in the
     /// list were all running at once, when the latest of their snapshots was taken.
     ///
     /// A new snapshot can't tell that it is later than a commit until a younger xid has

@@ -68,7 +68,11 @@ impl LedgerAccess {
                 shared::lock().ledger(&self.area).commit(self.backend, xid, next_xid);
             }
             Ending::Preparing => self.get_ready_to_prepare(),
-            Ending::Prepared { xid } => {
+            Ending::Prepared { xid, is_sudden } => {
+                // It is too late for notes, but a list that overflows would stop all readers.
+                if is_sudden {
+                    self.retire_prepared();
+                }
                 shared::lock().ledger(&self.area).prepare(self.backend, xid)
             }
         }
@@ -77,13 +81,15 @@ impl LedgerAccess {
     /// Makes room among the prepared transactions, and leaves the notes.
     #[cold]
     fn get_ready_to_prepare(&self) {
-        let (latest, next_xid) = (snapshot::latest(), transaction::next_xid());
-        let mut shared = shared::lock();
-        let mut ledger = shared.ledger(&self.area);
-        ledger.retire_prepared(&latest, next_xid);
-        let holder = ledger.open[self.backend];
-        drop(shared);
+        self.retire_prepared();
+        let holder = shared::lock().ledger(&self.area).open[self.backend];
         holder.ids().for_each(|(kind, id, _)| prepared::leave_note(kind as u8, id));
+    }
+
+    #[cold]
+    fn retire_prepared(&self) {
+        let (latest, next_xid) = (snapshot::latest(), transaction::next_xid());
+        shared::lock().ledger(&self.area).retire_prepared(&latest, next_xid);
     }
 }
 

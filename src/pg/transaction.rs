@@ -31,20 +31,25 @@ pub fn is_running(xid: u64) -> bool {
 pub enum Ending {
     /// It is about to be prepared. `Prepared` or `Void` follows.
     Preparing,
-    Prepared {
-        xid: u64,
-    },
+    /// It `is_sudden` if no `Preparing` came after the last `watch`. Another extension's
+    /// callback can run after ours, and do more work in the transaction.
+    Prepared { xid: u64, is_sudden: bool },
     /// New snapshots see it already, but neither its client nor a listener has been told.
-    Committed {
-        xid: u64,
-    },
+    Committed { xid: u64 },
     /// It has stored nothing: it aborted, never wrote, or is a parallel worker's.
     Void,
 }
 
 thread_local! {
     static LISTENER: Cell<Option<fn(Ending)>> = const { Cell::new(None) };
-    static IS_WATCHED: Cell<bool> = const { Cell::new(false) };
+    static WATCH: Cell<Watch> = const { Cell::new(Watch::Off) };
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Watch {
+    Off,
+    On,
+    Preparing,
 }
 
 /// Names the function that `watch` reports to. For one caller only, once in each backend.
@@ -57,23 +62,28 @@ pub fn listen(listener: fn(Ending)) {
 /// Has the listener told how this transaction ends, even if that is by the backend's exit.
 #[inline]
 pub fn watch() {
-    IS_WATCHED.set(true);
+    WATCH.set(Watch::On);
 }
 
 #[pg_guard]
 unsafe extern "C-unwind" fn on_event(event: XactEvent::Type, _argument: *mut c_void) {
-    let Some(listener) = LISTENER.get().filter(|_| IS_WATCHED.get()) else { return };
+    let Some(listener) = LISTENER.get().filter(|_| WATCH.get() != Watch::Off) else { return };
     let xid = || GetTopFullTransactionIdIfAny().value;
     let ending = match event {
         XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => return,
-        XactEvent::XACT_EVENT_PRE_PREPARE => return listener(Ending::Preparing),
-        XactEvent::XACT_EVENT_PREPARE => Ending::Prepared { xid: xid() },
+        XactEvent::XACT_EVENT_PRE_PREPARE => {
+            WATCH.set(Watch::Preparing);
+            return listener(Ending::Preparing);
+        }
+        XactEvent::XACT_EVENT_PREPARE => {
+            Ending::Prepared { xid: xid(), is_sudden: WATCH.get() == Watch::On }
+        }
         XactEvent::XACT_EVENT_COMMIT => match xid() {
             0 => Ending::Void,
             xid => Ending::Committed { xid },
         },
         _ => Ending::Void,
     };
-    IS_WATCHED.set(false);
+    WATCH.set(Watch::Off);
     listener(ending);
 }
