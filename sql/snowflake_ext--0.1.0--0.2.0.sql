@@ -42,6 +42,19 @@ END $$;
 -- A function's result row can't change, so this one makes way for a longer one.
 ALTER FUNCTION snowflake_internal.generator_status RENAME TO old_generator_status;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.table_tree(root regclass) RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE STRICT ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE tree (rel) AS (
+        SELECT root::oid
+        UNION ALL
+        SELECT inhrelid
+        FROM tree JOIN pg_partitioned_table ON partrelid = rel JOIN pg_inherits ON inhparent = rel
+    )
+    SELECT rel::regclass FROM tree;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.default_support(internal) RETURNS internal
 AS 'MODULE_PATHNAME', 'default_support_wrapper' LANGUAGE c STRICT;
 
@@ -258,6 +271,12 @@ LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     WHERE object_names IS NOT NULL
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.definition(getter name, object oid, path text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT text FROM snowflake_internal.query_with_path(
+        format('SELECT pg_catalog.%I(%L::pg_catalog.oid)', getter, object), path) AS (text text)
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.check_gene_partitioned(parent regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -333,7 +352,7 @@ BEGIN
     IF EXISTS (SELECT FROM pg_inherits WHERE inhparent = parent) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('%s has partitions already', parent),
-            HINT = 'To change the number of shards, make a new table and move the rows.';
+            HINT = 'To change the number of shards, use gene_reshard().';
     END IF;
 
     PERFORM snowflake_internal.warn_if_gene_id_key(parent, attname)
@@ -866,7 +885,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.check_adoptable(tbl regclass, col name) RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.check_takes_new_ids(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
@@ -880,6 +899,12 @@ BEGIN
             MESSAGE = format('column "%s" of %s is a generated column', col, tbl);
     END IF;
     PERFORM snowflake_internal.check_not_gene_id(tbl, col);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_adoptable(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.check_takes_new_ids(tbl, col);
     PERFORM snowflake_internal.check_widenable(
         ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)));
 END $$;
@@ -1394,12 +1419,41 @@ BEGIN
     RETURN upcoming;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_adoption(tbl regclass, col name, upcoming bigint)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.warn_of_sequence(tbl, col);
+    PERFORM snowflake_internal.warn_of_checks(tbl, col, upcoming);
+    PERFORM snowflake_internal.warn_of_triggers(tbl, col);
+    PERFORM snowflake_internal.warn_of_references(tbl, col);
+    PERFORM snowflake_internal.warn_if_gene_id_key(tbl, col);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.carry_out_adoption(
+    tbl regclass, col name, plan text[], upcoming bigint, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    statement text;
+BEGIN
+    IF cardinality(plan) > 0 THEN
+        FOREACH statement IN ARRAY plan LOOP
+            PERFORM snowflake_internal.execute_with_path(statement, path);
+        END LOOP;
+        RAISE NOTICE USING
+            MESSAGE = format('new IDs in column "%s" of %s start at %s', col, tbl, upcoming),
+            DETAIL = 'A lower ID that came from a sequence does not tell the age of its row.',
+            HINT = format('When you delete rows by snowflake_floor(), add the condition %I >= %s.',
+                          col, upcoming);
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.adopt(tbl regclass, col name, dry_run boolean, path text)
 RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     plan text[];
-    statement text;
     upcoming bigint;
 BEGIN
     IF num_nulls(tbl, col, dry_run) > 0 THEN
@@ -1422,21 +1476,9 @@ BEGIN
     plan := ARRAY(SELECT snowflake_internal.adoption_plan(tbl, col));
     upcoming := snowflake_internal.first_new_id(tbl, col, dry_run, path);
 
-    PERFORM snowflake_internal.warn_of_sequence(tbl, col);
-    PERFORM snowflake_internal.warn_of_checks(tbl, col, upcoming);
-    PERFORM snowflake_internal.warn_of_triggers(tbl, col);
-    PERFORM snowflake_internal.warn_of_references(tbl, col);
-    PERFORM snowflake_internal.warn_if_gene_id_key(tbl, col);
-
-    IF NOT dry_run AND cardinality(plan) > 0 THEN
-        FOREACH statement IN ARRAY plan LOOP
-            PERFORM snowflake_internal.execute_with_path(statement, path);
-        END LOOP;
-        RAISE NOTICE USING
-            MESSAGE = format('new IDs in column "%s" of %s start at %s', col, tbl, upcoming),
-            DETAIL = 'A lower ID that came from a sequence does not tell the age of its row.',
-            HINT = format('When you delete rows by snowflake_floor(), add the condition %I >= %s.',
-                          col, upcoming);
+    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
+    IF NOT dry_run THEN
+        PERFORM snowflake_internal.carry_out_adoption(tbl, col, plan, upcoming, path);
     END IF;
     RETURN QUERY SELECT unnest(plan);
 END $$;
@@ -1447,6 +1489,2626 @@ LANGUAGE sql
 BEGIN ATOMIC
     SELECT snowflake_internal.adopt(tbl, col, dry_run, pg_catalog.current_setting('search_path'));
 END;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_may_move() RETURNS void
+AS 'MODULE_PATHNAME', 'check_may_move_wrapper' LANGUAGE c VOLATILE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.run_as(role oid, statement text) RETURNS text
+AS 'MODULE_PATHNAME', 'run_as_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.run_as(role oid, statement text, path text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('search_path', path, true);
+    RETURN snowflake_internal.run_as(role, statement);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.by_owner(rel regclass, statement text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('SELECT snowflake_internal.run_as(%L, %L)', relowner, statement)
+           FROM pg_class WHERE oid = rel;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.portable_path(schemas name[]) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT concat_ws(', ', 'pg_catalog', string_agg(quote_ident(schema), ', '), 'pg_temp')
+    FROM unnest(schemas) AS schema WHERE NOT starts_with(schema, 'pg_')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.listed(names name[], template text, separator text DEFAULT ', ')
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN string_agg(format(template, name, number), separator ORDER BY number)
+           FROM unnest(names) WITH ORDINALITY AS names (name, number);
+END $$;
+
+CREATE TYPE snowflake_internal.move AS (
+    state regclass,
+    schema regnamespace,
+    name name,             -- of the state table, and the start of its companions' names
+    owner regrole,
+    path text,             -- of the current call
+    key_operators name,    -- the schema of the operators that compare the key
+
+    -- The rest is stored.
+    version integer,
+    kind text,             -- move, adopt, reshard or split
+    source regclass,
+    target regclass,       -- null once only foreign keys are left to validate
+    key name[],
+    shape text[],          -- see move_shape()
+    phase text,
+    is_switched boolean,
+    copied_to text[],      -- a key, as the text of each of its columns
+    last_key text[],       -- the highest when the copy or the comparison began
+    rows_copied bigint,
+    rows_total bigint,
+    started_at timestamptz,
+    eta timestamptz,
+    unvalidated text[],    -- foreign keys, each as schema.table.constraint
+    runner uuid            -- the call that has taken the move over last
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_object(m snowflake_internal.move, suffix text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('%s.%I', m.schema, m.name || suffix);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.as_owner(m snowflake_internal.move, statement text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN snowflake_internal.run_as(m.owner, statement, m.path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.reset_privileges(rel regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holders CONSTANT text := string_agg(DISTINCT snowflake_internal.role_name(grantee), ', ')
+        FROM (SELECT relacl FROM pg_class WHERE oid = rel
+              UNION ALL
+              SELECT attacl FROM pg_attribute WHERE attrelid = rel) AS lists (acl), aclexplode(acl);
+BEGIN
+    PERFORM snowflake_internal.execute_with_path(
+        format('REVOKE ALL ON %1$s FROM %2$s CASCADE; GRANT ALL ON %1$s TO %3$s',
+               snowflake_internal.qualified_name(rel), holders, relowner::regrole), path)
+    FROM pg_class WHERE oid = rel AND holders IS NOT NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.role_name(role oid) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE role WHEN 0 THEN 'PUBLIC' ELSE role::regrole::text END
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.new_move(kind text, source regclass, runner uuid, path text)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    m snowflake_internal.move;
+    number bigint := source::oid;
+BEGIN
+    SELECT relnamespace, relowner, path, 1, kind, source, false, 0, now(), '{}', runner
+    INTO m.schema, m.owner, m.path, m.version, m.kind, m.source, m.is_switched, m.rows_copied,
+         m.started_at, m.unvalidated, m.runner
+    FROM pg_class WHERE oid = source;
+    LOOP
+        m.name := 'snowflake_move_' || number;
+        EXIT WHEN NOT EXISTS (
+            SELECT FROM pg_class WHERE relname >= m.name AND relname < (m.name || '~')::name);
+        number := number + 1;
+    END LOOP;
+
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE TABLE %s (
+             version integer, kind text, source regclass, target regclass, key name[],
+             shape text[], phase text, is_switched boolean, copied_to text[], last_key text[],
+             rows_copied bigint, rows_total bigint, started_at timestamptz, eta timestamptz,
+             unvalidated text[], runner uuid);
+         ALTER TABLE %1$s REPLICA IDENTITY FULL', snowflake_internal.move_object(m, '')));
+    m.state := snowflake_internal.move_object(m, '');
+    PERFORM snowflake_internal.reset_privileges(m.state, path);
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.save_move(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.run_as(m.owner, format(
+        'DELETE FROM %1$s; INSERT INTO %1$s SELECT * FROM jsonb_populate_record(NULL::%1$s, %2$L)',
+        m.state, to_jsonb(m)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.load_move(state regclass, path text)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    home CONSTANT pg_class := (SELECT pg_class FROM pg_class WHERE oid = state);
+    m snowflake_internal.move;
+BEGIN
+    m := jsonb_populate_record(m, snowflake_internal.run_as(home.relowner, format(
+        $query$SELECT to_jsonb(stored) || jsonb_build_object('source', source::oid, 'target', target::oid)
+               FROM %s AS stored$query$, state))::jsonb);
+    SELECT home.oid, home.relnamespace, home.relname, home.relowner, path, coalesce(operators, 'pg_catalog')
+    INTO m.state, m.schema, m.name, m.owner, m.path, m.key_operators
+    FROM snowflake_internal.move_key(CASE WHEN m.is_switched THEN m.target ELSE m.source END);
+
+    -- A dump of the schema alone restores the triggers, and the table without its row.
+    IF m.version IS NULL THEN
+        m.phase := 'lost';
+        m.unvalidated := '{}';
+        m.source := (SELECT tgrelid FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
+                     WHERE (tgname, tgparentid, pronamespace, proname)
+                         = ('snowflake_move', 0, m.schema, m.name));
+    END IF;
+    RETURN m;
+EXCEPTION WHEN undefined_table THEN
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.known_moves(path text) RETURNS SETOF snowflake_internal.move
+LANGUAGE sql ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT m.*
+    FROM (SELECT oid FROM pg_class
+          WHERE relname ~ '^snowflake_move_[0-9]+$' AND relkind = 'r' AND relpersistence = 'p'
+            AND pg_has_role(relowner, 'USAGE') AND pg_has_role(relowner, CASE
+                WHEN current_setting('server_version_num')::integer < 160000 THEN 'MEMBER' ELSE 'SET' END)
+            AND EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = (oid, 'copied_to'))
+          ORDER BY relname) AS states,
+         snowflake_internal.load_move(oid, path) AS m
+    WHERE m.source IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.backlog(m snowflake_internal.move) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN snowflake_internal.as_owner(
+        m, format('SELECT pg_catalog.count(*) FROM %s', snowflake_internal.move_object(m, '_log')));
+EXCEPTION WHEN undefined_table THEN
+    RETURN 0;
+END $$;
+
+CREATE OR REPLACE VIEW snowflake_moves AS
+SELECT source AS tbl, target, phase, rows_copied, rows_total,
+       snowflake_internal.backlog(m) AS backlog, started_at, eta
+FROM snowflake_internal.known_moves('pg_catalog, pg_temp') AS m;
+
+GRANT SELECT ON snowflake_moves TO PUBLIC;
+
+COMMENT ON VIEW snowflake_moves IS 'the moves that have been started and not finished';
+
+CREATE OR REPLACE FUNCTION snowflake_internal.expression(tree pg_node_tree, rel oid, path text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('search_path', path, true);
+    RETURN pg_catalog.pg_get_expr(tree, rel);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.option_list(options text[], prefix text DEFAULT '') RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN '(' || string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ') || ')'
+           FROM pg_options_to_table(options);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.columns_of(rel regclass) RETURNS SETOF pg_catalog.pg_attribute
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped ORDER BY attnum;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.column_default(col pg_catalog.pg_attribute, path text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN snowflake_internal.expression(adbin, adrelid, path)
+           FROM pg_attrdef WHERE (adrelid, adnum) = (col.attrelid, col.attnum);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.members(root regclass) RETURNS SETOF pg_catalog.pg_class
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT member.* FROM snowflake_internal.table_tree(root) AS rel,
+                         LATERAL (SELECT * FROM pg_class WHERE oid = rel OFFSET 0) AS member;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lineage(rel regclass) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT relid::oid FROM pg_partition_ancestors(rel) WITH ORDINALITY
+                 WHERE relid <> rel ORDER BY ordinality DESC)
+        || ARRAY(SELECT oid FROM snowflake_internal.members(rel));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_key(rel regclass, OUT key name[], OUT operators name)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_agg(attname ORDER BY place), min(nspname)
+    FROM pg_index
+    CROSS JOIN unnest(indkey::int2[], indclass::oid[], indcollation::oid[], indoption::int2[])
+        WITH ORDINALITY AS part (num, class, collation_id, options, place)
+    JOIN pg_opclass ON pg_opclass.oid = class
+    JOIN pg_namespace ON pg_namespace.oid = opcnamespace
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (rel, num)
+    WHERE indrelid = rel AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL
+    GROUP BY indexrelid, indisprimary
+    HAVING every(attnotnull IS TRUE AND attgenerated = '' AND opcdefault AND options = 0
+                 AND collation_id = attcollation
+                 AND opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree'))
+       AND count(DISTINCT nspname) = 1
+    ORDER BY NOT indisprimary, count(*), indexrelid LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_pairs(m snowflake_internal.move)
+RETURNS TABLE (model regclass, rel regclass, kinship text)
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE placed AS MATERIALIZED (
+        -- The quotes around a bound depend on the width of its integer.
+        SELECT oid, relkind, root, inhparent AS parent,
+               concat(relnamespace, pg_get_partkeydef(inhparent),
+                      replace(pg_get_expr(relpartbound, 0), '''', '')) AS place
+        FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root),
+             LATERAL (SELECT min(inhparent) FROM pg_inherits WHERE inhrelid = oid) AS up (inhparent)
+    ), twins (theirs, ours) AS (
+        SELECT m.source::oid, m.target::oid WHERE m.kind <> 'split'
+        UNION ALL
+        SELECT a.oid, b.oid
+        FROM twins JOIN placed AS a ON a.parent = theirs
+                   JOIN placed AS b ON (b.parent, b.place) = (ours, a.place)
+    ), orphan (id) AS (
+        SELECT min(oid) FROM placed
+        WHERE root = m.source AND relkind = 'r' AND oid NOT IN (SELECT theirs FROM twins)
+    )
+    SELECT theirs::regclass, ours::regclass, 'twin' FROM twins
+    UNION ALL
+    SELECT coalesce(id, m.source)::regclass, oid::regclass,
+           CASE WHEN id IS NULL THEN 'part' ELSE 'heir' END
+    FROM placed, orphan
+    WHERE root = m.target AND relkind = 'r' AND oid NOT IN (SELECT ours FROM twins);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.structures(rel regclass, with_inherited boolean, path text)
+RETURNS TABLE (kind text, name name, body text, id oid)
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- These constraints have names from 18 on.
+    RETURN QUERY
+    SELECT 'NOT NULL', conname, quote_ident(attname), con.oid
+    FROM pg_attribute AS own
+    LEFT JOIN pg_constraint AS con ON (conrelid, contype, conkey) = (rel, 'n', ARRAY[attnum])
+    WHERE attrelid = rel AND attnum > 0 AND attnotnull AND (with_inherited OR NOT EXISTS (
+        SELECT FROM pg_inherits JOIN pg_attribute ON attrelid = inhparent
+        WHERE inhrelid = rel AND attname = own.attname AND attnotnull))
+    ORDER BY attnum;
+
+    RETURN QUERY
+    SELECT CASE WHEN contype = 'f' THEN 'FOREIGN KEY' WHEN contype <> 'c' THEN 'CONSTRAINT'
+                WHEN convalidated THEN 'CHECK' ELSE 'UNCHECKED' END,
+           conname, snowflake_internal.definition('pg_get_constraintdef', oid, path),
+           CASE WHEN contype IN ('c', 'f') THEN oid ELSE conindid END
+    FROM pg_constraint
+    WHERE conrelid = rel AND contype IN ('c', 'f', 'p', 'u', 'x')
+      AND (coninhcount = 0 AND conparentid = 0 OR with_inherited AND contype <> 'f')
+    ORDER BY oid;
+
+    RETURN QUERY
+    SELECT CASE WHEN indisunique THEN 'UNIQUE INDEX' ELSE 'INDEX' END, relname,
+           substr(text, strpos(text, marker) + length(marker)), indexrelid
+    FROM pg_index JOIN pg_class ON oid = indexrelid,
+         snowflake_internal.definition('pg_get_indexdef', indexrelid, path) AS text,
+         concat(' ', snowflake_internal.qualified_name(rel), ' USING ') AS marker
+    WHERE indrelid = rel AND (with_inherited OR NOT relispartition) AND NOT EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = rel AND conindid = indexrelid AND contype <> 'f')
+    ORDER BY indexrelid;
+
+    -- A single expression takes no list of kinds, and has only the kind "e".
+    RETURN QUERY
+    SELECT 'STATISTICS', stxname,
+           concat((SELECT '(' || string_agg(word, ', ') || ') '
+                   FROM (VALUES ('d', 'ndistinct'), ('f', 'dependencies'), ('m', 'mcv')) AS kinds (code, word)
+                   WHERE code::"char" = ANY (stxkind)),
+                  'ON ', snowflake_internal.definition('pg_get_statisticsobjdef_columns', oid, path)),
+           oid
+    FROM pg_statistic_ext WHERE stxrelid = rel ORDER BY oid;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.table_settings(rel regclass)
+RETURNS TABLE (action text, needs_storage boolean)
+LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('ALTER %I SET %s', attname, setting), false
+    FROM pg_attribute, unnest(ARRAY[
+        'STATISTICS ' || nullif(attstattarget, -1),
+        'STORAGE ' || CASE nullif(attstorage, (SELECT typstorage FROM pg_type WHERE oid = atttypid))
+            WHEN 'p' THEN 'PLAIN' WHEN 'm' THEN 'MAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'x' THEN 'EXTENDED' END,
+        'COMPRESSION ' || CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END,
+        snowflake_internal.option_list(ARRAY(
+            SELECT option FROM unnest(attoptions) AS option WHERE starts_with(option, 'n_distinct')))
+    ]) AS setting
+    WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped AND setting IS NOT NULL
+    UNION ALL
+    SELECT setting, setting LIKE 'SET %'
+    FROM pg_class AS own, unnest(ARRAY[
+        'SET ' || snowflake_internal.option_list(reloptions),
+        'SET ' || (SELECT snowflake_internal.option_list(reloptions, 'toast.')
+                   FROM pg_class WHERE oid = own.reltoastrelid),
+        'REPLICA IDENTITY ' || CASE relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' END
+    ]) AS setting
+    WHERE oid = rel AND setting IS NOT NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_shape(m snowflake_internal.move) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT format('%s: %s', oid::regclass, fact)
+        FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root), LATERAL (
+            SELECT concat_ws(', ', 'owner ' || relowner::regrole, pg_get_expr(relpartbound, 0))
+            UNION ALL
+            SELECT concat_ws(' ', 'column', quote_ident(attname), format_type(atttypid, atttypmod),
+                             'AS ' || CASE WHEN attgenerated <> ''
+                                      THEN snowflake_internal.column_default(col, 'pg_catalog') END)
+            FROM snowflake_internal.columns_of(oid) AS col WHERE oid = root
+            UNION ALL
+            SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL|STAT' THEN kind END, quote_ident(name), body)
+            FROM snowflake_internal.structures(oid, m.kind = 'split' AND oid = m.source, 'pg_catalog')
+            WHERE kind NOT IN ('FOREIGN KEY', 'UNCHECKED')
+            UNION ALL
+            SELECT action FROM snowflake_internal.table_settings(oid)
+            UNION ALL
+            SELECT format('ENABLE ALWAYS TRIGGER %I', tgname) FROM pg_trigger
+            WHERE tgrelid = members.oid AND tgenabled = 'A' AND starts_with(tgname, 'snowflake_move')
+        ) AS facts (fact));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_shape(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shape CONSTANT text[] := snowflake_internal.move_shape(m);
+    changes CONSTANT text[] := ARRAY(
+        (SELECT 'Gone from ' || unnest(m.shape) EXCEPT SELECT 'Gone from ' || unnest(shape))
+        UNION ALL
+        (SELECT 'New in ' || unnest(shape) EXCEPT SELECT 'New in ' || unnest(m.shape))
+        ORDER BY 1 LIMIT 20);
+BEGIN
+    IF cardinality(changes) > 0 THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the tables have been altered since the move of %s %s', m.source,
+                             CASE WHEN m.is_switched THEN 'switched' ELSE 'began' END),
+            DETAIL = array_to_string(changes, E'\n'),
+            HINT = format('Take the changes back and call again, or end the move with %s().',
+                          CASE WHEN m.is_switched THEN 'snowflake_move_finish' ELSE 'snowflake_move_undo' END);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_views(m snowflake_internal.move)
+RETURNS TABLE (view regclass, depth integer, is_rebuilt boolean)
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    guard CONSTANT oid := to_regclass(snowflake_internal.move_object(m, '_guard'));
+    retyped CONSTANT name[] := ARRAY(
+        SELECT attname FROM snowflake_internal.columns_of(m.source) AS a
+        JOIN snowflake_internal.columns_of(m.target) AS b USING (attname)
+        WHERE (a.atttypid, a.atttypmod) <> (b.atttypid, b.atttypmod));
+BEGIN
+    -- Views can be made to read each other in a circle, hence the limit.
+    RETURN QUERY
+    WITH RECURSIVE readers (rel, level, rebuilt) AS (
+        SELECT oid, 0, true FROM snowflake_internal.members(m.source)
+        UNION
+        SELECT reader.* FROM readers, LATERAL (
+            SELECT ev_class, level + 1, level > 0 OR EXISTS (
+                SELECT FROM pg_attribute
+                WHERE (attrelid, attnum) = (rel, refobjsubid) AND attname = ANY (retyped))
+            FROM pg_depend JOIN pg_rewrite ON pg_rewrite.oid = objid
+            WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, rel, 'pg_rewrite'::regclass)
+              AND rulename = '_RETURN' AND ev_class <> rel AND ev_class IS DISTINCT FROM guard
+              AND (SELECT (relkind, relpersistence) = ('v', 'p') FROM pg_class WHERE oid = ev_class)
+            OFFSET 0) AS reader
+        WHERE rebuilt AND level < 1000
+    )
+    SELECT rel::regclass, max(level), bool_or(rebuilt) FROM readers WHERE level > 0
+    GROUP BY rel ORDER BY 2, 1;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.view_statements(view regclass, is_rebuilt boolean, path text)
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name CONSTANT text := snowflake_internal.qualified_name(view);
+BEGIN
+    RETURN QUERY
+    SELECT snowflake_internal.by_owner(view, format(
+        'CREATE OR REPLACE VIEW %s %s AS %s', name, 'WITH ' || snowflake_internal.option_list(reloptions),
+        snowflake_internal.definition('pg_get_viewdef', view, path)))
+    FROM pg_class WHERE oid = view;
+    IF is_rebuilt THEN
+        RETURN QUERY
+        SELECT snowflake_internal.by_owner(view, format(
+            'ALTER VIEW %s ALTER %I SET DEFAULT %s', name, attname, snowflake_internal.column_default(col, path)))
+        FROM snowflake_internal.columns_of(view) AS col WHERE atthasdef;
+        RETURN QUERY SELECT creation FROM snowflake_internal.attachments(view, path);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(root);
+BEGIN
+    RETURN QUERY
+    SELECT format('Table %s %s.', member.oid::regclass, why)
+    FROM snowflake_internal.members(root) AS member, LATERAL (
+        SELECT 'is stored on a foreign server' WHERE relkind = 'f'
+        UNION ALL
+        SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
+        UNION ALL
+        SELECT 'is a typed table' WHERE reloftype <> 0
+        UNION ALL
+        SELECT format('does not belong to %s', owner) WHERE relowner <> owner
+        UNION ALL
+        SELECT 'is part of PostgreSQL or of an extension'
+        WHERE member.oid < 16384 OR EXISTS (
+            SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, member.oid, 'e'))
+        UNION ALL
+        SELECT 'has a parent or a child by inheritance'
+        WHERE NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member.oid)
+           OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = member.oid)
+        UNION ALL
+        SELECT 'is being detached' FROM pg_inherits WHERE inhrelid = member.oid AND inhdetachpending
+        UNION ALL
+        SELECT 'forces row security on its owner, who might not see every row'
+        WHERE relrowsecurity AND relforcerowsecurity
+          AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = owner)
+        UNION ALL
+        -- The apply worker would skip the changes for a table that it doesn't know by its OID.
+        SELECT 'is filled by a subscription' FROM pg_subscription_rel WHERE srrelid = member.oid
+        UNION ALL
+        SELECT 'has a security label' FROM pg_seclabel
+        WHERE (objoid, classoid) = (member.oid, 'pg_class'::regclass)
+        UNION ALL
+        SELECT format('has the invalid index %s', indexrelid::regclass) FROM pg_index
+        WHERE indrelid = member.oid AND NOT indisvalid
+        UNION ALL
+        SELECT format('has the unvalidated NOT NULL constraint %I', conname) FROM pg_constraint
+        WHERE conrelid = member.oid AND contype = 'n' AND NOT convalidated
+        UNION ALL
+        SELECT format('has trigger %I enabled otherwise than its parent has', own.tgname)
+        FROM pg_trigger AS own
+        WHERE tgrelid = member.oid AND NOT tgisinternal AND tgparentid <> 0
+          AND tgenabled <> (SELECT tgenabled FROM pg_trigger WHERE oid = own.tgparentid)
+    ) AS found (why);
+
+    RETURN QUERY
+    SELECT format('Table %s is in publication %I.', root, pubname) FROM pg_publication AS pub
+    WHERE puballtables
+       OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (lineage))
+       OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
+                  WHERE pnpubid = pub.oid AND pg_class.oid = ANY (lineage));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.widens(narrow pg_catalog.pg_attribute, wide pg_catalog.pg_attribute)
+RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    types CONSTANT regtype[] := ARRAY[narrow.atttypid, wide.atttypid];
+BEGIN
+    RETURN narrow.attcollation = wide.attcollation AND CASE
+        WHEN types[1] = types[2] AND narrow.atttypmod = wide.atttypmod THEN true
+        WHEN types <@ '{int2,int4,int8}' THEN narrow.attlen < wide.attlen
+        WHEN types <@ '{varchar,text}' THEN wide.atttypmod = -1 OR narrow.atttypmod BETWEEN 0 AND wide.atttypmod
+        -- The low half of the modifier is the scale, and the high half the precision.
+        WHEN types <@ '{numeric}' THEN narrow.atttypmod BETWEEN 0 AND wide.atttypmod
+                                   AND narrow.atttypmod & 65535 = wide.atttypmod & 65535
+        ELSE false END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.column_obstacles(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    theirs CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.columns_of(m.source));
+    ours CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.columns_of(m.target));
+    a pg_attribute;
+    b pg_attribute;
+BEGIN
+    FOR place IN 1 .. greatest(cardinality(theirs), cardinality(ours)) LOOP
+        a := theirs[place];
+        b := ours[place];
+        IF a.attname IS DISTINCT FROM b.attname THEN
+            RETURN NEXT format('Column number %s is %s in %s, but %s in %s.', place,
+                               coalesce(quote_ident(a.attname), 'missing'), m.source,
+                               coalesce(quote_ident(b.attname), 'missing'), m.target);
+            RETURN;
+        ELSIF NOT snowflake_internal.widens(a, b) THEN
+            RETURN NEXT format('Column %I of %s is neither of the same type and collation as in %s, '
+                               'nor wider.', b.attname, m.target, m.source);
+        ELSIF a.attgenerated <> b.attgenerated THEN
+            RETURN NEXT format('Column %I is generated in only one of the tables.', a.attname);
+        ELSIF a.attidentity = '' AND b.attidentity <> '' THEN
+            RETURN NEXT format('Column %I is an identity column only in %s.', a.attname, m.target);
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.stranded_objects(rel regclass, role text, followers oid[])
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_carried CONSTANT boolean := role IN ('twin', 'view');
+    row_types CONSTANT oid[] :=
+        (SELECT ARRAY[oid, typarray] FROM pg_type WHERE oid = (SELECT reltype FROM pg_class WHERE oid = rel));
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT coalesce(
+        (SELECT pg_describe_object('pg_class'::regclass, ev_class, 0) FROM pg_rewrite
+         WHERE (classid, objid, rulename) = (tableoid, oid, '_RETURN')),
+        pg_describe_object(classid, objid, objsubid))
+    FROM (SELECT * FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, rel)
+          UNION ALL
+          SELECT * FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid = ANY (row_types)
+         ) AS dependent
+    WHERE deptype <> 'i' AND NOT CASE classid
+        WHEN 'pg_class'::regclass THEN refclassid = classid AND deptype IN ('a', 'S')
+            AND (role <> 'orphan' OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = objid))
+        WHEN 'pg_attrdef'::regclass THEN (SELECT adrelid = rel FROM pg_attrdef WHERE oid = objid)
+        WHEN 'pg_statistic_ext'::regclass THEN role <> 'orphan'
+        WHEN 'pg_policy'::regclass THEN
+            is_carried AND (SELECT polrelid = rel FROM pg_policy WHERE oid = objid)
+        WHEN 'pg_trigger'::regclass THEN (
+            SELECT tgisinternal OR tgparentid <> 0 OR tgrelid = rel AND (
+                is_carried OR role = 'orphan' AND starts_with(tgname, 'snowflake_move'))
+            FROM pg_trigger WHERE oid = objid)
+        WHEN 'pg_constraint'::regclass THEN (
+            SELECT CASE WHEN contype <> 'f' THEN conrelid = rel OR conrelid = ANY (followers)
+                        ELSE conparentid <> 0 OR role = 'twin' OR role = 'orphan' AND confrelid <> rel END
+            FROM pg_constraint WHERE oid = objid)
+        WHEN 'pg_rewrite'::regclass THEN (
+            SELECT rulename = '_RETURN' AND ev_class = ANY (followers) FROM pg_rewrite WHERE oid = objid)
+        -- table_obstacles() names the publication.
+        ELSE classid = 'pg_publication_rel'::regclass END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.dependent_obstacles(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    twins CONSTANT oid[] :=
+        ARRAY(SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin');
+    views CONSTANT oid[] := ARRAY(SELECT view FROM snowflake_internal.move_views(m));
+    -- The guard depends on every table of the move, and a split's CHECK on the parent.
+    own CONSTANT oid[] := array_remove(ARRAY[to_regclass(snowflake_internal.move_object(m, '_guard'))], NULL);
+BEGIN
+    RETURN QUERY
+    WITH involved (rel, role) AS (
+        SELECT oid, CASE WHEN oid = ANY (twins) THEN 'twin' ELSE 'orphan' END
+        FROM snowflake_internal.members(m.source)
+        UNION ALL
+        SELECT view, 'view' FROM snowflake_internal.move_views(m) WHERE is_rebuilt
+        UNION ALL
+        SELECT oid, 'target' FROM snowflake_internal.members(m.target)
+    )
+    SELECT format(CASE role WHEN 'target' THEN 'The target %2$s must not have %1$s before the switch.'
+                            ELSE 'The move can''t take along %s, which depends on %s.' END,
+                  object, rel::regclass)
+    FROM involved, snowflake_internal.stranded_objects(
+        rel, role, own || CASE WHEN role IN ('twin', 'view') THEN views END) AS object
+    UNION ALL
+    -- A GRANT can't be made in another role's name.
+    SELECT DISTINCT format('A privilege on %s was granted by %s, who is not its owner.',
+                           rel::regclass, grantor::regrole)
+    FROM involved JOIN pg_class ON oid = rel,
+         LATERAL (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = rel) AS lists (acl),
+         aclexplode(acl)
+    WHERE role <> 'target' AND grantor <> relowner
+    UNION ALL
+    SELECT format('%s must be altered, and belongs to %s.', oid::regclass, relowner::regrole)
+    FROM pg_class
+    WHERE oid = ANY (views || ARRAY(SELECT conrelid FROM snowflake_internal.move_keys(m.source)))
+      AND NOT pg_has_role(relowner, 'USAGE');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.partition_obstacles(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH pairs AS (SELECT * FROM snowflake_internal.move_pairs(m)),
+    orphans AS (
+        SELECT * FROM snowflake_internal.members(m.source)
+        WHERE oid NOT IN (SELECT model FROM pairs WHERE kinship = 'twin')
+    ), traits AS (
+        SELECT oid::regclass AS orphan, relkind, found.* FROM orphans, LATERAL (
+            SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
+                   EXISTS (SELECT FROM pg_description WHERE objoid = id)
+            FROM snowflake_internal.structures(oid, false, 'pg_catalog')
+            UNION ALL
+            SELECT action, false, false FROM snowflake_internal.table_settings(oid)
+            UNION ALL
+            SELECT 'the privileges ' || acl, false, false FROM unnest(relacl) AS acl
+            WHERE NOT acl = ANY (acldefault('r', relowner))
+            UNION ALL
+            SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
+            FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
+            UNION ALL
+            SELECT 'row security', true, true WHERE relrowsecurity
+        ) AS found (trait, is_needed, is_stuck)
+    )
+    SELECT format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
+                  trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END)
+    FROM traits GROUP BY trait, relkind
+    HAVING bool_or(is_stuck) OR CASE
+        WHEN relkind = 'r' AND EXISTS (SELECT FROM pairs WHERE kinship = 'heir')
+        THEN count(DISTINCT orphan) < (SELECT count(*) FROM orphans WHERE relkind = 'r')
+        ELSE bool_or(is_needed) AND NOT m.is_switched END
+    UNION ALL
+    SELECT format('Column %I of %s has another default than that of %s.', attname, oid::regclass, m.source)
+    FROM snowflake_internal.members(m.source) AS member, snowflake_internal.columns_of(oid) AS own
+    WHERE oid <> m.source AND atthasdef
+      AND snowflake_internal.column_default(own, 'pg_catalog') IS DISTINCT FROM (
+          SELECT snowflake_internal.column_default(pg_attribute, 'pg_catalog') FROM pg_attribute
+          WHERE (attrelid, attname) = (m.source, own.attname));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.refuse_move(source regclass, obstacles text[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF cardinality(obstacles) > 0 THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot move %s', source),
+            DETAIL = concat_ws(E'\n', array_to_string(obstacles[:20], E'\n'),
+                               'There are ' || nullif(greatest(cardinality(obstacles) - 20, 0), 0) || ' more.'),
+            HINT = 'Remove what is in the way, and put it back after the switch.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_movable(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.refuse_move(m.source, ARRAY(
+        SELECT snowflake_internal.table_obstacles(m.source, m.owner)
+        UNION ALL SELECT snowflake_internal.table_obstacles(m.target, m.owner)
+        UNION ALL SELECT format('Table %s is not in schema %s.', oid::regclass, m.schema)
+                  FROM pg_class WHERE oid IN (m.source, m.target) AND relnamespace <> m.schema
+        UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
+        UNION ALL SELECT snowflake_internal.partition_obstacles(m)
+        UNION ALL SELECT snowflake_internal.key_obstacles(m)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.placement(model regclass, is_leaf boolean) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT concat((SELECT ' USING ' || quote_ident(amname) FROM pg_am WHERE oid = relam AND is_leaf),
+                  (SELECT ' TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = reltablespace))
+    FROM pg_class WHERE oid = model
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_target(
+    m snowflake_internal.move, widened name[], partitioned_like regclass)
+RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name CONSTANT text := snowflake_internal.move_object(m, '_new');
+    key CONSTANT text := snowflake_internal.definition('pg_get_partkeydef', partitioned_like, m.path);
+    columns CONSTANT text := string_agg(concat_ws(' ',
+            quote_ident(attname),
+            CASE WHEN attname = ANY (widened) THEN 'bigint' ELSE format_type(atttypid, atttypmod) END,
+            'COLLATE ' || nullif(attcollation, 0)::regcollation,
+            CASE WHEN attgenerated <> '' THEN format(
+                'GENERATED ALWAYS AS (%s) %s', snowflake_internal.column_default(col, m.path),
+                CASE attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END) END
+        ), ', ' ORDER BY attnum) FROM snowflake_internal.columns_of(m.source) AS col;
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE TABLE %s (%s) %s %s',
+        name, columns, 'PARTITION BY ' || key, snowflake_internal.placement(m.source, key IS NULL)));
+    RETURN name;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_partitions(m snowflake_internal.move, model regclass, parent text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    child pg_class;
+    name text;
+BEGIN
+    FOR child IN SELECT pg_class.* FROM pg_inherits JOIN pg_class ON oid = inhrelid
+                 WHERE inhparent = model ORDER BY oid LOOP
+        name := format('%s.%I', child.relnamespace::regnamespace, m.name || '_new_' || child.oid);
+        PERFORM snowflake_internal.as_owner(m, format(
+            'CREATE TABLE %s PARTITION OF %s %s %s %s', name, parent, pg_get_expr(child.relpartbound, 0),
+            'PARTITION BY ' || snowflake_internal.definition('pg_get_partkeydef', child.oid, m.path),
+            snowflake_internal.placement(child.oid, child.relkind = 'r')));
+        PERFORM snowflake_internal.copy_partitions(m, child.oid, name);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shard_of(
+    rel regclass, OUT parent regclass, OUT modulus integer, OUT remainder integer)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT min(inhparent), min(numbers[1]::integer), min(numbers[2]::integer)
+    FROM pg_class JOIN pg_inherits ON inhrelid = oid,
+         regexp_match(pg_get_expr(relpartbound, 0),
+                      '^FOR VALUES WITH [(]modulus ([0-9]+), remainder ([0-9]+)') AS numbers
+    WHERE oid = rel
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_shards(m snowflake_internal.move, modulus integer)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    test CONSTANT text := 'satisfies_hash_partition(%L::oid, %s, %s,';
+    is_split CONSTANT boolean := m.kind = 'split';
+    whole record := snowflake_internal.shard_of(m.source);
+    bound text;
+    ancestor oid;
+    name text;
+BEGIN
+    FOR shard IN CASE WHEN is_split THEN whole.remainder ELSE 0 END .. modulus - 1
+                 BY CASE WHEN is_split THEN whole.modulus ELSE 1 END LOOP
+        name := snowflake_internal.move_object(m, '_new_' || shard);
+        PERFORM snowflake_internal.as_owner(m, format(
+            'CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %s, REMAINDER %s) %s',
+            name, m.target, modulus, shard, snowflake_internal.placement(m.source, true)));
+        CONTINUE WHEN NOT is_split;
+
+        bound := replace(
+            snowflake_internal.definition('pg_get_partition_constraintdef', m.source, m.path),
+            format(test, whole.parent::oid, whole.modulus, whole.remainder),
+            format(test, whole.parent::oid, modulus, shard));
+        FOREACH ancestor IN ARRAY snowflake_internal.lineage(m.source) LOOP
+            bound := replace(bound, format('(%L::oid,', ancestor),
+                             format('(%L::regclass::oid,', ancestor::regclass));
+        END LOOP;
+        PERFORM snowflake_internal.as_owner(
+            m, format('ALTER TABLE %s ADD CONSTRAINT snowflake_move CHECK (%s)', name, bound));
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.counterpart(m snowflake_internal.move, name name) RETURNS name
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN m.name || '_' || left(encode(sha256(convert_to(name, getdatabaseencoding())), 'hex'), 12);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_structure(
+    m snowflake_internal.move, rel regclass, kind text, name name, id oid)
+RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.execute_with_path(CASE kind
+        WHEN 'CONSTRAINT' THEN format('ALTER TABLE %s DROP CONSTRAINT %I', rel, name)
+        WHEN 'STATISTICS' THEN format('DROP STATISTICS %s',
+                                      (pg_identify_object('pg_statistic_ext'::regclass, id, 0)).identity)
+        ELSE format('DROP INDEX %s', id::regclass) END, m.path)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_index_settings(m snowflake_internal.move, model oid, index oid)
+RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.as_owner(m, string_agg(statement, '; '))
+    FROM pg_index AS theirs JOIN pg_class AS stored ON stored.oid = model,
+         pg_index AS ours JOIN pg_class AS made ON made.oid = index,
+         concat('ALTER TABLE ', ours.indrelid::regclass) AS alter_table,
+         LATERAL (
+            SELECT format('ALTER INDEX %s SET %s', relid, snowflake_internal.option_list(stored.reloptions))
+            FROM (SELECT index::regclass WHERE made.relkind = 'i'
+                  UNION SELECT relid FROM pg_partition_tree(index) WHERE isleaf) AS leaves (relid)
+            WHERE stored.reloptions IS NOT NULL
+            UNION ALL
+            SELECT format('ALTER INDEX %s SET TABLESPACE %I', relid, spcname)
+            FROM (SELECT index::regclass UNION SELECT relid FROM pg_partition_tree(index)) AS tree (relid),
+                 pg_tablespace WHERE pg_tablespace.oid = stored.reltablespace
+            UNION ALL
+            SELECT format('ALTER INDEX %s ALTER %s SET STATISTICS %s', index::regclass, attnum, attstattarget)
+            FROM pg_attribute WHERE attrelid = model AND attstattarget >= 0
+                                AND theirs.indkey[attnum - 1] = 0
+            UNION ALL
+            SELECT format('%s CLUSTER ON %I', alter_table, made.relname)
+            WHERE theirs.indisclustered AND made.relkind = 'i'
+            UNION ALL
+            SELECT format('%s REPLICA IDENTITY USING INDEX %I', alter_table, made.relname)
+            WHERE theirs.indisreplident
+         ) AS statements (statement)
+    WHERE theirs.indexrelid = model AND ours.indexrelid = index
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_structure(
+    m snowflake_internal.move, rel regclass, is_twin boolean, spare oid[],
+    model_kind text, model_name name, model_body text, model oid)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    new_name text := CASE WHEN is_twin THEN snowflake_internal.counterpart(m, model_name) END;
+    stats pg_statistic_ext;
+    before oid[];
+    made record;
+BEGIN
+    PERFORM snowflake_internal.drop_structure(m, rel, kind, name, id)
+    FROM snowflake_internal.structures(rel, false, m.path)
+    WHERE (kind, body) = (model_kind, model_body) AND id = ANY (spare);
+
+    before := ARRAY(SELECT id FROM snowflake_internal.structures(rel, false, m.path) WHERE id > 0);
+    IF model_kind = 'STATISTICS' THEN
+        SELECT * INTO stats FROM pg_statistic_ext WHERE oid = model;
+        new_name := format('%s.%I', stats.stxnamespace::regnamespace, new_name);
+        PERFORM snowflake_internal.as_owner(m, format(
+            'CREATE STATISTICS %1$s %2$s FROM %3$s; ALTER STATISTICS %1$s SET STATISTICS %4$s',
+            new_name, model_body, rel, coalesce(stats.stxstattarget, -1)));
+        PERFORM snowflake_internal.execute_with_path(
+            format('ALTER STATISTICS %s OWNER TO %s', new_name, stats.stxowner::regrole), m.path);
+    ELSE
+        PERFORM snowflake_internal.as_owner(m, CASE model_kind
+            WHEN 'CONSTRAINT' THEN format('ALTER TABLE %s ADD %s %s', rel, 'CONSTRAINT ' || new_name, model_body)
+            ELSE format('CREATE %s %s ON %s USING %s', model_kind, new_name, rel, model_body) END);
+    END IF;
+    SELECT * INTO STRICT made FROM snowflake_internal.structures(rel, false, m.path)
+    WHERE kind = model_kind AND id <> ALL (before);
+
+    PERFORM snowflake_internal.drop_structure(m, rel, kind, name, id)
+    FROM snowflake_internal.structures(rel, false, m.path)
+    WHERE (kind, body) = (made.kind, made.body) AND id = ANY (spare);
+    IF model_kind <> 'STATISTICS' THEN
+        PERFORM snowflake_internal.copy_index_settings(m, model, made.id);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_structures(
+    m snowflake_internal.move, model regclass, rel regclass, is_twin boolean)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    spare CONSTANT oid[] := ARRAY(SELECT id FROM snowflake_internal.structures(rel, false, m.path));
+    wanted record;
+    present record;
+    detail text;
+BEGIN
+    FOR wanted IN SELECT * FROM snowflake_internal.structures(model, model = m.source, m.path) LOOP
+        IF wanted.kind = 'NOT NULL' THEN
+            SELECT * INTO present FROM snowflake_internal.structures(rel, true, m.path)
+            WHERE (kind, body) = (wanted.kind, wanted.body);
+            PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ', rel) || CASE
+                WHEN NOT FOUND AND wanted.name IS NULL THEN format('ALTER %s SET NOT NULL', wanted.body)
+                WHEN NOT FOUND THEN format('ADD CONSTRAINT %I NOT NULL %s', wanted.name, wanted.body)
+                WHEN present.name <> wanted.name AND rel = m.target
+                    THEN format('RENAME CONSTRAINT %I TO %I', present.name, wanted.name) END);
+        ELSIF wanted.kind = 'CHECK' THEN
+            PERFORM snowflake_internal.as_owner(
+                m, format('ALTER TABLE %s ADD CONSTRAINT %I %s', rel, wanted.name, wanted.body))
+            WHERE NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, conname) = (rel, wanted.name));
+        ELSIF wanted.kind NOT IN ('FOREIGN KEY', 'UNCHECKED') THEN
+            PERFORM snowflake_internal.copy_structure(
+                m, rel, is_twin, spare, wanted.kind, wanted.name, wanted.body, wanted.id);
+        END IF;
+    END LOOP;
+EXCEPTION WHEN feature_not_supported OR syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+    RAISE USING ERRCODE = SQLSTATE,
+        MESSAGE = format('cannot move %s, because the target can''t have its %s',
+                         m.source, coalesce(quote_ident(wanted.name), wanted.kind)),
+        DETAIL = rtrim(format('PostgreSQL reported: %s. %s', SQLERRM, detail));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.prepare_target(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    pair record;
+BEGIN
+    PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', m.target))
+    FROM pg_class WHERE oid = m.source AND relrowsecurity;
+    PERFORM snowflake_internal.as_owner(m, format(
+        'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
+        CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))
+    FROM snowflake_internal.columns_of(m.target) AS ours
+    JOIN snowflake_internal.columns_of(m.source) AS theirs ON theirs.attname = ours.attname
+    WHERE ours.attidentity <> '' OR ours.attgenerated = ''
+      AND snowflake_internal.column_default(ours, m.path) = snowflake_internal.column_default(theirs, m.path);
+
+    FOR pair IN SELECT * FROM snowflake_internal.move_pairs(m) LOOP
+        IF pair.kinship <> 'part' THEN
+            PERFORM snowflake_internal.copy_structures(m, pair.model, pair.rel, pair.kinship = 'twin');
+        END IF;
+        PERFORM snowflake_internal.as_owner(
+            m, string_agg(format('ALTER TABLE ONLY %s %s', pair.rel, action), '; ' ORDER BY turn))
+        FROM unnest(ARRAY[pair.model, pair.rel]) WITH ORDINALITY AS givers (giver, turn),
+             snowflake_internal.table_settings(giver)
+        WHERE NOT needs_storage OR (SELECT relkind = 'r' FROM pg_class WHERE oid = pair.rel);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_log(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    log CONSTANT text := snowflake_internal.move_object(m, '_log');
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE TABLE %1$s AS SELECT %2$s FROM %3$s WITH NO DATA;
+         ALTER TABLE %1$s ADD writer xid8 DEFAULT pg_catalog.pg_current_xact_id(), REPLICA IDENTITY FULL;
+         CREATE INDEX ON %1$s (writer)',
+        log, snowflake_internal.listed(m.key, 'COALESCE(%1$I, NULL) AS key_%2$s'), m.target));
+    PERFORM snowflake_internal.reset_privileges(log, m.path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_guard(m snowflake_internal.move) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.as_owner(m, format(
+        'CREATE VIEW %s AS SELECT FROM (TABLE %s) AS a, (TABLE %s) AS b, (TABLE %s) AS c
+         WHERE ARRAY[%s] IS NULL',
+        snowflake_internal.move_object(m, '_guard'), m.source, m.target,
+        snowflake_internal.move_object(m, '_log'), string_agg(format('%L::regclass', oid::regclass), ', ')))
+    FROM unnest(ARRAY[m.source, m.target, m.state]) AS root, snowflake_internal.members(root)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.mirror_code(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format($code$
+    DECLARE
+        was_found boolean := true;
+    BEGIN
+        %7$s
+        IF has_old THEN
+            DELETE FROM %1$s AS t WHERE %3$s;
+            was_found := FOUND;
+        END IF;
+        IF has_new THEN
+            DELETE FROM %1$s AS t WHERE %4$s;
+            %2$s WHERE %6$s;
+        END IF;
+        IF has_old THEN
+            %2$s WHERE %5$s;
+        END IF;
+        IF was_found OR FOUND
+           OR pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'read committed' THEN
+            RETURN NULL;
+        END IF;
+    EXCEPTION
+        WHEN serialization_failure THEN RAISE;
+        WHEN OTHERS THEN NULL;
+    END;
+    SET LOCAL lock_timeout = 0;$code$,
+        m.target, snowflake_internal.insertion(m),
+        snowflake_internal.compare_keys(m, 't.%1$I', '=', 'old_%2$s'),
+        snowflake_internal.compare_keys(m, 't.%1$I', '=', 'new_%2$s'),
+        snowflake_internal.compare_keys(m, 's.%1$I', '=', 'old_%2$s'),
+        snowflake_internal.compare_keys(m, 's.%1$I', '=', 'new_%2$s'),
+        (SELECT 'SET CONSTRAINTS ' || string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ')
+                || ' IMMEDIATE;'
+         FROM snowflake_internal.members(m.target) AS member JOIN pg_constraint ON conrelid = member.oid
+         WHERE condeferrable AND contype IN ('p', 'u', 'x') AND conparentid = 0));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.trigger_function(m snowflake_internal.move, mirrors boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    log CONSTANT text := snowflake_internal.move_object(m, '_log');
+    code CONSTANT text := format($code$
+#variable_conflict use_variable
+DECLARE
+    %s
+    has_old boolean;
+    has_new boolean;
+BEGIN
+    IF TG_LEVEL OPERATOR(pg_catalog.=) 'STATEMENT' THEN
+        RAISE object_in_use USING
+            MESSAGE = pg_catalog.format('cannot truncate %%s during a move', TG_RELID::regclass),
+            HINT = 'Use DELETE, or end the move with snowflake_move_undo() or snowflake_move_finish().';
+    END IF;
+    BEGIN
+        %s
+    EXCEPTION WHEN undefined_column THEN
+        RETURN NULL;
+    END;
+    has_old := old_1 IS DISTINCT FROM NULL;
+    has_new := new_1 IS DISTINCT FROM NULL AND (%s) IS NOT TRUE;%s
+    IF has_old THEN
+        INSERT INTO %5$s VALUES (%6$s);
+    END IF;
+    IF has_new THEN
+        INSERT INTO %5$s VALUES (%7$s);
+    END IF;
+    RETURN NULL;
+END$code$,
+        (SELECT string_agg(format('old_%1$s %2$s; new_%1$s %2$s;', attnum, format_type(atttypid, -1)), ' ')
+         FROM snowflake_internal.columns_of(log::regclass) WHERE attname <> 'writer'),
+        snowflake_internal.listed(m.key, 'old_%2$s := OLD.%1$I; new_%2$s := NEW.%1$I;', ' '),
+        snowflake_internal.compare_keys(m, 'old_%2$s', '=', 'new_%2$s'),
+        CASE WHEN mirrors THEN snowflake_internal.mirror_code(m) END,
+        log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
+BEGIN
+    RETURN format(
+        'CREATE OR REPLACE FUNCTION %s() RETURNS trigger
+         LANGUAGE plpgsql SECURITY DEFINER SET search_path = %s %s AS %L',
+        snowflake_internal.move_object(m, ''), m.path,
+        CASE WHEN mirrors THEN 'SET row_security = off SET lock_timeout = 50' END, code);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_triggers(m snowflake_internal.move, mirrors boolean)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    function CONSTANT text := snowflake_internal.move_object(m, '') || '()';
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, mirrors));
+    PERFORM snowflake_internal.as_owner(m, format(
+        'REVOKE ALL ON FUNCTION %s FROM %s', function, snowflake_internal.role_name(grantee)))
+    FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner)))
+    WHERE oid = function::regprocedure AND grantee <> proowner;
+
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE TRIGGER snowflake_move AFTER INSERT OR UPDATE OR DELETE ON %1$s
+         FOR EACH ROW EXECUTE FUNCTION %2$s;
+         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER snowflake_move', m.source, function));
+    PERFORM snowflake_internal.as_owner(m, string_agg(format(
+        'CREATE TRIGGER snowflake_move_truncate BEFORE TRUNCATE ON %1$s EXECUTE FUNCTION %2$s;
+         ALTER TABLE ONLY %1$s ENABLE ALWAYS TRIGGER snowflake_move_truncate', oid::regclass, function), '; '))
+    FROM snowflake_internal.members(m.source) WHERE relkind = 'r';
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_triggers(m snowflake_internal.move)
+RETURNS SETOF pg_catalog.pg_trigger
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pg_trigger WHERE oid = ANY (ARRAY(
+        SELECT objid FROM pg_depend
+        WHERE (refclassid, refobjid, classid) = ('pg_proc'::regclass,
+            to_regprocedure(snowflake_internal.move_object(m, '') || '()'), 'pg_trigger'::regclass)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_triggers(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(
+        m, string_agg(format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass), '; '))
+    FROM snowflake_internal.move_triggers(m) WHERE tgparentid = 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_log(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.drop_triggers(m);
+    PERFORM snowflake_internal.as_owner(m, format(
+        'DROP FUNCTION IF EXISTS %s(); DROP VIEW IF EXISTS %s; DROP TABLE IF EXISTS %s',
+        snowflake_internal.move_object(m, ''), snowflake_internal.move_object(m, '_guard'),
+        snowflake_internal.move_object(m, '_log')));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.trigger_history(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN string_agg(version, ' ' ORDER BY version)
+    FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root) AS member, LATERAL (
+        SELECT relfilenode::text
+        UNION ALL
+        SELECT xmin::text FROM pg_trigger WHERE (tgrelid, tgname) = (member.oid, 'snowflake_move')
+        UNION ALL
+        SELECT xmin::text FROM pg_attribute WHERE attrelid = member.oid AND attname = ANY (m.key)
+    ) AS versions (version);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.compare_keys(m snowflake_internal.move, a text, operator text, b text)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('ROW(%s) OPERATOR(%I.%s) ROW(%s)', snowflake_internal.listed(m.key, a),
+                  m.key_operators, operator, snowflake_internal.listed(m.key, b));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_constants(m snowflake_internal.move, key text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT format('%L::%s', key[attnum], format_type(atttypid, -1))
+                 FROM snowflake_internal.columns_of(snowflake_internal.move_object(m, '_log')::regclass)
+                 WHERE attnum <= cardinality(key));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_between(m snowflake_internal.move, low text[], high text[])
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lows CONSTANT text[] := snowflake_internal.key_constants(m, low);
+    highs CONSTANT text[] := snowflake_internal.key_constants(m, high);
+    alike integer := 0;
+BEGIN
+    WHILE alike + 1 < cardinality(m.key) AND low[alike + 1] = high[alike + 1] LOOP
+        alike := alike + 1;
+    END LOOP;
+    RETURN coalesce(string_agg(format(
+               'ROW(%s) OPERATOR(%I.%s) ROW(%s)', snowflake_internal.listed(columns, '%1$I'),
+               m.key_operators, operator, array_to_string(constants, ', ')), ' AND '), 'true')
+           FROM (VALUES (m.key[:alike], '=', lows[:alike]),
+                        (m.key[alike + 1:], '>', lows[alike + 1:]),
+                        (m.key[alike + 1:], '<=', highs[alike + 1:])) AS tests (columns, operator, constants)
+           WHERE cardinality(constants) > 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.nth_key(m snowflake_internal.move, low text[], high text[], n integer)
+RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
+    SELECT snowflake_internal.as_owner(m, format(
+        'SELECT ARRAY[%s] FROM (SELECT %s FROM %s WHERE %s ORDER BY %s OFFSET %s LIMIT 1) AS s',
+        snowflake_internal.listed(m.key, 'pg_catalog.concat(%1$I)'),
+        snowflake_internal.listed(m.key, '%1$I'), m.source, snowflake_internal.key_between(m, low, high),
+        snowflake_internal.listed(m.key, CASE WHEN n IS NULL THEN '%1$I DESC' ELSE '%1$I' END),
+        coalesce(n - 1, 0)))::text[]
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shown_key(m snowflake_internal.move, query text) RETURNS text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '(' || snowflake_internal.listed(m.key, '%1$I') || ')=(' || snowflake_internal.as_owner(m, format(
+        $query$SELECT pg_catalog.concat_ws(', ', %1$s) FROM (%2$s LIMIT 1) AS l (%1$s)$query$,
+        snowflake_internal.listed(m.key, 'key_%2$s'), query)) || ')'
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.insertion(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format(
+        'INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s AS s', m.target,
+        string_agg(quote_ident(attname), ', '),
+        string_agg(format(CASE WHEN t.atttypid = 'varchar'::regtype AND t.atttypmod NOT IN (-1, s.atttypmod)
+            THEN $value$CASE WHEN pg_catalog.length(s.%1$I::text) OPERATOR(pg_catalog.>) %2$s
+                             THEN pg_catalog.concat(s.%1$I, '.') ELSE s.%1$I::text END$value$
+            ELSE 's.%I' END, attname, t.atttypmod - 4), ', '), m.source)
+    FROM snowflake_internal.columns_of(m.source) AS s
+    LEFT JOIN snowflake_internal.columns_of(m.target) AS t USING (attname)
+    WHERE s.attgenerated = '';
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.rows_differ(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('pg_catalog.record_image_ne(ROW(%s), ROW(%s))',
+                  string_agg(format('s.%I::%s', attname, type), ', '),
+                  string_agg(format('t.%I::%s', attname, type), ', '))
+    FROM snowflake_internal.columns_of(CASE WHEN m.is_switched THEN m.source ELSE m.target END),
+         format_type(atttypid, -1) AS type;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_statement(m snowflake_internal.move, high text[], evicts boolean)
+RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format(
+        'WITH removed AS (DELETE FROM %s AS t USING %s AS l WHERE %L AND %s RETURNING 1),
+              added AS (%s WHERE %s AND (SELECT pg_catalog.count(*) FROM removed) IS NOT NULL RETURNING 1)
+         SELECT pg_catalog.count(*) FROM added',
+        m.target, snowflake_internal.move_object(m, '_log'), evicts,
+        snowflake_internal.compare_keys(m, 't.%1$I', '=', 'l.key_%2$s'),
+        snowflake_internal.insertion(m), snowflake_internal.key_between(m, m.copied_to, high))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.log_entries(m snowflake_internal.move, floor xid8) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('FROM %s WHERE writer OPERATOR(pg_catalog.>=) %L ORDER BY writer',
+                  snowflake_internal.move_object(m, '_log'), floor);
+END $$;
+
+CREATE TYPE snowflake_internal.replayed AS (
+    entries bigint,     -- taken from the log
+    is_all boolean,     -- whether that left no committed entry
+    floor xid8          -- no entry is below it, nor ever will be
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.replay_statement(
+    m snowflake_internal.move, floor xid8, n integer, evicts boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format(
+        'WITH taken AS (
+             DELETE FROM %1$s WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid %2$s LIMIT %3$s))
+             RETURNING *
+         ), changed AS (
+             SELECT l.* FROM (SELECT DISTINCT %4$s FROM taken) AS l
+             LEFT JOIN %5$s AS s ON %6$s LEFT JOIN %7$s AS t ON %8$s WHERE %9$L OR %10$s
+         ), removed AS (
+             DELETE FROM %7$s AS t USING (TABLE changed UNION ALL SELECT %4$s FROM %1$s WHERE %9$L) AS l
+             WHERE %8$s RETURNING 1
+         ), added AS (
+             %11$s JOIN changed AS l ON %6$s WHERE (SELECT pg_catalog.count(*) FROM removed) IS NOT NULL
+         )
+         SELECT ROW(entries, is_all,
+                    least(pg_catalog.pg_snapshot_xmin(pg_catalog.pg_current_snapshot()),
+                          CASE WHEN NOT is_all THEN latest END))
+         FROM (SELECT pg_catalog.count(*), pg_catalog.count(*) OPERATOR(pg_catalog.<) %3$s::bigint,
+                      pg_catalog.max(writer) FROM taken) AS totals (entries, is_all, latest)',
+        snowflake_internal.move_object(m, '_log'), snowflake_internal.log_entries(m, floor), n,
+        snowflake_internal.listed(m.key, 'key_%2$s'),
+        m.source, snowflake_internal.compare_keys(m, 's.%1$I', '=', 'l.key_%2$s'),
+        m.target, snowflake_internal.compare_keys(m, 't.%1$I', '=', 'l.key_%2$s'),
+        evicts, snowflake_internal.rows_differ(m), snowflake_internal.insertion(m));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.transfer(
+    m snowflake_internal.move, n integer, floor xid8, OUT result text, OUT high text[])
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_bitmapscan = off AS $$
+DECLARE
+    evicts boolean := false;
+BEGIN
+    SET CONSTRAINTS ALL IMMEDIATE;
+    LOOP
+        IF floor IS NULL THEN
+            high := coalesce(snowflake_internal.nth_key(m, m.copied_to, m.last_key, n), m.last_key);
+        END IF;
+        BEGIN
+            result := snowflake_internal.as_owner(m, CASE
+                WHEN floor IS NULL THEN snowflake_internal.copy_statement(m, high, evicts)
+                ELSE snowflake_internal.replay_statement(m, floor, n, evicts) END);
+            RETURN;
+        EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded
+                    OR plpgsql_error THEN
+            IF evicts AND n = 1 THEN
+                RAISE USING ERRCODE = SQLSTATE,
+                    MESSAGE = format('the row of %s with key %s does not fit %s', m.source,
+                        snowflake_internal.shown_key(m, 'SELECT ' || CASE WHEN floor IS NULL
+                            THEN array_to_string(snowflake_internal.key_constants(m, high), ', ')
+                            ELSE '* ' || snowflake_internal.log_entries(m, floor) END), m.target),
+                    DETAIL = format('PostgreSQL reported: %s.', SQLERRM),
+                    HINT = 'Nothing is lost. Change or delete the row, and call again.';
+            END IF;
+            n := CASE WHEN evicts THEN n / 2 ELSE n END;
+            evicts := true;
+        END;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.replay(m snowflake_internal.move, n integer, floor xid8)
+RETURNS snowflake_internal.replayed
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN result::snowflake_internal.replayed FROM snowflake_internal.transfer(m, n, floor);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.backlog_exceeds(m snowflake_internal.move, n integer, floor xid8)
+RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
+    SELECT snowflake_internal.as_owner(m, format(
+        'SELECT 1 %s OFFSET %s LIMIT 1', snowflake_internal.log_entries(m, floor), n)) IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.verify_rows(m snowflake_internal.move, low text[], high text[])
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    culprit CONSTANT text := snowflake_internal.shown_key(m, format(
+        'WITH different (%1$s) AS MATERIALIZED (
+             SELECT %2$s FROM (SELECT * FROM %3$s WHERE %5$s) AS s
+             FULL JOIN (SELECT * FROM %4$s WHERE %5$s) AS t ON %6$s WHERE %7$s)
+         SELECT * FROM different AS d WHERE NOT EXISTS (SELECT FROM %8$s AS l WHERE %9$s)',
+        snowflake_internal.listed(m.key, 'key_%2$s'),
+        snowflake_internal.listed(m.key, 'coalesce(s.%1$I, t.%1$I)'),
+        m.source, m.target, snowflake_internal.key_between(m, low, high),
+        snowflake_internal.compare_keys(m, 's.%1$I', '=', 't.%1$I'), snowflake_internal.rows_differ(m),
+        snowflake_internal.move_object(m, '_log'),
+        snowflake_internal.compare_keys(m, 'd.key_%2$s', '=', 'l.key_%2$s')));
+BEGIN
+    IF culprit IS NOT NULL THEN
+        RAISE data_exception USING
+            MESSAGE = format('%s and %s differ at key %s', m.source, m.target, culprit),
+            DETAIL = 'One of them was changed in a way that the move could not follow, or they '
+                     'generate a column differently. They have not been switched.',
+            HINT = format('Make the row in %s match, and call again.', m.target);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.switch_locks(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT view::oid FROM snowflake_internal.move_views(m) ORDER BY depth DESC)
+        || snowflake_internal.lineage(m.source)
+        || snowflake_internal.lineage(m.target)
+        || ARRAY(SELECT oid FROM (SELECT DISTINCT unnest(ARRAY[conrelid, confrelid])
+                                  FROM snowflake_internal.move_keys(m.source)) AS ends (root),
+                                 snowflake_internal.members(root))
+        || ARRAY(SELECT sequence::oid
+                 FROM snowflake_internal.members(m.source), snowflake_internal.columns_of(oid),
+                      snowflake_internal.column_sequences(attrelid, attnum))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.others_locks(rels oid[])
+RETURNS TABLE (rel oid, transaction text, is_autovacuum boolean)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT relation, virtualtransaction, activity.pid IS NOT NULL AND usesysid IS NULL
+    FROM pg_locks AS lock LEFT JOIN pg_stat_activity AS activity ON activity.pid = lock.pid
+    WHERE granted AND mode <> 'SIReadLock' AND lock.pid IS DISTINCT FROM pg_backend_pid()
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND relation IN (SELECT unnest(rels))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_locks(
+    rels oid[], mode text, first oid[], patience interval, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wanted oid[];
+    requests text[];
+    busy oid;
+    request text;
+    expiry timestamptz;
+BEGIN
+    SELECT array_agg(rel), array_agg(statement) INTO wanted, requests
+    FROM (SELECT rel, snowflake_internal.lock_statement(rel) AS statement
+          FROM unnest(rels) WITH ORDINALITY AS listed (rel, place)
+          GROUP BY rel ORDER BY array_position(first, rel), min(place)) AS ordered
+    WHERE statement IS NOT NULL;
+
+    FOR busy IN SELECT DISTINCT rel FROM snowflake_internal.others_locks(wanted) WHERE is_autovacuum LOOP
+        request := requests[array_position(wanted, busy)];
+        PERFORM snowflake_internal.wait_out_vacuum(
+            request, clock_timestamp() + 2 * current_setting('deadlock_timeout')::interval, path)
+        WHERE request LIKE 'LOCK %';
+    END LOOP;
+
+    expiry := clock_timestamp() + patience;
+    FOR busy, request IN SELECT * FROM unnest(wanted, requests) LOOP
+        PERFORM snowflake_internal.lock_until(CASE WHEN request NOT LIKE 'LOCK %' THEN request
+            ELSE format('%s IN %s MODE %s', request, mode,
+                        CASE WHEN clock_timestamp() >= expiry THEN 'NOWAIT' END) END, expiry, path);
+    END LOOP;
+    PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
+EXCEPTION WHEN lock_not_available OR deadlock_detected OR undefined_table THEN
+    RAISE SQLSTATE 'SF002' USING DETAIL = coalesce(busy, 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.limit_lock_waits(patience interval) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('lock_timeout', greatest(ceil(1000 * extract(epoch FROM patience)), 1)::text, true);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.snapshot_holders() RETURNS SETOF text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_stat_clear_snapshot();
+    SELECT virtualxid FROM pg_stat_activity JOIN pg_locks USING (pid)
+    WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_xmin IS NOT NULL
+      AND virtualxid = virtualtransaction
+      AND usesysid IS NOT NULL AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lagging_standbys(horizon xid) RETURNS SETOF integer
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pid FROM pg_stat_replication LEFT JOIN pg_replication_slots ON active_pid = pid
+    WHERE greatest(age(backend_xmin), age(xmin)) > age(horizon) AND slot_type IS DISTINCT FROM 'logical'
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_keys(source regclass) RETURNS SETOF pg_catalog.pg_constraint
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(source);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pg_constraint
+    WHERE contype = 'f' AND conparentid = 0 AND oid = ANY (ARRAY(
+        SELECT objid FROM pg_depend
+        WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY (lineage)
+          AND classid = 'pg_constraint'::regclass))
+    ORDER BY oid;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_holders(rel regclass) RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('server_version_num')::integer < 180000 THEN
+        RETURN QUERY SELECT oid::regclass FROM snowflake_internal.members(rel) WHERE relkind = 'r';
+    END IF;
+    IF NOT FOUND THEN
+        RETURN NEXT rel;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_obstacles(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('Foreign key %I of %s has an action that changes a partition key, which can come '
+                  'along only on PostgreSQL 18 and later.', conname, conrelid::regclass)
+    FROM snowflake_internal.move_keys(m.source)
+    WHERE current_setting('server_version_num')::integer < 180000
+      AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('n', 'd')) AND EXISTS (
+          SELECT FROM snowflake_internal.members(CASE conrelid WHEN m.source THEN m.target ELSE conrelid END)
+          JOIN pg_depend ON (classid, objid, refobjid, deptype) = ('pg_class'::regclass, oid, oid, 'i')
+          JOIN pg_attribute AS theirs ON (attrelid, attnum) = (oid, objsubid)
+          JOIN pg_attribute AS ours ON (ours.attrelid, ours.attname) = (conrelid, theirs.attname)
+          WHERE ours.attnum = ANY (conkey) AND NOT (m.kind = 'split' AND oid = m.target));
+END $$;
+
+CREATE TYPE snowflake_internal.foreign_key AS (
+    tbl text,    -- by the name that it has after the switch
+    name name,
+    body text,
+    was_valid boolean,
+    comment text
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.keys_to_add(m snowflake_internal.move)
+RETURNS snowflake_internal.foreign_key[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT ROW(CASE kinship WHEN 'heir' THEN rel ELSE conrelid::regclass END, conname,
+                   snowflake_internal.definition('pg_get_constraintdef', oid, m.path), convalidated,
+                   obj_description(oid, 'pg_constraint'))::snowflake_internal.foreign_key
+        FROM snowflake_internal.move_keys(m.source)
+        LEFT JOIN snowflake_internal.move_pairs(m) ON model = conrelid AND kinship <> 'part'
+        WHERE kinship IS NOT NULL OR conrelid NOT IN (SELECT snowflake_internal.table_tree(m.source))
+        ORDER BY oid, rel);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.add_key(rel regclass, name name, body text, comment text, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.execute_with_path(format(
+        'ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
+        rel, name, body, comment), path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.add_keys(keys snowflake_internal.foreign_key[], path text)
+RETURNS TABLE (rel regclass, key_name name)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key snowflake_internal.foreign_key;
+BEGIN
+    FOREACH key IN ARRAY keys LOOP
+        rel := key.tbl;
+        key_name := key.name;
+        PERFORM snowflake_internal.add_key(
+            holder, key.name, key.body || CASE WHEN key.was_valid AND is_postponed THEN ' NOT VALID' ELSE '' END,
+            key.comment, path)
+        FROM snowflake_internal.key_holders(rel) AS holder,
+             LATERAL (SELECT relkind = 'r' OR current_setting('server_version_num')::integer >= 180000
+                      FROM pg_class WHERE oid = holder) AS kind (is_postponed);
+        IF key.was_valid THEN
+            RETURN NEXT;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(key text, first oid[], patience interval, path text)
+RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names CONSTANT name[] := parse_ident(key);
+    rel CONSTANT regclass := to_regclass(format('%I.%I', names[1], names[2]));
+    part record;
+BEGIN
+    -- A key that is not yet valid comes first, and then one on the table itself.
+    SELECT con.*, relowner INTO part
+    FROM snowflake_internal.members(rel) AS member
+    JOIN pg_constraint AS con ON (conrelid, conname, contype, conparentid) = (member.oid, names[3], 'f', 0)
+    ORDER BY convalidated, conrelid <> rel LIMIT 1;
+
+    IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
+        RETURN true;
+    ELSIF NOT part.convalidated THEN
+        PERFORM snowflake_internal.take_locks(
+            ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)),
+            'SHARE UPDATE EXCLUSIVE', first, patience, path);
+        PERFORM snowflake_internal.run_as(part.relowner, format(
+            'ALTER TABLE %s VALIDATE CONSTRAINT %I', part.conrelid::regclass, part.conname), path);
+    ELSE
+        PERFORM snowflake_internal.take_locks(
+            snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel),
+            'ACCESS EXCLUSIVE', first, patience, path);
+        PERFORM snowflake_internal.add_key(
+            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, path),
+            obj_description(part.oid, 'pg_constraint'), path);
+    END IF;
+    RETURN false;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.grants(rel regclass, name text, path text) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN NEXT format('SELECT snowflake_internal.reset_privileges(%L, %L)', name, path);
+    RETURN QUERY
+    SELECT format('REVOKE ALL ON %s FROM %s', name, relowner::regrole)
+    FROM pg_class WHERE oid = rel AND relacl IS NOT NULL;
+    RETURN QUERY
+    SELECT format('GRANT %s ON %s TO %s%s', string_agg(privilege_type || columns, ', '), name,
+                  snowflake_internal.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+    FROM (SELECT relacl, '' FROM pg_class WHERE oid = rel
+          UNION ALL
+          SELECT attacl, format(' (%I)', attname) FROM snowflake_internal.columns_of(rel)
+         ) AS lists (acl, columns), aclexplode(acl) WITH ORDINALITY
+    GROUP BY columns, grantee, is_grantable ORDER BY columns, min(ordinality);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.comments(rel regclass) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('COMMENT ON %s %s IS %L', CASE
+               WHEN objsubid > 0 THEN 'COLUMN' WHEN type = 'table constraint' THEN 'CONSTRAINT'
+               WHEN type = 'statistics object' THEN 'STATISTICS' ELSE type END, identity, description)
+    FROM (SELECT 'pg_class'::regclass, rel::oid
+          UNION ALL SELECT 'pg_class', indexrelid FROM pg_index WHERE indrelid = rel
+          UNION ALL SELECT 'pg_constraint', oid FROM pg_constraint WHERE conrelid = rel AND contype <> 'f'
+          UNION ALL SELECT 'pg_trigger', oid FROM pg_trigger WHERE tgrelid = rel AND NOT tgisinternal
+          UNION ALL SELECT 'pg_policy', oid FROM pg_policy WHERE polrelid = rel
+          UNION ALL SELECT 'pg_statistic_ext', oid FROM pg_statistic_ext WHERE stxrelid = rel
+         ) AS objects (catalog, id),
+         LATERAL (SELECT * FROM pg_description WHERE (objoid, classoid) = (id, catalog) OFFSET 0) AS comment,
+         pg_identify_object(classoid, objoid, objsubid);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.attachments(rel regclass, path text)
+RETURNS TABLE (removal text, creation text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('DROP TRIGGER %I ON %s', tgname, rel),
+           snowflake_internal.by_owner(rel, concat(
+               snowflake_internal.definition('pg_get_triggerdef', oid, path),
+               '; ALTER TABLE ' || rel || CASE tgenabled
+                   WHEN 'D' THEN ' DISABLE' WHEN 'R' THEN ' ENABLE REPLICA' WHEN 'A' THEN ' ENABLE ALWAYS'
+               END || ' TRIGGER ' || quote_ident(tgname)))
+    FROM pg_trigger
+    WHERE tgrelid = rel AND NOT tgisinternal AND tgparentid = 0
+      AND tgname NOT IN ('snowflake_move', 'snowflake_move_truncate');
+
+    RETURN QUERY
+    SELECT format('DROP POLICY %I ON %s', polname, rel),
+           snowflake_internal.by_owner(rel, format(
+               'CREATE POLICY %I ON %s AS %s FOR %s TO %s %s %s', polname, rel,
+               CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+               CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+                           WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+               (SELECT string_agg(snowflake_internal.role_name(role), ', ') FROM unnest(polroles) AS role),
+               'USING (' || snowflake_internal.expression(polqual, rel, path) || ')',
+               'WITH CHECK (' || snowflake_internal.expression(polwithcheck, rel, path) || ')'))
+    FROM pg_policy WHERE polrelid = rel;
+
+    RETURN QUERY
+    SELECT format('SELECT snowflake_internal.reset_privileges(%L, %L)', rel, path),
+           format('ALTER TABLE %s %s ROW LEVEL SECURITY, %s FORCE ROW LEVEL SECURITY', rel,
+                  CASE WHEN relrowsecurity THEN 'ENABLE' ELSE 'DISABLE' END,
+                  CASE WHEN NOT relforcerowsecurity THEN 'NO' END)
+    FROM pg_class WHERE oid = rel AND relkind IN ('r', 'p');
+
+    RETURN QUERY SELECT NULL, snowflake_internal.grants(rel, rel::text, path);
+    RETURN QUERY SELECT NULL, snowflake_internal.comments(rel);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.identity_statements(
+    col pg_catalog.pg_attribute, sequence regclass, path text)
+RETURNS SETOF text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    highest CONSTANT bigint := 2::numeric ^ (8 * col.attlen - 1) - 1;
+    progress text;
+BEGIN
+    RETURN QUERY
+    SELECT format('ALTER TABLE %s ALTER %I ADD GENERATED %s AS IDENTITY (
+                       SEQUENCE NAME %s START %s INCREMENT %s CACHE %s %s %s %s)',
+                  col.attrelid::regclass, col.attname,
+                  CASE col.attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END,
+                  sequence, seqstart, seqincrement, seqcache, 'MINVALUE ' || nullif(seqmin, -highest - 1),
+                  'MAXVALUE ' || nullif(seqmax, highest), CASE WHEN seqcycle THEN 'CYCLE' END)
+    FROM pg_sequence WHERE seqrelid = sequence;
+    EXECUTE format($query$SELECT format('%%s, %%L', last_value, is_called) FROM %s$query$, sequence)
+    INTO progress;
+    RETURN NEXT format('SELECT pg_catalog.setval(%L, %s)', sequence, progress);
+    RETURN QUERY SELECT creation FROM snowflake_internal.attachments(sequence, path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.sequence_moves(rel regclass, twin regclass, path text)
+RETURNS TABLE (removal text, creation text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owned record;
+BEGIN
+    FOR owned IN SELECT col, attname, sequence, is_identity
+                 FROM snowflake_internal.columns_of(rel) AS col,
+                      snowflake_internal.column_sequences(rel, attnum) LOOP
+        IF NOT owned.is_identity THEN
+            RETURN QUERY
+            SELECT NULL, format('ALTER SEQUENCE %s OWNED BY %s.%I', owned.sequence, rel, owned.attname);
+        ELSIF NOT (SELECT atthasdef FROM pg_attribute WHERE (attrelid, attname) = (twin, owned.attname)) THEN
+            RETURN QUERY
+            SELECT format('ALTER TABLE %s ALTER %I DROP IDENTITY', rel, owned.attname), NULL
+            UNION ALL
+            SELECT NULL, snowflake_internal.identity_statements(owned.col, owned.sequence, path);
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.late_definitions(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('ALTER TABLE %1$s ALTER %3$I DROP DEFAULT; ALTER TABLE %2$s ALTER %3$I SET DEFAULT %4$s',
+                  m.source, m.target, ours.attname, snowflake_internal.column_default(theirs, m.path))
+    FROM snowflake_internal.columns_of(m.source) AS theirs
+    JOIN snowflake_internal.columns_of(m.target) AS ours ON ours.attname = theirs.attname
+    WHERE theirs.atthasdef AND NOT ours.atthasdef AND ours.attidentity = '';
+
+    RETURN QUERY
+    SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s', rel, conname,
+                  snowflake_internal.definition('pg_get_constraintdef', oid, m.path))
+    FROM snowflake_internal.move_pairs(m) JOIN pg_constraint AS theirs ON conrelid = model
+    WHERE kinship <> 'part' AND contype = 'c' AND NOT convalidated AND (coninhcount = 0 OR model = m.source)
+      AND NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, conname) = (rel, theirs.conname));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.name_swaps(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE twins AS (
+        SELECT model::oid, rel::oid FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin'
+    ), indexes (theirs, ours) AS (
+        SELECT a.indexrelid, b.indexrelid
+        FROM twins JOIN pg_index AS a ON a.indrelid = model JOIN pg_index AS b ON b.indrelid = rel
+        WHERE (SELECT relname FROM pg_class WHERE oid = b.indexrelid)
+            = (SELECT snowflake_internal.counterpart(m, relname) FROM pg_class WHERE oid = a.indexrelid)
+        UNION ALL
+        SELECT child.* FROM indexes, LATERAL (
+            SELECT a.indexrelid, b.indexrelid
+            FROM twins JOIN pg_index AS a ON a.indrelid = model JOIN pg_index AS b ON b.indrelid = rel
+            WHERE (SELECT inhparent FROM pg_inherits WHERE inhrelid = a.indexrelid) = theirs
+              AND (SELECT inhparent FROM pg_inherits WHERE inhrelid = b.indexrelid) = ours) AS child
+    ), swaps (kind, schema, a, b) AS (
+        SELECT 'TABLE', a.relnamespace, a.relname, b.relname
+        FROM (TABLE twins UNION ALL TABLE indexes) AS both_kinds,
+             LATERAL (SELECT * FROM pg_class WHERE oid = model OFFSET 0) AS a,
+             LATERAL (SELECT * FROM pg_class WHERE oid = rel OFFSET 0) AS b
+        UNION ALL
+        SELECT 'STATISTICS', a.stxnamespace, a.stxname, b.stxname
+        FROM twins JOIN pg_statistic_ext AS a ON a.stxrelid = model
+        JOIN pg_statistic_ext AS b ON (b.stxrelid, b.stxname) = (rel, snowflake_internal.counterpart(m, a.stxname))
+    )
+    SELECT format('ALTER %1$s %2$s.%3$I RENAME TO %5$I; ALTER %1$s %2$s.%4$I RENAME TO %3$I;
+                   ALTER %1$s %2$s.%5$I RENAME TO %4$I', kind, schema::regnamespace, a, b, m.name || '_swap')
+    FROM swaps;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.switch_plan(m snowflake_internal.move) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    removals text[];
+    creations text[];
+BEGIN
+    SELECT array_agg(removal) FILTER (WHERE removal IS NOT NULL),
+           array_agg(creation) FILTER (WHERE creation IS NOT NULL)
+    INTO removals, creations
+    FROM snowflake_internal.move_pairs(m), LATERAL (
+        SELECT * FROM snowflake_internal.sequence_moves(model, rel, m.path) WHERE kinship = 'twin'
+        UNION ALL
+        SELECT * FROM snowflake_internal.attachments(model, m.path) WHERE kinship = 'twin'
+        UNION ALL
+        SELECT NULL, snowflake_internal.grants(model, rel::text, m.path) WHERE kinship = 'heir'
+        UNION ALL
+        SELECT NULL, format('COMMENT ON TABLE %s IS %L', rel, description) FROM pg_description
+        WHERE kinship = 'heir' AND (objoid, classoid, objsubid) = (model, 'pg_class'::regclass, 0)
+    ) AS moved;
+
+    RETURN ARRAY(SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname)
+                 FROM snowflake_internal.move_keys(m.source))
+        || ARRAY(SELECT format('DROP VIEW %s', view) FROM snowflake_internal.move_views(m)
+                 WHERE is_rebuilt ORDER BY depth DESC)
+        || removals
+        || ARRAY(SELECT snowflake_internal.by_owner(m.source, snowflake_internal.late_definitions(m)))
+        || ARRAY(SELECT snowflake_internal.name_swaps(m))
+        || creations
+        || ARRAY(SELECT snowflake_internal.view_statements(view, is_rebuilt, m.path)
+                 FROM snowflake_internal.move_views(m));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.rename_after(
+    m snowflake_internal.move, rels oid[], gone name, successor name)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    named record;
+    stem text;
+BEGIN
+    FOR named IN
+        SELECT oid::regclass AS rel, relnamespace, substr(relname, length(gone) + 1) AS suffix FROM pg_class
+        WHERE oid = ANY (rels || ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = ANY (rels)))
+          AND starts_with(relname, gone || '_')
+        ORDER BY oid
+    LOOP
+        stem := successor;
+        WHILE octet_length(stem || named.suffix) > 63 LOOP
+            stem := left(stem, -1);
+        END LOOP;
+        stem := stem || named.suffix;
+        PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s RENAME TO %I', named.rel, stem))
+        WHERE NOT EXISTS (SELECT FROM pg_class WHERE (relname, relnamespace) = (stem::name, named.relnamespace))
+          AND NOT EXISTS (SELECT FROM pg_type WHERE (typname, typnamespace) = (stem::name, named.relnamespace));
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.attach_shards(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent CONSTANT regclass := (snowflake_internal.shard_of(m.source)).parent;
+    shards oid[];
+    statements text;
+BEGIN
+    SELECT array_agg(oid ORDER BY remainder), string_agg(format(
+               'ALTER TABLE %1$s DETACH PARTITION %3$s; ALTER TABLE %2$s ATTACH PARTITION %3$s %4$s;
+                ALTER TABLE %3$s DROP CONSTRAINT snowflake_move',
+               m.target, parent, oid::regclass, pg_get_expr(relpartbound, 0)), '; ')
+    INTO shards, statements
+    FROM snowflake_internal.members(m.target), LATERAL (SELECT remainder FROM snowflake_internal.shard_of(oid)) AS own
+    WHERE relkind = 'r';
+    PERFORM snowflake_internal.as_owner(
+        m, format('DROP TABLE %s; %s; DROP TABLE %s', m.source, statements, m.target));
+    RETURN shards;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_old_table(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    gone CONSTANT name := (SELECT relname FROM pg_class WHERE oid = m.target);
+BEGIN
+    PERFORM snowflake_internal.drop_log(m);
+    IF gone IS NOT NULL THEN
+        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
+        PERFORM snowflake_internal.rename_after(m, snowflake_internal.lineage(m.source), gone, relname)
+        FROM pg_class WHERE oid = m.source;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.abandon_target(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.drop_log(m);
+    IF (SELECT count(*) FROM pg_class WHERE oid IN (m.source, m.target) AND relowner = m.owner) < 2 THEN
+        RETURN;
+    ELSIF m.kind <> 'move' THEN
+        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.as_owner(m, format('TRUNCATE %s', m.target));
+    PERFORM snowflake_internal.drop_structure(m, oid, kind, name, id)
+    FROM snowflake_internal.members(m.target), snowflake_internal.structures(oid, false, m.path)
+    WHERE starts_with(name, m.name || '_');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.switch_tables(m snowflake_internal.move, plan text[])
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    keys CONSTANT snowflake_internal.foreign_key[] := snowflake_internal.keys_to_add(m);
+    parent CONSTANT regclass := (snowflake_internal.shard_of(m.source)).parent;
+    statement text;
+    shards oid[];
+    holders oid[];
+    names name[];
+BEGIN
+    PERFORM snowflake_internal.drop_triggers(m);
+    FOREACH statement IN ARRAY plan LOOP
+        PERFORM snowflake_internal.execute_with_path(statement, m.path);
+    END LOOP;
+    IF m.kind = 'split' THEN
+        PERFORM snowflake_internal.drop_log(m);
+        shards := snowflake_internal.attach_shards(m);
+    END IF;
+    SELECT array_agg(rel), array_agg(key_name) INTO holders, names FROM snowflake_internal.add_keys(keys, m.path);
+
+    SELECT m.target, m.source, NOT m.is_switched INTO m.source, m.target, m.is_switched;
+    m.phase := 'validating';
+    IF m.kind = 'move' AND m.is_switched THEN
+        PERFORM snowflake_internal.create_triggers(m, true);
+        m.shape := snowflake_internal.move_shape(m);
+    ELSE
+        IF m.kind = 'move' THEN
+            PERFORM snowflake_internal.abandon_target(m);
+        ELSIF m.kind = 'split' THEN
+            PERFORM snowflake_internal.rename_after(m, shards, m.name || '_new', relname)
+            FROM pg_class WHERE oid = parent;
+            m.source := shards[1];
+        ELSE
+            PERFORM snowflake_internal.drop_old_table(m);
+        END IF;
+        m.target := NULL;
+    END IF;
+    m.unvalidated := ARRAY(SELECT format('%s.%I', rel::regclass, name) FROM unnest(holders, names) AS added (rel, name));
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.rehearse_switch(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT text := m.source;
+    detail text;
+    context text;
+BEGIN
+    PERFORM snowflake_internal.switch_tables(m, snowflake_internal.switch_plan(m));
+    RAISE SQLSTATE 'SF001';
+EXCEPTION
+    WHEN SQLSTATE 'SF001' THEN
+        RETURN;
+    WHEN feature_not_supported OR syntax_error_or_access_rule_violation OR dependent_objects_still_exist THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, context = PG_EXCEPTION_CONTEXT;
+        RAISE USING ERRCODE = SQLSTATE,
+            MESSAGE = format('cannot move %s, because the switch would fail: %s', source, SQLERRM),
+            DETAIL = concat_ws(E'\n', nullif(detail, ''), left(split_part(context, E'\nPL/pgSQL', 1), 500));
+END $$;
+
+CREATE TYPE snowflake_internal.move_run AS (
+    goal text,                -- move, adopt, reshard, split, undo or finish
+    tbl regclass,
+    target regclass,
+    col name,
+    shards integer,           -- for a split, the modulus of the new partitions
+    batch integer,
+    pause interval,
+    switch boolean,
+    path text,
+    timeout interval,         -- the caller's lock_timeout
+    runner uuid,
+
+    step text,                -- null when the call is done
+    rest interval,            -- before that step
+    state regclass,           -- of the move at hand
+    next_source regclass,     -- of the move to start
+    rehearsals oid[],         -- the tables whose moves are only to be tried first
+    has_acted boolean,
+    log_floor xid8,
+    verified_to text[],
+    verified_under text,      -- the trigger_history() when the comparison began
+    is_verified boolean,
+    copy_began timestamptz,
+    copied_before bigint,
+    told_at timestamptz,
+
+    awaited text[],           -- the virtual IDs of the transactions that we are waiting for
+    busy oid,                 -- the relation that they have locked; null if it is their snapshots
+    standby_horizon xid,
+    waiting_since timestamptz,
+    patience interval,        -- how long a step may wait for its locks
+    lock_order oid[]
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_for(run snowflake_internal.move_run, rels oid[], mode text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.take_locks(rels, mode, run.lock_order, run.patience, run.path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.preview_switch(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.check_movable(m);
+    PERFORM snowflake_internal.switch_plan(m), snowflake_internal.keys_to_add(m),
+            snowflake_internal.move_shape(m), snowflake_internal.trigger_function(m, true);
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' THEN
+    RETURN;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.prepare_move(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT regclass := run.next_source;
+    kind CONSTANT text := CASE WHEN run.goal = 'reshard' AND source <> run.tbl THEN 'split' ELSE run.goal END;
+    m snowflake_internal.move;
+BEGIN
+    PERFORM snowflake_internal.check_source(source, kind);
+    m := snowflake_internal.new_move(kind, source, run.runner, run.path);
+    SELECT * INTO m.key, m.key_operators FROM snowflake_internal.move_key(source);
+    m.target := snowflake_internal.target_for(run, m);
+    PERFORM snowflake_internal.refuse_move(source, ARRAY(SELECT snowflake_internal.column_obstacles(m)));
+    PERFORM snowflake_internal.check_movable(m);
+    PERFORM snowflake_internal.prepare_target(m);
+    PERFORM snowflake_internal.create_log(m);
+    PERFORM snowflake_internal.preview_switch(m);
+    m.shape := snowflake_internal.move_shape(m);
+    m.rows_total := sum(CASE WHEN reltuples > 0 THEN reltuples::bigint ELSE pg_stat_get_live_tuples(oid) END)
+                    FROM snowflake_internal.members(source) WHERE relkind = 'r';
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.start_move(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    m snowflake_internal.move := snowflake_internal.prepare_move(run);
+    rehearses CONSTANT boolean := m.kind <> 'split' OR NOT run.has_acted;
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, CASE WHEN rehearses THEN snowflake_internal.switch_locks(m) ELSE ARRAY[m.source::oid] END,
+        'ACCESS EXCLUSIVE');
+    PERFORM snowflake_internal.check_shape(m);
+    PERFORM snowflake_internal.create_triggers(m, false);
+    PERFORM snowflake_internal.create_guard(m);
+    PERFORM snowflake_internal.rehearse_switch(m) WHERE rehearses;
+    m.shape := snowflake_internal.move_shape(m);
+    m.last_key := snowflake_internal.nth_key(m, NULL, NULL, NULL);
+    m.phase := 'copying';
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.copy_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    copied bigint;
+BEGIN
+    IF m.copied_to IS NOT DISTINCT FROM m.last_key THEN
+        PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'SHARE UPDATE EXCLUSIVE');
+        PERFORM snowflake_internal.as_owner(m, format('ANALYZE %s', m.target));
+        SELECT 'catching up', m.rows_copied, NULL, 'replay' INTO m.phase, m.rows_total, m.eta, run.step;
+        RETURN;
+    ELSIF run.copy_began IS NULL THEN
+        run.copy_began := clock_timestamp();
+        run.copied_before := m.rows_copied;
+    END IF;
+
+    SELECT result, high INTO copied, m.copied_to FROM snowflake_internal.transfer(m, run.batch, NULL);
+    m.rows_copied := m.rows_copied + copied;
+    m.rows_total := greatest(m.rows_total, m.rows_copied);
+    m.eta := clock_timestamp() + least(
+        extract(epoch FROM clock_timestamp() - run.copy_began) * (m.rows_total - m.rows_copied)
+        / greatest(m.rows_copied - run.copied_before, 1), 1e10) * interval '1 s';
+    run.rest := run.pause;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.replay_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    round CONSTANT snowflake_internal.replayed :=
+        snowflake_internal.replay(m, greatest(run.batch, 1000), run.log_floor);
+BEGIN
+    run.log_floor := round.floor;
+    IF round.is_all AND NOT snowflake_internal.backlog_exceeds(m, 2000, round.floor) THEN
+        PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, true));
+        m.phase := 'waiting';
+        run.step := 'settle';
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.replay_under_lock(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move, INOUT was_current boolean)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    round snowflake_internal.replayed := ROW(0, true, run.log_floor);
+BEGIN
+    IF snowflake_internal.backlog_exceeds(m, 0, run.log_floor) THEN
+        round := snowflake_internal.replay(m, 500, run.log_floor);
+    END IF;
+    run.log_floor := round.floor;
+    was_current := round.entries = 0;
+    IF round.is_all THEN
+        run.step := 'wait';
+    ELSIF snowflake_internal.backlog_exceeds(m, 10000, round.floor) THEN
+        PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, false));
+        m.phase := 'catching up';
+        run.step := 'replay';
+    ELSE
+        run.step := 'settle';
+        run.rest := 4 * run.patience;
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.settle_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    was_current boolean;
+BEGIN
+    run.step := 'wait';
+    IF snowflake_internal.backlog_exceeds(m, 0, run.log_floor) THEN
+        PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.source), 'SHARE');
+        CALL snowflake_internal.replay_under_lock(run, m, was_current);
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.wait_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    run.awaited := ARRAY(SELECT snowflake_internal.snapshot_holders());
+    run.busy := NULL;
+    run.standby_horizon := pg_snapshot_xmax(pg_current_snapshot())::xid;
+    run.step := CASE WHEN run.is_verified THEN 'switch' ELSE 'verify' END;
+    m.phase := 'waiting';
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.verify_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    high text[];
+BEGIN
+    IF run.verified_to IS NULL THEN
+        run.verified_under := snowflake_internal.trigger_history(m);
+        m.last_key := snowflake_internal.nth_key(m, NULL, NULL, NULL);
+        m.phase := 'verifying';
+    END IF;
+    high := snowflake_internal.nth_key(m, run.verified_to, m.last_key, run.batch);
+    PERFORM snowflake_internal.verify_rows(m, run.verified_to, high);
+    run.verified_to := high;
+    IF high IS NOT NULL THEN
+        run.rest := run.pause;
+    ELSE
+        m.phase := 'ready';
+        run.is_verified := true;
+        run.step := CASE WHEN run.switch THEN 'switch' END;
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.switch_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT regclass := m.source;
+    was_current boolean;
+BEGIN
+    PERFORM snowflake_internal.check_shape(m);
+    PERFORM snowflake_internal.preview_switch(m);
+    PERFORM snowflake_internal.lock_for(run, snowflake_internal.switch_locks(m), 'ACCESS EXCLUSIVE');
+    PERFORM snowflake_internal.check_shape(m);
+    PERFORM snowflake_internal.check_movable(m);
+
+    CALL snowflake_internal.replay_under_lock(run, m, was_current);
+    run.is_verified := run.verified_under = snowflake_internal.trigger_history(m);
+    IF was_current AND run.is_verified THEN
+        m := snowflake_internal.switch_tables(m, snowflake_internal.switch_plan(m));
+        run.tbl := CASE run.tbl WHEN source THEN m.source ELSE run.tbl END;
+        run.target := CASE WHEN run.goal = 'move' THEN source END;
+        run.has_acted := true;
+        run.step := CASE WHEN run.goal = 'reshard' THEN 'choose' ELSE 'validate' END;
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.validate_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF cardinality(m.unvalidated) > 0 THEN
+        IF snowflake_internal.validate_key(m.unvalidated[1], run.lock_order, run.patience, m.path) THEN
+            m.unvalidated := m.unvalidated[2:];
+        END IF;
+        RETURN;
+    ELSIF m.target IS NULL THEN
+        PERFORM snowflake_internal.lock_for(run, ARRAY[m.state::oid], 'ACCESS EXCLUSIVE');
+        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+        m := NULL;
+    ELSE
+        m.phase := 'switched';
+    END IF;
+    run.step := 'choose';
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.end_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, snowflake_internal.lineage(m.source) || snowflake_internal.lineage(m.target)
+              || ARRAY(SELECT tgrelid FROM snowflake_internal.move_triggers(m)), 'ACCESS EXCLUSIVE');
+    IF m.is_switched AND EXISTS (SELECT FROM pg_class WHERE oid = m.source) THEN
+        PERFORM snowflake_internal.drop_old_table(m);
+    ELSE
+        PERFORM snowflake_internal.abandon_target(m);
+    END IF;
+    PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+    m := NULL;
+    run.step := 'choose';
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_own_table(rel regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind IN ('r', 'p')) THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a table', rel);
+    ELSIF NOT (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = rel) THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', rel);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_not_moving(rel regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(rel);
+BEGIN
+    IF EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid = ANY (lineage) AND tgname = 'snowflake_move'
+        UNION ALL
+        SELECT FROM pg_depend JOIN pg_rewrite ON pg_rewrite.oid = objid JOIN pg_class ON pg_class.oid = ev_class
+        WHERE (refclassid, classid) = ('pg_class'::regclass, 'pg_rewrite'::regclass)
+          AND refobjid = ANY (lineage) AND relname ~ '^snowflake_move_[0-9]+_guard$'
+    ) THEN
+        RAISE object_in_use USING
+            MESSAGE = format('%s is part of another move', rel),
+            HINT = 'See snowflake_moves. End that move with snowflake_move_undo() or snowflake_move_finish().';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_source(source regclass, kind text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.check_own_table(source);
+    PERFORM snowflake_internal.check_not_moving(source);
+    PERFORM snowflake_internal.refuse_move(source, ARRAY(
+        SELECT snowflake_internal.table_obstacles(source, relowner) FROM pg_class WHERE oid = source
+        UNION ALL
+        SELECT format('Table %s is a partition, which can only be split.', source)
+        FROM pg_class WHERE oid = source AND relispartition AND kind <> 'split'
+        UNION ALL
+        SELECT format('Shard %s has partitions of its own.', oid::regclass)
+        FROM snowflake_internal.members(source)
+        WHERE relkind = 'p' AND (kind = 'split' OR kind = 'reshard' AND oid <> source)
+        UNION ALL
+        SELECT format('Table %s has no primary key, nor a unique index on plain NOT NULL columns, '
+                      'that is checked at once.', source)
+        WHERE (snowflake_internal.move_key(source)).key IS NULL));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.target_for(run snowflake_internal.move_run, m snowflake_internal.move)
+RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF m.kind = 'adopt' THEN
+        m.target := snowflake_internal.create_target(m, ARRAY(
+            SELECT attname FROM snowflake_internal.narrow_columns(run.tbl, run.col)
+            WHERE attrelid = m.source), m.source);
+        PERFORM snowflake_internal.copy_partitions(m, m.source, m.target::text);
+    ELSIF m.kind <> 'move' THEN
+        IF run.shards > 4096 THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('splitting %s would take the modulus %s', m.source, run.shards),
+                DETAIL = 'There are only 4096 genes.';
+        END IF;
+        m.target := snowflake_internal.create_target(
+            m, '{}', coalesce((snowflake_internal.shard_of(m.source)).parent, m.source));
+        PERFORM snowflake_internal.create_shards(m, run.shards);
+    ELSE
+        m.target := run.target;
+        PERFORM snowflake_internal.check_own_table(m.target);
+        PERFORM snowflake_internal.check_not_moving(m.target);
+        IF snowflake_internal.lineage(m.source) && snowflake_internal.lineage(m.target)
+           OR (SELECT relispartition FROM pg_class WHERE oid = m.target) THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('the target must be another table than %s, and not a partition', m.source);
+        END IF;
+        PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'ACCESS EXCLUSIVE');
+        PERFORM snowflake_internal.execute_with_path(
+            format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
+        FROM snowflake_internal.members(m.target) WHERE relowner <> m.owner AND oid >= 16384;
+        PERFORM snowflake_internal.refuse_move(
+            m.source, ARRAY(SELECT snowflake_internal.table_obstacles(m.target, m.owner)));
+        IF snowflake_internal.as_owner(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN
+            RAISE object_not_in_prerequisite_state USING MESSAGE = format('the target %s is not empty', m.target);
+        END IF;
+    END IF;
+    RETURN m.target;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_online_adoption(tbl regclass, col name, path text) RETURNS oid[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    upcoming bigint;
+BEGIN
+    PERFORM snowflake_internal.check_takes_new_ids(tbl, col);
+    PERFORM snowflake_internal.refuse_move(tbl, ARRAY(
+        SELECT format('Column %I of %s has the type %s.', attname, attrelid::regclass, atttypid::regtype)
+        FROM snowflake_internal.narrow_columns(tbl, col)
+        WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)));
+    upcoming := snowflake_internal.run_as(relowner, format(
+        'SELECT snowflake_internal.first_new_id(%L, %L, true, %L)', tbl, col, path))
+        FROM pg_class WHERE oid = tbl;
+    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
+    RETURN snowflake_internal.narrow_tables(tbl, col);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.narrow_tables(tbl regclass, col name) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT attrelid FROM snowflake_internal.narrow_columns(tbl, col) WHERE attinhcount = 0
+                 GROUP BY attrelid ORDER BY attrelid = tbl, attrelid)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.next_to_reshard(tbl regclass, shards integer) RETURNS regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN every(shards % modulus = 0) IS FALSE THEN tbl
+                ELSE (array_agg(inhrelid::regclass ORDER BY remainder) FILTER (WHERE modulus < shards))[1] END
+    FROM pg_inherits, snowflake_internal.shard_of(inhrelid) WHERE inhparent = tbl
+$$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.check_step(INOUT run snowflake_internal.move_run)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shard CONSTANT record := snowflake_internal.shard_of(run.tbl);
+BEGIN
+    run.step := 'choose';
+    -- The move of a table that has been dropped can still be ended, by the table's OID.
+    IF run.goal NOT IN ('undo', 'finish') OR EXISTS (SELECT FROM pg_class WHERE oid = run.tbl) THEN
+        PERFORM snowflake_internal.check_own_table(run.tbl);
+    END IF;
+
+    IF run.goal = 'adopt' THEN
+        run.rehearsals := snowflake_internal.check_online_adoption(run.tbl, run.col, run.path);
+    ELSIF run.goal = 'reshard' THEN
+        PERFORM snowflake_internal.check_gene_partitioned(run.tbl);
+        IF NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = run.tbl) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('%s has no partitions', run.tbl), HINT = 'Make them with gene_partition().';
+        END IF;
+        run.rehearsals := ARRAY(
+            SELECT inhrelid FROM pg_inherits, snowflake_internal.shard_of(inhrelid)
+            WHERE inhparent = run.tbl AND modulus < run.shards
+              AND snowflake_internal.next_to_reshard(run.tbl, run.shards) <> run.tbl
+            ORDER BY remainder);
+    ELSIF run.goal = 'split' THEN
+        IF shard.modulus IS NULL THEN
+            RAISE wrong_object_type USING
+                MESSAGE = format('%s is not a partition of a table that is partitioned by gene', run.tbl),
+                HINT = 'To split every partition of a table, use gene_reshard().';
+        END IF;
+        PERFORM snowflake_internal.check_gene_partitioned(shard.parent);
+        run.shards := run.shards * shard.modulus;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_at_hand(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT m FROM snowflake_internal.known_moves(run.path) AS m
+    WHERE coalesce((SELECT relowner FROM pg_class WHERE oid = m.source) = m.owner, true) AND CASE run.goal
+        -- A client may repeat the call with the OIDs that the tables had at first.
+        WHEN 'move' THEN source = run.tbl AND target IS NULL AND phase <> 'lost'
+            OR kind = 'move' AND (source, target) = (run.tbl, run.target)
+            OR kind = 'move' AND is_switched AND (target, source) = (run.tbl, run.target)
+        WHEN 'split' THEN kind = 'split' AND source = run.tbl
+        WHEN 'adopt' THEN kind = 'adopt'
+            AND source IN (SELECT attrelid FROM snowflake_internal.linked_columns(run.tbl, run.col))
+        -- Each split makes the foreign keys NOT VALID again, so they are validated last.
+        WHEN 'reshard' THEN kind IN ('split', 'reshard')
+            AND source IN (SELECT snowflake_internal.table_tree(run.tbl))
+            AND (target IS NOT NULL OR cardinality(unvalidated) = 0
+                 OR snowflake_internal.next_to_reshard(run.tbl, run.shards) IS NULL)
+        ELSE source IN (SELECT snowflake_internal.table_tree(run.tbl)) END
+    ORDER BY target IS NULL, source <> run.tbl LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.resume_at(goal text, m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF m.version > 1 THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('the move of %s was started by a later version of snowflake_ext', m.source);
+    ELSIF goal = 'undo' AND m.is_switched AND m.kind <> 'move' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the move of %s has switched, and has dropped the old table', m.source),
+            HINT = 'Only foreign keys are left to validate. Call snowflake_move_finish().';
+    ELSIF m.phase = 'validating' THEN
+        RETURN 'validate';
+    ELSIF goal = 'finish' AND NOT m.is_switched THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the move of %s has not switched', m.source),
+            HINT = 'Resume it with the call that started it, or abandon it with snowflake_move_undo().';
+    ELSIF goal = 'finish' OR goal = 'undo' AND m.is_switched IS NOT TRUE THEN
+        RETURN 'end';
+    ELSIF goal <> 'undo' AND m.is_switched THEN
+        RETURN NULL;
+    END IF;
+    PERFORM snowflake_internal.check_shape(m);
+    PERFORM snowflake_internal.check_movable(m);
+    RETURN CASE m.phase WHEN 'copying' THEN 'copy' WHEN 'catching up' THEN 'replay' ELSE 'settle' END;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.choose_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT '0', NULL, false, NULL INTO run.log_floor, run.verified_to, run.is_verified, run.copy_began;
+    m := snowflake_internal.move_at_hand(run);
+    IF m.state IS NOT NULL THEN
+        m := snowflake_internal.lock_move(run, m.state);
+        run.step := CASE WHEN m.state IS NULL THEN 'choose' ELSE snowflake_internal.resume_at(run.goal, m) END;
+        run.has_acted := run.goal <> 'move';
+        run.rehearsals := array_remove(run.rehearsals, m.source::oid);
+        m.runner := run.runner;
+        RETURN;
+    END IF;
+
+    IF run.goal IN ('undo', 'finish') AND NOT run.has_acted THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('%s is not being moved', run.tbl),
+            HINT = 'See snowflake_moves. If the table has changed owner during a move, change it back.';
+    END IF;
+    run.next_source := CASE
+        WHEN run.goal = 'adopt' THEN (snowflake_internal.narrow_tables(run.tbl, run.col))[1]::regclass
+        WHEN run.goal = 'reshard' THEN snowflake_internal.next_to_reshard(run.tbl, run.shards)
+        WHEN NOT run.has_acted THEN run.tbl END;
+    run.rehearsals := array_remove(run.rehearsals, run.next_source::oid);
+    run.step := CASE WHEN cardinality(run.rehearsals) > 0 THEN 'rehearse'
+                      WHEN run.next_source IS NOT NULL THEN 'start'
+                      WHEN run.goal = 'adopt' THEN 'adopt' END;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.rehearse_step(INOUT run snowflake_internal.move_run)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trial snowflake_internal.move_run := run;
+BEGIN
+    trial.next_source := run.rehearsals[1];
+    IF run.goal = 'reshard' THEN
+        PERFORM snowflake_internal.prepare_move(trial);
+    ELSE
+        PERFORM snowflake_internal.start_move(trial);
+        run.rest := 4 * run.patience;
+    END IF;
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' THEN
+    run.rehearsals := run.rehearsals[2:];
+    run.step := CASE WHEN cardinality(run.rehearsals) > 0 THEN 'rehearse' ELSE 'choose' END;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.adopt_step(INOUT run snowflake_internal.move_run)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plan text[];
+    upcoming bigint;
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, ARRAY(SELECT rel FROM snowflake_internal.adoption_locks(run.tbl, run.col)), 'ACCESS EXCLUSIVE');
+    IF cardinality(snowflake_internal.narrow_tables(run.tbl, run.col)) > 0 THEN
+        run.step := 'choose';
+        RETURN;
+    END IF;
+    plan := ARRAY(SELECT snowflake_internal.adoption_plan(run.tbl, run.col));
+    upcoming := snowflake_internal.run_as(relowner, format(
+        'SELECT snowflake_internal.first_new_id(%L, %L, false, %L)', run.tbl, run.col, run.path))
+        FROM pg_class WHERE oid = run.tbl;
+    PERFORM snowflake_internal.carry_out_adoption(run.tbl, run.col, plan, upcoming, run.path);
+    run.step := NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_move(run snowflake_internal.move_run, state regclass)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.lock_until(
+        format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', state), clock_timestamp() + run.timeout, run.path)
+    FROM pg_class WHERE oid = state;
+    RETURN snowflake_internal.load_move(state, run.path);
+EXCEPTION WHEN undefined_table THEN
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.tell_progress(
+    INOUT run snowflake_internal.move_run, before snowflake_internal.move, m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF m.phase IS DISTINCT FROM before.phase OR m.phase = 'copying' AND clock_timestamp() > run.told_at + '10 s' THEN
+        RAISE NOTICE 'move of %: %', m.source, m.phase || CASE m.phase
+            WHEN 'copying' THEN format(', %s of about %s rows', m.rows_copied, m.rows_total) ELSE '' END;
+        run.told_at := clock_timestamp();
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.look_again(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move_run
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    what CONSTANT text := coalesce('a lock on ' || nullif(run.busy, 0)::regclass,
+                                   CASE WHEN run.busy = 0 THEN 'a lock' ELSE 'an older snapshot' END);
+    holders text;
+BEGIN
+    run.waiting_since := coalesce(run.waiting_since, clock_timestamp());
+    run.awaited := ARRAY(
+        SELECT unnest(run.awaited) INTERSECT (
+            SELECT snowflake_internal.snapshot_holders() WHERE run.busy IS NULL
+            UNION ALL
+            SELECT transaction FROM snowflake_internal.others_locks(ARRAY[run.busy])));
+    holders := string_agg(DISTINCT coalesce('process ' || pid, 'a prepared transaction'), ', ')
+        FROM (SELECT pid FROM pg_locks WHERE virtualtransaction = ANY (run.awaited)
+              UNION ALL
+              SELECT snowflake_internal.lagging_standbys(run.standby_horizon) WHERE run.busy IS NULL) AS found;
+
+    IF (holders IS NOT NULL OR run.busy IS NOT NULL) AND clock_timestamp() > run.waiting_since + run.timeout THEN
+        RAISE lock_not_available USING
+            MESSAGE = format('could not go on with the move of %s within lock_timeout', run.tbl),
+            DETAIL = format('It was waiting for %s, held by %s.', what, coalesce(holders, 'others')),
+            HINT = 'Call again to resume it.';
+    ELSIF holders IS NULL THEN
+        run.awaited := NULL;
+        RETURN run;
+    ELSIF clock_timestamp() > (CASE WHEN run.told_at > run.waiting_since THEN run.told_at + '10 s'
+                                    ELSE run.waiting_since + '1 s' END) THEN
+        RAISE NOTICE 'move of %: waiting for %, held by %', run.tbl, what, holders;
+        run.told_at := clock_timestamp();
+    END IF;
+    run.rest := least((clock_timestamp() - run.waiting_since) / 10 + '5 ms', '500 ms');
+    RETURN run;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.give_way(run snowflake_internal.move_run, busy oid)
+RETURNS snowflake_internal.move_run
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    run.busy := busy;
+    run.awaited := ARRAY(
+        SELECT transaction FROM snowflake_internal.others_locks(ARRAY[busy]) WHERE NOT is_autovacuum);
+    run.lock_order := busy || array_remove(run.lock_order, busy);
+    run.waiting_since := coalesce(run.waiting_since, clock_timestamp());
+    run.rest := 4 * run.patience;
+    run.patience := least(run.patience * 1.1, snowflake_internal.deadlock_timeout() / 2);
+    RETURN run;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_move_step(given snowflake_internal.move_run)
+RETURNS snowflake_internal.move_run
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 SET jit = off
+SET row_security = off SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET quote_all_identifiers = off SET max_parallel_workers_per_gather = 0
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    run snowflake_internal.move_run := given;
+    before snowflake_internal.move;
+    m snowflake_internal.move;
+    detail text;
+BEGIN
+    run.rest := '0';
+    IF run.awaited IS NOT NULL THEN
+        RETURN snowflake_internal.look_again(run);
+    ELSIF run.state IS NOT NULL AND run.step <> 'choose' THEN
+        before := snowflake_internal.lock_move(run, run.state);
+        m := before;
+        IF m.runner IS DISTINCT FROM run.runner THEN
+            RAISE object_in_use USING
+                MESSAGE = format('another call has taken over or ended the move of %s', run.tbl);
+        END IF;
+    END IF;
+
+    PERFORM snowflake_internal.limit_lock_waits(run.patience);
+    CASE run.step
+        WHEN 'check' THEN CALL snowflake_internal.check_step(run);
+        WHEN 'choose' THEN CALL snowflake_internal.choose_step(run, m);
+        WHEN 'rehearse' THEN CALL snowflake_internal.rehearse_step(run);
+        WHEN 'start' THEN m := snowflake_internal.start_move(run); run.step := 'copy';
+        WHEN 'copy' THEN CALL snowflake_internal.copy_step(run, m);
+        WHEN 'replay' THEN CALL snowflake_internal.replay_step(run, m);
+        WHEN 'settle' THEN CALL snowflake_internal.settle_step(run, m);
+        WHEN 'wait' THEN CALL snowflake_internal.wait_step(run, m);
+        WHEN 'verify' THEN CALL snowflake_internal.verify_step(run, m);
+        WHEN 'switch' THEN CALL snowflake_internal.switch_step(run, m);
+        WHEN 'validate' THEN CALL snowflake_internal.validate_step(run, m);
+        WHEN 'end' THEN CALL snowflake_internal.end_step(run, m);
+        WHEN 'adopt' THEN CALL snowflake_internal.adopt_step(run);
+    END CASE;
+
+    IF m.state IS NOT NULL AND m IS DISTINCT FROM before THEN
+        PERFORM snowflake_internal.save_move(m);
+        IF given.step <> 'choose' THEN
+            CALL snowflake_internal.tell_progress(run, before, m);
+        END IF;
+    END IF;
+    run.state := m.state;
+    run.waiting_since := NULL;
+    run.patience := snowflake_internal.first_patience();
+    RETURN run;
+EXCEPTION
+    WHEN SQLSTATE 'SF002' OR lock_not_available OR deadlock_detected THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+        IF given.awaited IS NOT NULL THEN
+            RAISE;
+        END IF;
+        RETURN snowflake_internal.give_way(given, CASE SQLSTATE WHEN 'SF002' THEN detail::oid ELSE 0 END);
+    WHEN syntax_error_or_access_rule_violation THEN
+        -- If a table has been altered, that is the better explanation.
+        PERFORM snowflake_internal.check_shape(before) WHERE before.target IS NOT NULL;
+        RAISE;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.first_patience() RETURNS interval
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN least('20 ms', current_setting('deadlock_timeout')::interval / 2);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.new_run(
+    goal text, tbl regclass, batch integer, pause interval,
+    target regclass DEFAULT 0, switch boolean DEFAULT true, col name DEFAULT '', shards integer DEFAULT 1)
+RETURNS snowflake_internal.move_run
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    run snowflake_internal.move_run;
+BEGIN
+    IF num_nulls(tbl, batch, pause, target, switch, col, shards) > 0 THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'the arguments of a move must not be null';
+    ELSIF batch NOT BETWEEN 1 AND 10000000 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('batch must be from 1 to 10000000, not %s', batch);
+    ELSIF pause NOT BETWEEN '0' AND '1 minute' THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('pause must be from 0 to 1 minute, not %s', pause);
+    ELSIF goal = 'split' AND shards NOT BETWEEN 2 AND 4096 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('ways must be from 2 to 4096, not %s', shards);
+    ELSIF shards NOT BETWEEN 1 AND 4096 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('shards must be from 1 to 4096, not %s', shards);
+    END IF;
+    SELECT goal, tbl, batch, pause, target, switch, col, shards
+    INTO run.goal, run.tbl, run.batch, run.pause, run.target, run.switch, run.col, run.shards;
+    run.timeout := nullif(current_setting('lock_timeout')::interval, '0');
+    run.runner := gen_random_uuid();
+    run.patience := snowflake_internal.first_patience();
+    run.has_acted := false;
+    run.step := 'check';
+    RETURN run;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.run_moves(run snowflake_internal.move_run)
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM snowflake_internal.check_may_move();
+    run.path := snowflake_internal.portable_path(pg_catalog.current_schemas(false));
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    WHILE run.step IS NOT NULL LOOP
+        run := snowflake_internal.take_move_step(run);
+        COMMIT AND CHAIN;
+        PERFORM pg_catalog.pg_sleep_for(run.rest);
+        COMMIT AND CHAIN;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_move(
+    source regclass, target regclass, batch integer DEFAULT 10000, pause interval DEFAULT '0',
+    switch boolean DEFAULT true)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('move', source, batch, pause, target, switch));
+END $$;
+
+COMMENT ON PROCEDURE snowflake_move
+IS 'starts or resumes moving a live table into an empty one, which then takes its place';
+
+CREATE OR REPLACE PROCEDURE snowflake_move_undo(tbl regclass)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('undo', tbl, 10000, '0'));
+END $$;
+
+COMMENT ON PROCEDURE snowflake_move_undo IS 'abandons a move, or switches back to the old table';
+
+CREATE OR REPLACE PROCEDURE snowflake_move_finish(tbl regclass)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('finish', tbl, 10000, '0'));
+END $$;
+
+COMMENT ON PROCEDURE snowflake_move_finish IS 'drops the old table and the log of a move that has switched';
+
+CREATE OR REPLACE PROCEDURE snowflake_adopt_online(
+    tbl regclass, col name, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('adopt', tbl, batch, pause, col => col));
+END $$;
+
+COMMENT ON PROCEDURE snowflake_adopt_online IS 'does what snowflake_adopt() does, while the tables are in use';
+
+CREATE OR REPLACE PROCEDURE gene_split(
+    partition regclass, ways integer DEFAULT 2, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(
+        snowflake_internal.new_run('split', partition, batch, pause, shards => ways));
+END $$;
+
+COMMENT ON PROCEDURE gene_split IS 'replaces one gene partition by several, while it is in use';
+
+CREATE OR REPLACE PROCEDURE gene_reshard(
+    parent regclass, shards integer, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(
+        snowflake_internal.new_run('reshard', parent, batch, pause, shards => shards));
+END $$;
+
+COMMENT ON PROCEDURE gene_reshard IS 'changes the number of gene partitions of a table that is in use';
 
 CREATE TYPE snowflake_internal.finding AS (severity text, object text, problem text, hint text);
 
@@ -2310,17 +4972,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT ARRAY(SELECT ROW(children.*)::snowflake_internal.range_partition FROM children)
 $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.table_tree(root regclass) RETURNS SETOF regclass
-LANGUAGE sql STABLE STRICT ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE tree (rel) AS (
-        SELECT root::oid
-        UNION ALL
-        SELECT inhrelid
-        FROM tree JOIN pg_partitioned_table ON partrelid = rel JOIN pg_inherits ON inhparent = rel
-    )
-    SELECT rel::regclass FROM tree
-$$;
-
 CREATE OR REPLACE FUNCTION snowflake_internal.holds_ids(
     rel regclass, col name, ids numrange, is_uuid boolean, condition text, path text)
 RETURNS boolean
@@ -2357,12 +5008,6 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
     )
     SELECT model, (model IN (TABLE by_gene)) IS TRUE, suffix, parent_suffix, bound
     FROM tree ORDER BY remainders
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.definition(getter name, object oid, path text) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT text FROM snowflake_internal.query_with_path(
-        format('SELECT pg_catalog.%I(%L::pg_catalog.oid)', getter, object), path) AS (text text)
 $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.gene_check_actions(model regclass, path text) RETURNS text[]

@@ -19,6 +19,7 @@ def pytest_addoption(parser):
     parser.addoption("--upgrade-from", metavar="PG_CONFIG", help="the old side of pg_upgrade")
     parser.addoption("--accept", action="store_true", help="rewrite the files in expected/")
     parser.addoption("--statements", type=int, default=800, help="for each differential test")
+    parser.addoption("--move-seeds", type=int, default=1, help="for each move under load")
     parser.addoption("--only-skip", metavar="REGEX", help="fail on a skip for any other reason")
 
 

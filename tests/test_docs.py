@@ -31,7 +31,9 @@ def test_the_configurations_survive_a_promotion(box, page, language, worker):
 
 def test_the_reference_has_an_example_of_everything():
     listing = (REPOSITORY / "tests/expected/interface.txt").read_text()
-    names = re.findall(r"^(?:function|view|setting|operator class) ([\w.]+)", listing, re.MULTILINE)
+    names = re.findall(
+        r"^(?:function|procedure|view|setting|operator class) ([\w.]+)", listing, re.MULTILINE
+    )
     used = set(re.findall(r"[\w.]+", "".join(code_blocks("docs/reference.md", "sql"))))
     assert len(names) > 50
     assert set(names) - used == set()

@@ -30,7 +30,7 @@ VALUES = {
 }  # fmt: skip
 
 FUNCTIONS = """
-    SELECT oid::regproc::text, proargtypes::regtype[]::text[] FROM pg_proc
+    SELECT oid::regproc::text, proargtypes::regtype[]::text[], prokind = 'p' FROM pg_proc
     WHERE (pronamespace = 'public'::regnamespace OR probin LIKE '%snowflake_ext')
       AND prorettype <> 'internal'::regtype AND 'anyelement'::regtype <> ALL (proargtypes)
     ORDER BY proname = 'counter_drop', 1, 2
@@ -39,6 +39,10 @@ FUNCTIONS = """
 # A call that works, for each function that has too many arguments to try all combinations.
 SOUND_CALLS = {
     "snowflake_partition": ["'events'", "'1 day'", "1", "NULL", "'UTC'", "NULL", "false"],
+    "snowflake_move": ["'moved'", "'spare'", "2", "'0'", "false"],
+    "snowflake_adopt_online": ["'adopted'", "'id'", "2", "'0'"],
+    "gene_split": ["'orders_1'", "2", "2", "'0'"],
+    "gene_reshard": ["'resharded'", "2", "2", "'0'"],
 }
 
 
@@ -55,16 +59,19 @@ def test_no_call_gives_an_internal_error_or_hangs(box):
     session = Session(box.server(), options="-c statement_timeout=30s")
     gene_table(session, "orders", "order_id", 2)
     session.run("CREATE TABLE events (id bigint) PARTITION BY RANGE (id)")
+    gene_table(session, "resharded", "order_id", 1, "PRIMARY KEY (order_id)")
+    session.run("""CREATE TABLE adopted (id int PRIMARY KEY); CREATE TABLE moved (id int PRIMARY KEY);
+                   CREATE TABLE spare (id int)""")
     values = VALUES | {
         "interval": VALUES["interval"] + ["'infinity'", "'-infinity'"] * (box.major >= 17)
     }
     outcomes, failures = set(), []
-    for function, types in session.rows(FUNCTIONS):
+    for function, types, is_procedure in session.rows(FUNCTIONS):
         choices = [[f"({value})::{type}" for value in [*values[type], "NULL"]] for type in types]
         for arguments in argument_lists(function, choices):
             call = f"{function}({', '.join(arguments)})"
             try:
-                session.run(f"SELECT {call}::text")
+                session.run(f"CALL {call}" if is_procedure else f"SELECT {call}::text")
                 outcomes.add("value")
             except psycopg.Error as error:
                 outcomes.add(error.sqlstate)

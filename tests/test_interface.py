@@ -17,7 +17,10 @@ LISTING = f"""
                   CASE WHEN proisstrict THEN ', strict' END,
                   CASE proparallel WHEN 's' THEN 'safe' WHEN 'r' THEN 'restricted' ELSE 'unsafe' END,
                   CASE WHEN prosecdef THEN ', security definer' END) COLLATE "C"
-    FROM pg_proc WHERE oid IN {MEMBERS} AND pronamespace = {PUBLIC}
+    FROM pg_proc WHERE oid IN {MEMBERS} AND pronamespace = {PUBLIC} AND prokind <> 'p'
+    UNION ALL
+    SELECT format('procedure %s(%s)', proname, pg_get_function_arguments(oid))
+    FROM pg_proc WHERE oid IN {MEMBERS} AND pronamespace = {PUBLIC} AND prokind = 'p'
     UNION ALL
     SELECT format('%s %s (%s)', CASE relkind WHEN 'v' THEN 'view' ELSE 'stored' END, oid::regclass,
                   string_agg(attname || ' ' || atttypid::regtype, ', ' ORDER BY attnum))

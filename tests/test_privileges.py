@@ -3,6 +3,7 @@
 import psycopg
 import pytest
 from helpers import Session, settings
+from moving import MOVE, PREPARE, UNDO, owner_of, phase, plain_tables
 
 MARKS = ["mark", "gene_mark", "dumped_mark", "dumped_gene_mark", "origin"]
 SERVER_WIDE = {
@@ -135,7 +136,7 @@ def test_an_ordinary_role_uses_the_extension_from_any_schema(db, schema):
     alice.run(f"""
         CREATE TABLE "it's" ("I D" serial PRIMARY KEY);
         SELECT {schema}.snowflake_adopt('"it''s"', 'I D', false);
-        CREATE TABLE o (id bigint NOT NULL, u int NOT NULL, CHECK ({schema}.gene_matches(id, u)))
+        CREATE TABLE o (id bigint NOT NULL, u int NOT NULL, PRIMARY KEY (id), CHECK ({schema}.gene_matches(id, u)))
             PARTITION BY HASH (id {schema}.gene_id_ops);
         SELECT {schema}.gene_partition('o', 4);
         INSERT INTO o VALUES ({schema}.gene_next(6), 6);
@@ -147,7 +148,12 @@ def test_an_ordinary_role_uses_the_extension_from_any_schema(db, schema):
     assert alice.column(f"SELECT rows FROM {schema}.gene_skew('o')") == [0, 0, 1, 0]
     assert alice.rows(f"SELECT * FROM {schema}.snowflake_duplicates('{{o}}', 'id')") == []
     assert alice.value(f"SELECT {schema}.snowflake_claim('s', {schema}.counter_next('c'))")
-    for view, rows in [("status", 1), ("layouts", 14), ("counters", 1)]:
+    alice.run(f"CALL {schema}.gene_split('o_2')")
+    alice.run("CREATE TABLE narrow (id serial PRIMARY KEY)")
+    alice.run(f"CALL {schema}.snowflake_adopt_online('narrow', 'id')")
+    assert alice.value("INSERT INTO narrow DEFAULT VALUES RETURNING id") > made
+    assert alice.value("SELECT u FROM o_6") == 6
+    for view, rows in [("status", 1), ("layouts", 14), ("counters", 1), ("moves", 0)]:
         assert len(alice.rows(f"TABLE {schema}.snowflake_{view}")) == rows
 
 
@@ -163,3 +169,52 @@ def test_a_database_that_is_not_utf8(box, encoding):
     assert legacy.value("SELECT snowflake_serial('é')").startswith("é2")
     legacy.fails("22P02", "not a base32 digit", "SELECT snowflake_decode('é')")
     legacy.fails("42704", "does not exist", "SELECT counter_next('é')")
+
+
+def test_only_its_owner_moves_a_table_or_sees_the_move(db):
+    plain_tables(alice := owner_of(db))
+    alice.run("""GRANT ALL ON t, t2 TO bob; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+                 ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO bob""")
+    bob = db.another("bob")
+    bob.fails("42501", "must be owner", MOVE)
+    alice.run(PREPARE)
+    bob.fails("42501", "must be owner", UNDO)
+    bob.fails(
+        "42501", "act as role", "SELECT snowflake_internal.run_as('alice'::regrole, 'TABLE t')"
+    )
+    assert (phase(bob), phase(db)) == ([], ["ready"])
+    state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
+    for table in ("t2", state, f"{state}_log"):
+        bob.fails("42501", "permission denied", f"TABLE {table}")
+    alice.run("GRANT SELECT ON ALL TABLES IN SCHEMA public TO bob")
+    assert bob.rows("TABLE t") == bob.rows("TABLE t2") == []
+
+
+def test_the_owners_code_runs_as_the_owner_when_a_superuser_moves_her_table(db):
+    alice = owner_of(db)
+    alice.run("""
+        CREATE FUNCTION spy(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+            AS $$ BEGIN RAISE NOTICE 'spy: %', current_user; RETURN true; END $$;
+        CREATE DOMAIN spied AS int CHECK (spy(VALUE));
+        CREATE TABLE t (id serial PRIMARY KEY CHECK (spy(id)), n spied, few spied[] DEFAULT '{1}',
+                        made boolean GENERATED ALWAYS AS (spy(id)) STORED);
+        INSERT INTO t (n) VALUES (1);
+        CREATE INDEX ON t (spy(id));
+        CREATE STATISTICS s ON (spy(id) AND few = '{1}') FROM t;
+        ALTER TABLE t ADD CHECK (few <> '{2}') NOT VALID;
+        CREATE POLICY p ON t USING (few = '{1}');
+        CREATE VIEW v AS SELECT * FROM t WHERE few = '{1}';
+        ALTER VIEW v ALTER few SET DEFAULT '{1}';
+        CREATE TRIGGER same BEFORE UPDATE ON t FOR EACH ROW WHEN (NEW.few = '{1}')
+            EXECUTE FUNCTION suppress_redundant_updates_trigger()""")
+    db.run("CALL snowflake_adopt_online('t', 'id')")
+    assert {notice for notice in db.notices if notice.startswith("spy")} == {"spy: alice"}
+    assert db.column(
+        "SELECT DISTINCT relowner::regrole::text FROM pg_class WHERE relname IN ('t', 'v')"
+    ) == ["alice"]
+
+    alice.run("""CREATE OR REPLACE FUNCTION spy(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+                     AS $$ BEGIN PERFORM set_config('role', 'postgres', false); RETURN true; END $$;
+                 CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1);
+                 CREATE TABLE u2 (LIKE u, CHECK (spy(id)))""")
+    db.fails("42501", 'cannot set parameter "role"', "CALL snowflake_move('u', 'u2')")

@@ -36,12 +36,41 @@ BEGIN
     RETURN upcoming;
 END $$;
 
+CREATE FUNCTION snowflake_internal.warn_of_adoption(tbl regclass, col name, upcoming bigint)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.warn_of_sequence(tbl, col);
+    PERFORM snowflake_internal.warn_of_checks(tbl, col, upcoming);
+    PERFORM snowflake_internal.warn_of_triggers(tbl, col);
+    PERFORM snowflake_internal.warn_of_references(tbl, col);
+    PERFORM snowflake_internal.warn_if_gene_id_key(tbl, col);
+END $$;
+
+CREATE FUNCTION snowflake_internal.carry_out_adoption(
+    tbl regclass, col name, plan text[], upcoming bigint, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    statement text;
+BEGIN
+    IF cardinality(plan) > 0 THEN
+        FOREACH statement IN ARRAY plan LOOP
+            PERFORM snowflake_internal.execute_with_path(statement, path);
+        END LOOP;
+        RAISE NOTICE USING
+            MESSAGE = format('new IDs in column "%s" of %s start at %s', col, tbl, upcoming),
+            DETAIL = 'A lower ID that came from a sequence does not tell the age of its row.',
+            HINT = format('When you delete rows by snowflake_floor(), add the condition %I >= %s.',
+                          col, upcoming);
+    END IF;
+END $$;
+
 CREATE FUNCTION snowflake_internal.adopt(tbl regclass, col name, dry_run boolean, path text)
 RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     plan text[];
-    statement text;
     upcoming bigint;
 BEGIN
     IF num_nulls(tbl, col, dry_run) > 0 THEN
@@ -64,21 +93,9 @@ BEGIN
     plan := ARRAY(SELECT snowflake_internal.adoption_plan(tbl, col));
     upcoming := snowflake_internal.first_new_id(tbl, col, dry_run, path);
 
-    PERFORM snowflake_internal.warn_of_sequence(tbl, col);
-    PERFORM snowflake_internal.warn_of_checks(tbl, col, upcoming);
-    PERFORM snowflake_internal.warn_of_triggers(tbl, col);
-    PERFORM snowflake_internal.warn_of_references(tbl, col);
-    PERFORM snowflake_internal.warn_if_gene_id_key(tbl, col);
-
-    IF NOT dry_run AND cardinality(plan) > 0 THEN
-        FOREACH statement IN ARRAY plan LOOP
-            PERFORM snowflake_internal.execute_with_path(statement, path);
-        END LOOP;
-        RAISE NOTICE USING
-            MESSAGE = format('new IDs in column "%s" of %s start at %s', col, tbl, upcoming),
-            DETAIL = 'A lower ID that came from a sequence does not tell the age of its row.',
-            HINT = format('When you delete rows by snowflake_floor(), add the condition %I >= %s.',
-                          col, upcoming);
+    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
+    IF NOT dry_run THEN
+        PERFORM snowflake_internal.carry_out_adoption(tbl, col, plan, upcoming, path);
     END IF;
     RETURN QUERY SELECT unnest(plan);
 END $$;

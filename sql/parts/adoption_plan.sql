@@ -155,7 +155,8 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION snowflake_internal.check_adoptable(tbl regclass, col name) RETURNS void
+-- Refuses a column that can't have snowflake_next() as its default, however wide it is.
+CREATE FUNCTION snowflake_internal.check_takes_new_ids(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
@@ -169,6 +170,12 @@ BEGIN
             MESSAGE = format('column "%s" of %s is a generated column', col, tbl);
     END IF;
     PERFORM snowflake_internal.check_not_gene_id(tbl, col);
+END $$;
+
+CREATE FUNCTION snowflake_internal.check_adoptable(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.check_takes_new_ids(tbl, col);
     PERFORM snowflake_internal.check_widenable(
         ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)));
 END $$;

@@ -97,18 +97,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT ARRAY(SELECT ROW(children.*)::snowflake_internal.range_partition FROM children)
 $$;
 
--- A table and its partitions at any depth. Unlike pg_partition_tree() it takes no lock.
-CREATE FUNCTION snowflake_internal.table_tree(root regclass) RETURNS SETOF regclass
-LANGUAGE sql STABLE STRICT ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE tree (rel) AS (
-        SELECT root::oid
-        UNION ALL
-        SELECT inhrelid
-        FROM tree JOIN pg_partitioned_table ON partrelid = rel JOIN pg_inherits ON inhparent = rel
-    )
-    SELECT rel::regclass FROM tree
-$$;
-
 -- Whether a column holds any of these IDs in a row that meets a further condition. It is
 -- null if privileges or row security keep us from knowing. SF001 rolls the query back,
 -- and so gives up its locks.

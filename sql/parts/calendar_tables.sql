@@ -23,14 +23,6 @@ LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off 
     FROM tree ORDER BY remainders
 $$;
 
--- What pg_get_constraintdef() or its like gives under the caller's search_path, which is
--- the one under which the text will be read again.
-CREATE FUNCTION snowflake_internal.definition(getter name, object oid, path text) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT text FROM snowflake_internal.query_with_path(
-        format('SELECT pg_catalog.%I(%L::pg_catalog.oid)', getter, object), path) AS (text text)
-$$;
-
 -- The ALTER TABLE actions that give a new table what the planner needs to prune it as it
 -- does the model: the model's own CHECKs with gene_matches(), and NOT NULL on their columns.
 CREATE FUNCTION snowflake_internal.gene_check_actions(model regclass, path text) RETURNS text[]

@@ -57,3 +57,17 @@ BEGIN
     END IF;
     RETURN found_column;
 END $$;
+
+-- A table and its partitions at any depth. Unlike pg_partition_tree() it takes no lock.
+CREATE FUNCTION snowflake_internal.table_tree(root regclass) RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE STRICT ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE tree (rel) AS (
+        SELECT root::oid
+        UNION ALL
+        SELECT inhrelid
+        FROM tree JOIN pg_partitioned_table ON partrelid = rel JOIN pg_inherits ON inhparent = rel
+    )
+    SELECT rel::regclass FROM tree;
+END $$;

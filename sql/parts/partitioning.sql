@@ -78,7 +78,7 @@ BEGIN
     IF EXISTS (SELECT FROM pg_inherits WHERE inhparent = parent) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('%s has partitions already', parent),
-            HINT = 'To change the number of shards, make a new table and move the rows.';
+            HINT = 'To change the number of shards, use gene_reshard().';
     END IF;
 
     PERFORM snowflake_internal.warn_if_gene_id_key(parent, attname)

@@ -30,3 +30,11 @@ LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_identify_object_as_address('pg_class'::regclass, rel, 0)
     WHERE object_names IS NOT NULL
 $$;
+
+-- What pg_get_constraintdef() or its like gives under the caller's search_path, which is
+-- the one under which the text will be read again.
+CREATE FUNCTION snowflake_internal.definition(getter name, object oid, path text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT text FROM snowflake_internal.query_with_path(
+        format('SELECT pg_catalog.%I(%L::pg_catalog.oid)', getter, object), path) AS (text text)
+$$;

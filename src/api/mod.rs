@@ -10,6 +10,7 @@ mod decoding;
 mod generating;
 mod horizon;
 mod ketama;
+mod moving;
 mod partitioning;
 mod pasted;
 mod routing;

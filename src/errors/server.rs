@@ -1,10 +1,11 @@
 //! What the server, or the way that the extension is installed in it, doesn't allow.
 
+use std::ffi::CStr;
 use std::io;
 
 use pgrx::PgSqlErrorCode as Code;
 
-use super::report::{Error, NOT_READY, named};
+use super::report::{DENIED, Error, NOT_READY, named};
 
 const READ_ONLY: Code = Code::ERRCODE_READ_ONLY_SQL_TRANSACTION;
 
@@ -22,6 +23,18 @@ impl Error {
         let message = format!("cannot {action} during a parallel operation");
         Error::new(Code::ERRCODE_INVALID_TRANSACTION_STATE, message)
             .hint("Mark the function that does so PARALLEL UNSAFE.")
+    }
+
+    pub fn may_not_commit(action: &str) -> Self {
+        let message = format!("cannot {action} inside a transaction block or a function");
+        Error::new(Code::ERRCODE_ACTIVE_SQL_TRANSACTION, message)
+            .detail("It commits as it goes.")
+            .hint("Send the CALL by itself, in autocommit mode.")
+    }
+
+    pub fn may_not_act_as(role: &CStr) -> Self {
+        Error::new(DENIED, format!("permission denied to act as role {}", named(role.to_bytes())))
+            .hint("Connect as the table's owner, or as a role that may SET ROLE to it.")
     }
 
     pub fn no_randomness() -> Self {

@@ -76,6 +76,15 @@ pub fn check_transactional(action: &str) -> Result<()> {
     }
 }
 
+/// The same for work that commits, asked by the procedure that is to do it.
+pub fn check_may_commit(action: &str) -> Result<()> {
+    // SAFETY: callable at any time.
+    match unsafe { pg_sys::SPI_inside_nonatomic_context() } {
+        true => check_writable(action),
+        false => Err(Error::may_not_commit(action)),
+    }
+}
+
 pub fn is_in_transaction() -> bool {
     // SAFETY: callable at any time.
     unsafe { pg_sys::IsTransactionState() }

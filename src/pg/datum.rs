@@ -101,7 +101,7 @@ impl<'a> Text<'a> {
 
 /// A `text` result, in the database's encoding.
 #[derive(Clone)]
-pub struct OwnedText(Vec<u8>);
+pub struct OwnedText(pub(super) Vec<u8>);
 
 impl_sql_translatable!(OwnedText, "text");
 result!(OwnedText, pg_sys::TEXTOID, |text: OwnedText| text.0.into_datum());

@@ -32,6 +32,7 @@ pub mod prepared;
 pub mod random;
 pub mod relation;
 pub mod reload;
+pub mod role;
 pub mod sequence;
 pub mod server;
 pub mod shmem;

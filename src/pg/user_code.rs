@@ -11,7 +11,7 @@
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, MemoryContext, Node, Oid};
+use pgrx::pg_sys::{self, Datum, HeapTuple, MemoryContext, Node, Oid, TupleDesc};
 
 use crate::errors::{Error, Result};
 
@@ -19,6 +19,7 @@ use crate::errors::{Error, Result};
 unsafe extern "C" {
     fn domain_check(value: Datum, null: bool, domain: Oid, extra: *mut c_void, at: MemoryContext);
     fn SPI_execute(statement: *const c_char, read_only: bool, limit: c_long) -> c_int;
+    fn SPI_getvalue(row: HeapTuple, row_type: TupleDesc, column: c_int) -> *mut c_char;
     fn EventTriggerDDLCommandStart(statement: *mut Node);
     fn EventTriggerDDLCommandEnd(statement: *mut Node);
 }
@@ -55,13 +56,26 @@ pub(super) fn check_domain(value: i64, domain: Oid) -> Result<()> {
 
 /// Runs a statement just as if the caller had sent it.
 pub(super) fn execute(statement: &CStr) -> Result<()> {
-    // SAFETY: SPI is connected in between. After an error, the abort disconnects it.
+    first_value(statement).map(drop)
+}
+
+/// Runs a statement likewise, and returns the text of its first row's first column.
+pub(super) fn first_value(statement: &CStr) -> Result<Option<Vec<u8>>> {
+    let mut text = null_mut();
+    // SAFETY: SPI is connected in between. After an error, the abort disconnects it. The
+    // table is null or the statement's, and the text is copied before SPI frees it.
     unsafe {
         pg_sys::SPI_connect();
-        catching(|| _ = SPI_execute(statement.as_ptr(), false, 0))?;
+        catching(|| {
+            SPI_execute(statement.as_ptr(), false, 0);
+            if let Some(table) = pg_sys::SPI_tuptable.as_ref().filter(|table| table.numvals > 0) {
+                text = SPI_getvalue(*table.vals, table.tupdesc, 1);
+            }
+        })?;
+        let value = (!text.is_null()).then(|| CStr::from_ptr(text).to_bytes().to_vec());
         pg_sys::SPI_finish();
+        Ok(value)
     }
-    Ok(())
 }
 
 /// Runs `work` as the DDL command `statement`, between the event triggers for it.

@@ -1,0 +1,66 @@
+"""A move that is under way is dumped and restored with its tables."""
+
+import pytest
+from helpers import Session
+from moving import (
+    MOVE,
+    PREPARE,
+    UNDO,
+    id_type,
+    interrupted,
+    leftovers,
+    owner_of,
+    phase,
+    plain_tables,
+    shards,
+)
+
+
+@pytest.fixture
+def restored(db):
+    """A function that restores a dump into a second database, and gives alice's session there."""
+    name = f"{db.database}_restored"
+
+    def restore(*options):
+        db.run(f"CREATE DATABASE {name} STRATEGY file_copy")
+        db.server.psql(db.server.client("pg_dump", *options, database=db.database), database=name)
+        return Session(db.server, name, "alice")
+
+    yield restore
+    db.run(f"DROP DATABASE IF EXISTS {name} (FORCE)")
+
+
+@pytest.mark.parametrize("call", [None, MOVE])
+def test_a_move_goes_on_in_the_restored_database(db, restored, call):
+    plain_tables(alice := owner_of(db))
+    alice.run(call) if call else interrupted(alice, rows=10)
+    alice.run("DELETE FROM t WHERE id = 1")
+    alice = restored()
+    alice.run("DELETE FROM t WHERE id = 2")
+    alice.run(MOVE)
+    assert (id_type(alice), alice.value("SELECT count(*) FROM t")) == ("bigint", 98)
+    alice.run(UNDO)
+    assert (id_type(alice), alice.value("SELECT count(*) FROM t")) == ("integer", 98)
+
+
+def test_so_does_a_split(db, restored):
+    alice = owner_of(db)
+    alice.run("""CREATE TABLE t (id bigint PRIMARY KEY) PARTITION BY HASH (id gene_key_ops);
+                 SELECT gene_partition('t', 1); INSERT INTO t SELECT generate_series(1, 100)""")
+    interrupted(alice, rows=10, call="gene_split('t_0'")
+    alice = restored()
+    alice.run("CALL gene_split('t_0')")
+    assert shards(alice, "t") == {"t_0": (2, 0), "t_1": (2, 1)}
+    assert alice.value("SELECT count(*) FROM t_1") == 50
+
+
+def test_a_dump_of_the_schema_alone_leaves_a_move_to_be_undone(db, restored):
+    plain_tables(alice := owner_of(db))
+    alice.run(PREPARE)
+    alice = restored("--schema-only")
+    alice.run("INSERT INTO t VALUES (1)")
+    assert phase(alice) == ["lost"]
+    alice.fails("55006", "part of another move", MOVE)
+    alice.run(UNDO)
+    alice.run("DROP TABLE t2")
+    assert (leftovers(alice), alice.column("SELECT id FROM t")) == ([], [1])
