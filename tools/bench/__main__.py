@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tools.bench import check, horizon, measure, planning, slow_disk
+from tools.bench import check, horizon, measure, moves, planning, slow_disk
 from tools.bench.chart import bar_chart
 from tools.bench.measure import (
     COUNTER,
@@ -118,6 +118,39 @@ def horizon_report(sandbox: Sandbox) -> str:
     return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{table(header, rows)}"
 
 
+def moves_report(sandbox: Sandbox) -> str:
+    def measured(rows: int) -> list[str]:
+        server = sandbox.server(SETTINGS | {"synchronous_commit": "off"})
+        costs = moves.costs(server, rows)
+        server.remove()
+        return [
+            f"{costs.longest_write_ms:.0f}",
+            f"{costs.longest_idle_write_ms:.0f}",
+            f"{costs.logged_rate:.2f}",
+            f"{costs.mirrored_rate:.2f}",
+            f"{costs.copy_seconds / costs.insert_seconds:.2f}",
+            f"{costs.move_seconds / costs.insert_seconds:.2f}",
+            f"{costs.wal_to_insert:.2f}",
+            f"{costs.move_seconds:.1f}",
+            f"{costs.memory_mb:.0f}",
+        ]
+
+    aims = {
+        "Longest write during the move, in ms": "under 100",
+        "the same during the plain `INSERT`": "",
+        "Writers' rate while changes are logged, to that without a move": "0.7 or more",
+        "the same while changes are mirrored": "",
+        "Time of the copy, to the plain `INSERT`": "3 or less",
+        "the same for the whole move": "",
+        "WAL of the whole move, to the plain `INSERT`": "",
+        "Seconds for the whole move": "",
+        "Private memory of the moving session, in MB": "flat",
+    }
+    rows = zip(aims, *map(measured, moves.SIZES), aims.values(), strict=True)
+    header = ["Rows", *(f"{size:,}" for size in moves.SIZES), "Aim"]
+    return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{table(header, rows)}"
+
+
 def report(server: Server) -> tuple[str, Figures, Figures]:
     peers, peer_versions = install_peers(server)
     ns = measure.calls(server, peers)
@@ -181,16 +214,18 @@ def main() -> None:
     only.add_argument("--slow-disk", action="store_true", help="measure only the slow disk")
     only.add_argument("--check", action="store_true", help="measure only snowflake_check()")
     only.add_argument("--horizon", action="store_true", help="measure only the horizon")
+    only.add_argument("--moves", action="store_true", help="measure only the moves")
     options = parser.parse_args()
-    is_partial = options.slow_disk or options.check or options.horizon
+    is_partial = options.slow_disk or options.check or options.horizon or options.moves
 
     with Sandbox() as sandbox:
-        duration = "a minute" if is_partial else "seven minutes"
+        duration = "four minutes" if options.moves else "a minute" if is_partial else "11 minutes"
         print(f"Measuring, for about {duration}.", file=sys.stderr)
         for title, section, is_chosen in [
             ("Results on a slow disk", slow_disk_report, options.slow_disk),
             ("Results for snowflake_check", check_report, options.check),
             ("Results for the horizon", horizon_report, options.horizon),
+            ("Results for moves", moves_report, options.moves),
         ]:
             if is_chosen or not is_partial:
                 print(text := section(sandbox))
