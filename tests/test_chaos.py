@@ -2,9 +2,11 @@
 
 import pytest
 
+from tools.chaos import sabotage
 from tools.chaos.campaign import Campaign
 from tools.chaos.fleet import FleetCampaign
 from tools.chaos.history import Batch, Reading, ReadingVerdict, Verdict, check, check_readings
+from tools.system import REPOSITORY
 
 
 def assert_cursors_missed_nothing(campaign):
@@ -39,6 +41,11 @@ def test_the_same_campaign_finds_duplicates_with_one_worker_id(box):
     campaign = FleetCampaign(box, seed=7, worker_count=1)
     campaign.run(faults=12, ids=500_000)
     assert check(campaign.history).duplicates > 0
+
+
+def test_each_protection_that_can_be_taken_out_is_still_in_its_place():
+    for file, protection, _ in sabotage.EDITS.values():
+        assert (REPOSITORY / file).read_text().count(protection) == 1
 
 
 def test_the_checker_tells_overlap_from_disorder_and_repeats():

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from tools.chaos import sabotage
 from tools.chaos.campaign import Campaign
 from tools.chaos.fleet import WORKER_COUNT, FleetCampaign
 from tools.chaos.history import check, check_readings
@@ -32,6 +33,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="chooses the faults")
     parser.add_argument("--only", choices=["margin", "fleet"], help="run one of the two campaigns")
     parser.add_argument("--worker-count", type=int, default=WORKER_COUNT, help="for the fleet")
+    parser.add_argument("--without", choices=sabotage.EDITS, help="take this protection out")
     options = parser.parse_args()
     if options.faults < 1:
         parser.error("--faults must be at least 1")
@@ -41,6 +43,8 @@ def main() -> None:
     is_well = True
     for name in [options.only] if options.only else ["margin", "fleet"]:
         with Sandbox() as sandbox:
+            if options.without:
+                sabotage.install_without(options.without, sandbox)
             if name == "margin":
                 campaign = Campaign(sandbox, options.seed)
             else:
