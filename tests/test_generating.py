@@ -100,6 +100,30 @@ def test_the_last_id_belongs_to_the_session(db):
         assert db.value("SELECT snowflake_last()") == mine
 
 
+def test_many_ids_waste_none_and_rise_with_the_sessions_others(box):
+    session = Session(box.server())
+    assert rises(session.column("SELECT snowflake_next_many(5000)"))
+    assert session.value("SELECT ids_issued FROM snowflake_status") == 5000
+
+    now_and_then = """SELECT id, CASE WHEN row_number() OVER () % 100 = 0 THEN snowflake_next() END
+                      FROM (SELECT snowflake_next_many(5000) AS id) AS made"""
+    for query in ["SELECT snowflake_next_many(5000), snowflake_next_many(5000)", now_and_then]:
+        assert rises([id for row in session.rows(query) for id in row if id]), query
+
+
+def test_many_ids_are_not_stale_when_they_are_read_slowly(box):
+    db = Session(box.server())
+    other = db.another()
+    slowly = "SELECT id >> 22, pg_sleep(0.005) FROM (SELECT snowflake_next_many(20) AS id) AS made"
+    assert rises(db.column(slowly))
+
+    db.run("BEGIN; DECLARE c NO SCROLL CURSOR FOR SELECT snowflake_next_many(10000)")
+    ids = []
+    for _ in range(10):
+        ids += [*db.column("FETCH 300 FROM c"), other.value("SELECT snowflake_next()")]
+    assert rises(ids)
+
+
 def test_ids_rise_across_databases_and_rollbacks(db, shared, next_id):
     other = Session(shared)
     ids = []

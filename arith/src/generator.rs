@@ -119,7 +119,7 @@ impl Generator {
         self.spaces[kind as usize].pace.reached_ms
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn step(
         &mut self,
         request: &Request,
@@ -131,6 +131,22 @@ impl Generator {
             Some(id) => Ok(Step::Id { id: self.issue(request, id), now_ms, behind_ms: 0 }),
             None => self.decide(request, now_ms, clock, random),
         }
+    }
+
+    /// Issues up to `wanted` more IDs after the one that `step` has just given for `request`, and
+    /// returns how many. They are what as many steps would give while the clock shows `now_ms`, as
+    /// far as the tick goes, and so each is the one before plus the layout's stride.
+    #[inline(always)]
+    pub fn extend(&mut self, request: &Request, now_ms: i64, wanted: i64) -> i64 {
+        let Some(next) = (wanted > 0).then(|| self.fast_path(request, now_ms)).flatten() else {
+            return 0;
+        };
+        // From one step to the next, only the fast path's test of the sequence can change.
+        let sequence = request.minter.layout.sequence;
+        let further = (wanted - 1).min(sequence.max() - sequence.get(next));
+        self.issue(request, next + sequence.put(further));
+        self.ids_issued += further;
+        further + 1
     }
 
     /// A shortcut to what `decide` would do when calls come thick and fast: the

@@ -18,7 +18,7 @@ fn snowflake_next() -> i64 {
 #[pg_extern(sql = false)]
 fn snowflake_next_many(n: i32) -> SetOfIterator<'static, i64> {
     let n = within("n", n.into(), 0..=MAX_MANY).or_raise();
-    SetOfIterator::new((0..n).map(|_| snowflake_next()))
+    SetOfIterator::new(ids::Many::new(n).map(OrRaise::or_raise))
 }
 
 #[pg_extern(sql = false)]

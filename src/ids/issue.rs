@@ -44,28 +44,104 @@ struct StatementState {
     entered: i64,
 }
 
+/// One for each kind of ID.
+type States = [Option<StatementState>; 2];
+
 thread_local! {
-    static STATES: RefCell<[Option<StatementState>; 2]> = const { RefCell::new([None, None]) };
+    static STATES: RefCell<States> = const { RefCell::new([None, None]) };
     static LAST: Cell<Option<i64>> = const { Cell::new(None) };
+}
+
+/// IDs of one tick that were made at once: `first`, and those `stride` apart up to `last`.
+#[derive(Clone, Copy, Default)]
+pub struct Run {
+    pub first: i64,
+    pub last: i64,
+    pub stride: i64,
+    /// The clock when they were made.
+    pub now_ms: i64,
+}
+
+/// How one attempt at a run ended.
+enum Attempt {
+    Made(Run),
+    /// The clock must first move on by this many milliseconds.
+    Wait(i64),
+    /// The state is missing, or is from before a change of settings or a reset.
+    Stale,
 }
 
 /// A new ID. Only gene IDs use `key`.
 #[inline]
 pub fn next(kind: Kind, key: i64) -> Result<i64> {
-    let id = STATES.with_borrow_mut(|states| -> Result<i64> {
-        let slot = &mut states[kind as usize];
-        loop {
-            if let Some(state) = slot
-                && (state.statement == Statement::current() || state.renew())
-                && let Some(id) = state.next(key)?
-            {
-                return Ok(id);
+    let id = STATES.with_borrow_mut(|all| make(all, kind, key, 0).map(|run| run.first))?;
+    Ok(hand_out(id))
+}
+
+/// A new plain ID, and up to `more` after it.
+pub fn next_run(more: i64) -> Result<Run> {
+    STATES.with_borrow_mut(|all| make(all, Kind::Plain, 0, more))
+}
+
+#[inline(always)]
+fn make(all: &mut States, kind: Kind, key: i64, more: i64) -> Result<Run> {
+    let slot = &mut all[kind as usize];
+    match attempt(slot, key, more, None)? {
+        Attempt::Made(run) => Ok(run),
+        failed => keep_trying(slot, kind, key, more, failed),
+    }
+}
+
+#[inline(always)]
+fn attempt(
+    slot: &mut Option<StatementState>,
+    key: i64,
+    more: i64,
+    waited_ms: Option<i64>,
+) -> Result<Attempt> {
+    let Some(state) = slot else { return Ok(Attempt::Stale) };
+    match state.statement == Statement::current() || state.renew() {
+        true => state.step(key, more, waited_ms),
+        false => Ok(Attempt::Stale),
+    }
+}
+
+/// Kept apart from the first attempt, which nearly always succeeds, so that its loop costs
+/// that one nothing.
+#[cold]
+fn keep_trying(
+    slot: &mut Option<StatementState>,
+    kind: Kind,
+    key: i64,
+    more: i64,
+    mut latest: Attempt,
+) -> Result<Run> {
+    let mut waiting_since = None;
+    loop {
+        match latest {
+            Attempt::Made(run) => return Ok(run),
+            Attempt::Wait(ms) => {
+                waiting_since.get_or_insert_with(|| SystemClock.monotonic_ms());
+                // Briefly, so as to notice when the clock is put right.
+                clock::sleep(ms.min(100), c"SnowflakeClock");
             }
-            *slot = Some(StatementState::new(kind)?);
+            Attempt::Stale => (*slot, waiting_since) = (Some(StatementState::new(kind)?), None),
         }
-    })?;
+        let waited_ms = waiting_since.map(|since| SystemClock.monotonic_ms() - since);
+        latest = attempt(slot, key, more, waited_ms)?;
+    }
+}
+
+/// Notes that `id` is the latest that this session has been given.
+#[inline]
+pub fn hand_out(id: i64) -> i64 {
     LAST.set(Some(id));
-    Ok(id)
+    id
+}
+
+#[inline]
+pub fn is_latest(id: i64) -> bool {
+    LAST.get() == Some(id)
 }
 
 /// The last ID that this session generated.
@@ -162,35 +238,31 @@ impl StatementState {
         self.due_at_ms = Mark::due_at_ms(covers.latest().bound, &self.minter.layout);
     }
 
-    /// `None` if the settings changed or the generator was reset.
-    #[inline]
-    fn next(&mut self, key: i64) -> Result<Option<i64>> {
-        let mut waiting_since = None;
-        loop {
-            let waited_ms = waiting_since.map(|since| SystemClock.monotonic_ms() - since);
-            let request = Request { minter: &self.minter, policy: &self.policy, key, waited_ms };
-            let mut shared = shared::lock();
-            if shared.version != self.version {
-                return Ok(None);
-            }
-            match shared.generator.step(&request, &SystemClock, || random::next() as u32)? {
-                Step::Id { id, now_ms, behind_ms } => {
-                    if id < self.entered {
-                        self.ledger.enter(&mut shared, self.minter.kind, id, now_ms);
-                        self.entered = id;
-                    }
-                    warnings::unlock_and_warn(shared, behind_ms);
-                    let is_covered = id <= self.durable && now_ms < self.due_at_ms;
-                    return Ok((is_covered || self.cover(id, now_ms)?).then_some(id));
-                }
-                Step::Wait(ms) => {
-                    drop(shared);
-                    waiting_since.get_or_insert_with(|| SystemClock.monotonic_ms());
-                    // Briefly, so as to notice when the clock is put right.
-                    clock::sleep(ms.min(100), c"SnowflakeClock");
-                }
-            }
+    #[inline(always)]
+    fn step(&mut self, key: i64, more: i64, waited_ms: Option<i64>) -> Result<Attempt> {
+        let request = Request { minter: &self.minter, policy: &self.policy, key, waited_ms };
+        let mut shared = shared::lock();
+        if shared.version != self.version {
+            return Ok(Attempt::Stale);
         }
+        let (first, now_ms, behind_ms) =
+            match shared.generator.step(&request, &SystemClock, || random::next() as u32)? {
+                Step::Id { id, now_ms, behind_ms } => (id, now_ms, behind_ms),
+                Step::Wait(ms) => return Ok(Attempt::Wait(ms)),
+            };
+        let stride = self.minter.layout.sequence.put(1);
+        let last = first + stride * shared.generator.extend(&request, now_ms, more);
+        if first < self.entered {
+            self.ledger.enter(&mut shared, self.minter.kind, first, now_ms);
+            self.entered = first;
+        }
+        warnings::unlock_and_warn(shared, behind_ms);
+
+        let is_covered = last <= self.durable && now_ms < self.due_at_ms;
+        Ok(match is_covered || self.cover(last, now_ms)? {
+            true => Attempt::Made(Run { first, last, stride, now_ms }),
+            false => Attempt::Stale,
+        })
     }
 
     /// Makes the marks durably cover `id`, unless the generator was reset. If they

@@ -26,6 +26,7 @@ pub mod in_force;
 mod issue;
 #[allow(unsafe_code)]
 mod ledger_area;
+mod many;
 mod marks;
 mod reset;
 #[allow(unsafe_code)]
@@ -39,6 +40,7 @@ mod warnings;
 pub use copies::accept_copy;
 pub use horizon::{holders, horizon};
 pub use issue::{last, next, seed_marks, ticket};
+pub use many::Many;
 pub use reset::reset_clock;
 pub use shared::init;
 pub use status::{Health, Status, status};

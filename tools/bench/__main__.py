@@ -13,6 +13,7 @@ from tools.bench.measure import (
     COUNTER,
     CROWDED,
     KETAMA,
+    MANY,
     MD5,
     NEXTVAL,
     OURS,
@@ -69,6 +70,7 @@ def ratios(server: Server, ns: Figures, first: Figures, lookups: Figures) -> str
     rows = [
         ("`snowflake_next()` to `nextval`", ns[OURS] / ns[NEXTVAL], "0.30 or less"),
         ("the same with one call a transaction", first[OURS] / first[NEXTVAL], "1 or less"),
+        ("an ID of `snowflake_next_many` to `nextval`", ns[MANY] / ns[NEXTVAL], "0.05 or less"),
         ("`gene_shard` to the same in SQL", ns[SHARD] / ns[SHARD_IN_SQL], "1 or less"),
         ("`ketama_node` to `md5`", ns[KETAMA] / ns[MD5], "2 or less"),
         ("`counter_next` to `nextval`", ns[COUNTER] / ns[NEXTVAL], "1.5 or less"),

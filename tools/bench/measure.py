@@ -11,6 +11,7 @@ from tools.sandbox import Connection, Server
 Figures = dict[str, float]
 
 OURS = "snowflake_next()"
+MANY = "snowflake_next_many(n)"
 NEXTVAL = "nextval('s')"
 SHARD = "gene_shard(g, 16)"
 SHARD_IN_SQL = "((g >> 10) & 4095) % 16"
@@ -44,6 +45,13 @@ def net_ns(
     return (with_call - seconds(connection, query.format(call=baseline, rows=rows))) / rows * 1e9
 
 
+def many_ns(connection: Connection, rows: int) -> float:
+    """What each ID of one call costs beyond a row of generate_series."""
+    query = "SELECT count(g) FROM (SELECT {call} AS g) AS s"
+    series = f"generate_series(1::bigint, {rows})"
+    return net_ns(connection, f"snowflake_next_many({rows})", rows, series, query)
+
+
 def calls(server: Server, peers: dict[str, str]) -> Figures:
     """Nanoseconds per call. A million IDs fit within max_lead, so none of ours waits."""
     server.execute("CREATE DATABASE crowded")
@@ -61,6 +69,7 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
         cases: dict[str, Callable[[], float]] = {
             **{call: partial(net_ns, one, call, 1_000_000) for call in fast},
             **{call: partial(net_ns, one, call, 200_000) for call in slow},
+            MANY: partial(many_ns, one, 1_000_000),
             CROWDED: partial(net_ns, many, COUNTER, 1_000_000),
             "clock_timestamp()": partial(net_ns, one, "clock_timestamp()", 1_000_000),
             SHARD: partial(net_ns, one, SHARD, 5_000_000),

@@ -1,4 +1,4 @@
-//! The shortcut against the full decision. The other tests are in `tests/`, as
+//! The shortcuts against the full decision. The other tests are in `tests/`, as
 //! they need nothing private.
 
 #[path = "../../tests/common/mod.rs"]
@@ -8,7 +8,7 @@ use common::{START_MS, TestClock, layout, rng};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::{Generator, Kind, Minter, Request};
+use super::{Generator, Kind, Minter, Request, Step};
 use crate::clock::{Clock, Watch};
 use crate::gene;
 use crate::layout::Layout;
@@ -46,9 +46,9 @@ fn any_settings(rng: &mut StdRng, layouts: &[Layout]) -> ([Minter; 2], Policy) {
 }
 
 #[test]
-fn the_shortcut_gives_what_the_full_decision_would() {
+fn the_shortcuts_give_what_the_full_decision_would() {
     let layouts = &LAYOUTS.map(layout);
-    let mut shortcuts = 0;
+    let (mut shortcuts, mut extended) = (0, 0);
     for seed in 0..200 {
         let (mut rng, mut clock) = (rng(seed), TestClock::default());
         let (mut minters, mut policy) = any_settings(&mut rng, layouts);
@@ -82,7 +82,24 @@ fn the_shortcut_gives_what_the_full_decision_would() {
                 expected,
                 "seed {seed}, step {step}"
             );
+
+            if let Ok(Step::Id { id, now_ms, .. }) = expected
+                && rng.random_bool(0.05)
+            {
+                let wanted = rng.random_range(0..40);
+                let more = quick.extend(&request, now_ms, wanted);
+                assert!(more <= wanted, "seed {seed}, step {step}");
+                extended += more;
+                for n in 1..=more {
+                    let id = id + request.minter.layout.sequence.put(n);
+                    let single = full.decide(&request, clock.wall_ms(), &clock, || random);
+                    let expected = Step::Id { id, now_ms, behind_ms: 0 };
+                    assert_eq!(single, Ok(expected), "seed {seed}, step {step}");
+                }
+                assert_eq!(quick.ids_issued, full.ids_issued);
+            }
         }
     }
     assert!(shortcuts > 500_000, "only {shortcuts} shortcuts");
+    assert!(extended > 100_000, "only {extended} IDs in runs");
 }
