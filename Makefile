@@ -1,5 +1,7 @@
 # make install [PG_CONFIG=...]   build and install into a PostgreSQL
 # make installcheck              test what was installed there, on a private server
+# make package                   write a tarball and a .deb for that PostgreSQL
+# make image                     write an OCI extension image for PostgreSQL 18
 # make demo, test, chaos, bench, example [PG=16|17|18|cassert or PG_CONFIG=...]
 #                                set up what they need, and run on private servers
 
@@ -7,7 +9,8 @@ EXTENSION := snowflake_ext
 VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
 
 # Unless one was named, tools/with-postgres finds or fetches a PostgreSQL.
-WITH_POSTGRES := PG='$(PG)' PG_CONFIG='$(PG_CONFIG)' tools/with-postgres
+NAMED_PG_CONFIG := $(PG_CONFIG)
+WITH_POSTGRES = PG='$(PG)' PG_CONFIG='$(NAMED_PG_CONFIG)' tools/with-postgres
 PG_CONFIG ?= pg_config
 
 MAJOR = $(shell '$(PG_CONFIG)' --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
@@ -21,7 +24,7 @@ LIBRARY = $(CARGO_TARGET_DIR)/pg$(MAJOR)/$(EXTENSION).so
 SOURCES := Cargo.toml Cargo.lock arith/Cargo.toml $(shell find src arith/src -name '*.rs')
 SHELL_SCRIPTS := tools/build-cassert tools/package tools/with-postgres
 
-.PHONY: all supported install installcheck uninstall package script lint style clippy run-clippy \
+.PHONY: all supported install installcheck uninstall package image script lint style clippy run-clippy \
         demo test test-arith test-server chaos bench example clean
 
 all: supported
@@ -47,10 +50,14 @@ installcheck: supported
 
 uninstall: supported
 	rm -f '$(PKGLIBDIR)/$(EXTENSION).so' '$(EXTENSIONDIR)/$(EXTENSION).control' \
-	      '$(EXTENSIONDIR)'/$(EXTENSION)--*.sql
+	      '$(EXTENSIONDIR)'/$(EXTENSION)--*.sql '$(EXTENSIONDIR)/$(EXTENSION).licenses'
 
 package: all
 	tools/package '$(PG_CONFIG)' '$(MAJOR)' '$(VERSION)' '$(CARGO_TARGET_DIR)/dist'
+
+image: PG ?= 18
+image:
+	@$(WITH_POSTGRES) python -m tools.image
 
 # What this writes is checked in, so that installing needs no Python.
 script:

@@ -57,10 +57,7 @@ def install(pg_config: str, stage: Path, build: Build | None = None) -> None:
         files = [Path(shutil.copy(file, draft)) for file in files]
         files.append(Path(shutil.copy(build.library, draft / library.name)))
     else:
-        make = ["make", "--silent", "install", f"PG_CONFIG={pg_config}", f"DESTDIR={draft}"]
-        with building():
-            subprocess.run(make, cwd=REPOSITORY, check=True)
-        files = [path for path in draft.rglob("*") if path.is_file()]
+        files = make_install(pg_config, draft)
 
     for script in scripts.glob("snowflake_ext*"):
         script.unlink()
@@ -68,6 +65,23 @@ def install(pg_config: str, stage: Path, build: Build | None = None) -> None:
         file.chmod(0o755)
         file.replace(library if file.name == library.name else scripts / file.name)
     shutil.rmtree(draft)
+
+
+def make_install(pg_config: str, tree: Path) -> list[Path]:
+    """Builds the working tree's extension, installs it under `tree`, and returns its files."""
+    make = ["make", "--silent", "install", f"PG_CONFIG={pg_config}", f"DESTDIR={tree}"]
+    with building():
+        subprocess.run(make, cwd=REPOSITORY, check=True)
+    return [path for path in tree.rglob("*") if path.is_file()]
+
+
+def uninstall(pg_config: str, stage: Path) -> None:
+    for option, pattern in [
+        ("--pkglibdir", "snowflake_ext*"),
+        ("--sharedir", "extension/snowflake_ext*"),
+    ]:
+        for path in staged_directory(pg_config, option, stage).glob(pattern):
+            path.unlink()
 
 
 def _pg_cron_files(place: Path) -> list[Path]:

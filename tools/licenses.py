@@ -1,0 +1,97 @@
+"""The licences of the crates that are linked into the library.
+
+Prints the notices that must go with a binary package, or fails if we may not ship one of the
+crates. It needs only Python's standard library, so that "make package" fetches nothing for it.
+"""
+
+import json
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.system import REPOSITORY, run
+
+# Each asks for no more than a notice, and so leaves the library under the PostgreSQL License.
+PERMITTED = {"Apache-2.0", "MIT", "PostgreSQL", "Unicode-3.0", "Unlicense", "Zlib"}
+
+PREFACE = """\
+The library of snowflake_ext contains the Rust standard library, which is under MIT OR
+Apache-2.0, and the crates below. A crate that is published without the text of its licence
+is listed with its authors, and the same licence's text is found with other crates here.
+"""
+
+
+@dataclass(frozen=True, order=True)
+class Crate:
+    name: str
+    licence: str
+    authors: str
+    source: str
+    texts: tuple[str, ...]
+
+
+def is_permitted(expression: str) -> bool:
+    """Whether an SPDX expression leaves us a choice of permitted licences. Old crates write OR
+    as a slash. What we can't read, such as an exception, counts as not permitted."""
+    while group := re.search(r"\(([^()]*)\)", expression):
+        stand_in = "MIT" if is_permitted(group[1]) else "unknown"
+        expression = expression.replace(group[0], stand_in)
+    choices = re.split(" OR |/", expression)
+    return any({name.strip() for name in each.split(" AND ")} <= PERMITTED for each in choices)
+
+
+def shipped() -> list[Crate]:
+    """All but our own, and those that only run while the library is built or tested."""
+    options = ["--edges=normal,no-proc-macro", "--prefix=none", "--format={p}"]
+    tree = run("cargo", "tree", "--locked", *options, cwd=REPOSITORY)
+    linked = set(re.findall(r"^(\S+) v(\S+)", tree, re.MULTILINE))
+    options = [
+        "--format-version=1",
+        "--filter-platform",
+        run("rustc", "--print=host-tuple").strip(),
+    ]
+    packages = json.loads(run("cargo", "metadata", "--locked", *options, cwd=REPOSITORY))[
+        "packages"
+    ]
+    return sorted(
+        Crate(
+            name=f"{package['name']} {package['version']}",
+            licence=package["license"] or "unknown",
+            authors=", ".join(package["authors"]),
+            source=package["repository"] or "",
+            texts=licence_texts(Path(package["manifest_path"]).parent),
+        )
+        for package in packages
+        if package["source"] and (package["name"], package["version"]) in linked
+    )
+
+
+def licence_texts(directory: Path) -> tuple[str, ...]:
+    is_licence = re.compile("(un)?licen[cs]e|copying|copyright|notice", re.IGNORECASE).match
+    files = [path for path in sorted(directory.iterdir()) if is_licence(path.name)]
+    return tuple(path.read_text("utf-8").strip() for path in files if path.is_file())
+
+
+def notices(crates: list[Crate]) -> str:
+    """Our own licence, a list of the crates, and then each text once, with the crates that have it."""
+    if refused := [f"{c.name} ({c.licence})" for c in crates if not is_permitted(c.licence)]:
+        raise ValueError(
+            f"these crates are under no licence that we may ship: {', '.join(refused)}"
+        )
+    sections = [(REPOSITORY / "LICENSE").read_text(), PREFACE]
+    holders: dict[str, list[str]] = {}
+    for crate in crates:
+        facts = [f"{crate.name}: {crate.licence}", crate.authors, crate.source]
+        sections.append("\n    ".join(filter(None, facts)) + "\n")
+        for text in crate.texts:
+            holders.setdefault(text, []).append(crate.name)
+    sections += [f"{'=' * 80}\n{', '.join(names)}\n\n{text}\n" for text, names in holders.items()]
+    return "\n".join(sections)
+
+
+if __name__ == "__main__":
+    try:
+        sys.stdout.buffer.write(notices(shipped()).encode())
+    except ValueError as error:
+        sys.exit(str(error))
