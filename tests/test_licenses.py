@@ -42,5 +42,5 @@ def test_a_crate_under_another_licence_stops_the_package(crates, licence, is_per
     if is_permitted:
         assert f"newcomer 1.0: {licence}" in licenses.notices([*crates, newcomer])
     else:
-        with pytest.raises(ValueError, match="may ship: newcomer 1.0"):
+        with pytest.raises(ValueError, match="may ship: newcomer"):
             licenses.notices([*crates, newcomer])

@@ -96,9 +96,11 @@ def _build(source: Path, pg_config: str, major: int) -> Build:
         outputs = [TARGET / place / "libsnowflake_ext.so" for place in ("release", "release/deps")]
         environment = {"PGRX_PG_CONFIG_PATH": pg_config, "CARGO_TARGET_DIR": str(TARGET)}
         features = ["--no-default-features", f"--features=pg{major}"]
+        # Optimizing takes most of a build, and nobody times these. Dependencies are not affected.
+        command = ["cargo", "rustc", "--release", *features, "--", "-Copt-level=0"]
         try:
             _remove(outputs)
-            run("cargo", "build", "--release", *features, cwd=source, env=os.environ | environment)
+            run(*command, cwd=source, env=os.environ | environment)
             outputs[0].rename(library)
         finally:
             _remove(outputs)

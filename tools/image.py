@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath
 
 from tools import builds, licenses, staging
 from tools.releases import VERSION
-from tools.system import REPOSITORY, run
+from tools.system import run
 
 Files = dict[str, bytes]
 
