@@ -2,8 +2,11 @@
 
 import random
 import re
+import time
 
-from helpers import Session, repeating
+import pytest
+from helpers import Session, code_blocks, repeating
+from moving import leftovers, owner_of, shards
 
 from tools.example import RECIPES
 from tools.system import REPOSITORY, wait_until
@@ -17,6 +20,8 @@ def test_the_demo(db):
     output = db.server.psql((REPOSITORY / "examples/demo.sql").read_text(), database=db.database)
     assert "Seq Scan on orders_10 orders" in output
     assert db.value("SELECT count(DISTINCT id) FROM notes") == 3
+    assert len(shards(db, "orders")) == 17
+    assert db.column("SELECT id > 2^53 FROM users ORDER BY id") == [False, False, True]
 
 
 def test_the_procedure_reaches_all_128_tables(box):
@@ -93,58 +98,52 @@ def assert_the_outbox_serves_each_consumer(session):
     assert session.column("CALL trim_outbox(); TABLE outbox") == []
 
 
-def test_a_move_under_concurrent_writes_loses_and_repeats_no_order(box):
+@pytest.mark.oldest_and_newest
+def test_the_last_recipe_doubles_the_shards(box):
     server = box.server()
-    cook(server, RECIPES[6:7])
-    before = server.execute("SELECT order_id, amount FROM shop.one_table")
-    ledgers = [dict(before[n::4]) for n in range(4)]
-    writes = []
+    cook(server, RECIPES[1:6])
+    session = Session(server)
+    joined = (
+        "SELECT * FROM orders LEFT JOIN items USING (order_id) LEFT JOIN payments USING (order_id)"
+    )
+    before = set(session.rows(joined))
+    cook(server, RECIPES[6:])
+    assert set(session.rows(joined)) == before
+    assert session.column("SELECT DISTINCT tableoid::regclass::text FROM items") == ["items_13"]
+    assert shards(session, "orders") == {f"orders_{n}": (16, n) for n in range(16)}
+
+
+def test_the_manuals_shop_changes_under_load(db):
+    alice = owner_of(db)
+    shop, *steps = code_blocks("docs/moving.md", "sql")
+    alice.run(shop)
+    # The amount of each order. A writer has the users, from 50 up, that leave its remainder.
+    mine = "SELECT id, amount FROM orders WHERE user_id >= 50 AND user_id %% 2 = %s"
+    ledgers = [dict(alice.rows(mine, n)) for n in range(2)]
+    turns = [0, 0]
 
     def writer(n):
-        session, rng, ledger = Session(server), random.Random(n), ledgers[n]
-        orders = list(ledger)
+        session, rng, ledger = db.another("alice"), random.Random(n), ledgers[n]
+        place = """WITH placed AS (INSERT INTO orders (user_id, amount) VALUES (%s, 1) RETURNING id)
+                   INSERT INTO items SELECT id, 1 FROM placed RETURNING order_id"""
 
         def write():
-            amount = rng.choice([None, rng.randrange(1000), rng.randrange(1000)])
-            if rng.random() < 0.4:
-                orders.append(session.value("CALL shop.place(%s, 1)", rng.randrange(10**6)))
-                ledger[orders[-1]] = 1
-            elif ledger[order := rng.choice(orders)] is not None:
-                session.run("CALL shop.amend(%s, %s)", order, amount)
-                ledger[order] = amount
-            writes.append(n)
+            ledger[session.value(place, rng.randrange(50 + n, 10_000, 2))] = 1
+            changed, deleted = rng.sample(list(ledger), 2)
+            ledger[changed] += 1
+            change = "UPDATE orders SET amount = amount + 1 WHERE id = %s RETURNING amount"
+            assert session.value(change, changed) == ledger[changed]
+            delete = "DELETE FROM orders WHERE id = %s RETURNING amount"
+            assert session.value(delete, deleted) == ledger.pop(deleted)
+            turns[n] += 1
+            time.sleep(0.005)
 
         return write
 
-    move, cleanup = RECIPES[7].read_text().split("DROP TABLE")
-    with repeating(*map(writer, range(4))):
-        wait_until(lambda: len(set(writes)) == 4, "all writers have started")
-        started = len(writes)
-        server.psql(move)
-        assert len(writes) > started + 50
-    server.psql(f"DROP TABLE{cleanup}")
-
-    expected = [row for ledger in ledgers for row in ledger.items() if row[1] is not None]
-    assert sorted(server.execute("SELECT order_id, amount FROM shop.four_shards")) == sorted(
-        expected
-    )
-    assert server.execute("SELECT DISTINCT home FROM shop.homes") == [("shop.four_shards",)]
-
-
-def test_a_mirrored_update_keeps_the_rows_that_reference_the_copy(db):
-    db.server.psql(RECIPES[6].read_text(), database=db.database)
-    db.run("""
-        CREATE TABLE target (LIKE shop.one_table INCLUDING ALL) PARTITION BY HASH (order_id gene_id_ops);
-        SELECT gene_partition('target', 2);
-        CREATE TABLE items (order_id bigint REFERENCES target ON DELETE CASCADE ON UPDATE CASCADE);
-        CREATE TRIGGER mirror AFTER INSERT OR UPDATE OR DELETE ON shop.one_table
-            FOR EACH ROW EXECUTE FUNCTION shop.mirror('target');
-        UPDATE shop.one_table SET amount = 1 WHERE user_id <= 3;
-        INSERT INTO items SELECT order_id FROM target;
-        UPDATE shop.one_table SET amount = 2 WHERE user_id = 1;
-        UPDATE shop.one_table SET order_id = gene_next(7), user_id = 7 WHERE user_id = 2;
-        DELETE FROM shop.one_table WHERE user_id = 3
-    """)
-    kept = "SELECT user_id, amount FROM items JOIN target USING (order_id)"
-    assert sorted(db.rows(kept)) == [(1, 2), (7, 1)]
-    assert db.rows("TABLE target EXCEPT TABLE shop.one_table") == []
+    with repeating(*map(writer, range(2))):
+        db.server.psql("SET ROLE alice;" + "".join(steps), database=db.database)
+    assert min(turns) > 10
+    assert [dict(alice.rows(mine, n)) for n in range(2)] == ledgers
+    assert alice.value("SELECT count(*) FROM items") == 2000
+    assert len(shards(alice, "orders_new")) == 9
+    assert leftovers(db) == []
