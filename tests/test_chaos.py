@@ -32,6 +32,8 @@ def test_a_short_campaign_with_split_brains(box):
     campaign.run(faults=12, ids=500_000)
     verdict = check(campaign.history)
     assert campaign.faults["split_brain"] == 3
+    assert campaign.mover.calls > campaign.mover.reshards > 0
+    assert campaign.mover.differences == 0
     assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
     assert_cursors_missed_nothing(campaign)
 

@@ -23,7 +23,13 @@ def report(title: str, campaign: Campaign) -> bool:
     print(f"{cursors.rows:,} rows were due to cursors, which read {live:,} amid the faults")
     print(f"{campaign.feed.recovered:,} prepared transactions outlived a fault")
     print(f"{cursors.missed:,} rows missed, {cursors.out_of_order:,} out of order", flush=True)
-    return not any([verdict.duplicates, verdict.out_of_order, cursors.missed, cursors.out_of_order])
+    failures = [verdict.duplicates, verdict.out_of_order, cursors.missed, cursors.out_of_order]
+    if isinstance(campaign, FleetCampaign):
+        mover = campaign.mover
+        print(f"{mover.reshards:,} reshardings took {mover.calls:,} calls")
+        print(f"{mover.differences:,} rows differed in {mover.comparisons:,} comparisons")
+        failures.append(mover.differences)
+    return not any(failures)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from tools.chaos.campaign import OFFSETS, Campaign, Primary
+from tools.chaos.mover import Mover
 from tools.sandbox import Sandbox, Server
 
 WORKER_COUNT = 4
@@ -18,6 +19,11 @@ class FleetCampaign(Campaign):
     def __init__(self, sandbox: Sandbox, seed: int, worker_count: int = WORKER_COUNT) -> None:
         settings = {"worker_count": worker_count, "failover_margin": 0, "on_copy": "error"}
         super().__init__(sandbox, seed, {f"snowflake_ext.{k}": v for k, v in settings.items()})
+        self.mover = Mover(seed, lambda: self._primary.server)
+
+    def run(self, faults: int, ids: int) -> None:
+        with self.mover.running():
+            super().run(faults, ids)
 
     def menu(self) -> list[Callable[[Server], None]]:
         twice = [self.move_clock, self.kill_server, self.promote_with_loss] * 2
