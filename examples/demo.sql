@@ -19,3 +19,24 @@ SELECT tableoid::regclass AS stored_in, order_id, gene_shard(order_id, 16),
        user_id, gene_key_shard(user_id, 16)
 FROM orders;
 EXPLAIN (COSTS OFF) SELECT * FROM orders WHERE user_id = 42;
+
+-- A heavy shard is split while it is in use.
+SET client_min_messages = error;
+CALL gene_split('orders_10');
+SELECT tableoid::regclass AS stored_in, user_id FROM orders WHERE user_id = 42;
+
+-- A table with serial keys, and a view on it, changes over without stopping.
+CREATE TABLE users (id serial PRIMARY KEY, name text);
+CREATE VIEW names AS SELECT id, name FROM users;
+INSERT INTO users (name) VALUES ('old'), ('older');
+CALL snowflake_adopt_online('users', 'id');
+RESET client_min_messages;
+INSERT INTO users (name) VALUES ('new');
+SELECT * FROM names;
+
+-- The key is the index on time, and a pasted ID tells what it is.
+EXPLAIN (COSTS OFF) SELECT * FROM notes WHERE snowflake_time(id) BETWEEN '2026-01-01Z' AND '2026-01-02Z';
+SELECT form, layout, created_at FROM snowflake_inspect('1ASD-13XH-1F800') LIMIT 1;
+
+-- A reader that stops at the horizon misses no row that commits late.
+SELECT id, note FROM notes WHERE id > 0 AND id < snowflake_horizon() ORDER BY id;
