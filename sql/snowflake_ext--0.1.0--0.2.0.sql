@@ -1799,7 +1799,8 @@ BEGIN
            substr(text, strpos(text, marker) + length(marker)), indexrelid
     FROM pg_index JOIN pg_class ON oid = indexrelid,
          snowflake_internal.definition('pg_get_indexdef', indexrelid, path) AS text,
-         concat(' ', snowflake_internal.qualified_name(rel), ' USING ') AS marker
+         format('INDEX %I ON %s%s USING ', relname, CASE relkind WHEN 'I' THEN 'ONLY ' END,
+                snowflake_internal.qualified_name(rel)) AS marker
     WHERE indrelid = rel AND (with_inherited OR NOT relispartition) AND NOT EXISTS (
         SELECT FROM pg_constraint WHERE conrelid = rel AND conindid = indexrelid AND contype <> 'f')
     ORDER BY indexrelid;
@@ -2512,7 +2513,10 @@ BEGIN
 END$code$,
         (SELECT string_agg(format('old_%1$s %2$s; new_%1$s %2$s;', attnum, format_type(atttypid, -1)), ' ')
          FROM snowflake_internal.columns_of(log::regclass) WHERE attname <> 'writer'),
-        snowflake_internal.listed(m.key, 'old_%2$s := OLD.%1$I; new_%2$s := NEW.%1$I;', ' '),
+        -- PL/pgSQL reserves words that quote_ident() leaves bare, such as "begin".
+        (SELECT string_agg(format('old_%1$s := OLD."%2$s"; new_%1$s := NEW."%2$s";',
+                                  number, replace(name, '"', '""')), ' ')
+         FROM unnest(m.key) WITH ORDINALITY AS names (name, number)),
         snowflake_internal.compare_keys(m, 'old_%2$s', '=', 'new_%2$s'),
         CASE WHEN mirrors THEN snowflake_internal.mirror_code(m) END,
         log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));

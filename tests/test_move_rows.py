@@ -262,3 +262,12 @@ def test_a_prepared_statement_fails_only_if_its_result_has_widened(db, alice):
     alice.run("CALL snowflake_adopt_online('t', 'id')")
     assert db.value("EXECUTE by_id (5)") == 5
     db.fails("0A000", "cached plan must not change result type", "EXECUTE ids")
+
+
+def test_odd_names_are_only_names(alice):
+    """PL/pgSQL reserves these words and SQL doesn't, and the index's name reads like its definition."""
+    alice.run("""CREATE TABLE t (begin int, by int, loop int, "a""b" int, PRIMARY KEY (begin, by, "a""b"));
+                 CREATE INDEX "on public.t USING what" ON t (loop); CREATE TABLE t2 (LIKE t)""")
+    alice.run(PREPARE)
+    alice.run("INSERT INTO t VALUES (1, 2, 3, 4)")
+    assert_alike(alice)

@@ -140,7 +140,8 @@ BEGIN
            substr(text, strpos(text, marker) + length(marker)), indexrelid
     FROM pg_index JOIN pg_class ON oid = indexrelid,
          snowflake_internal.definition('pg_get_indexdef', indexrelid, path) AS text,
-         concat(' ', snowflake_internal.qualified_name(rel), ' USING ') AS marker
+         format('INDEX %I ON %s%s USING ', relname, CASE relkind WHEN 'I' THEN 'ONLY ' END,
+                snowflake_internal.qualified_name(rel)) AS marker
     WHERE indrelid = rel AND (with_inherited OR NOT relispartition) AND NOT EXISTS (
         SELECT FROM pg_constraint WHERE conrelid = rel AND conindid = indexrelid AND contype <> 'f')
     ORDER BY indexrelid;

@@ -119,7 +119,10 @@ BEGIN
 END$code$,
         (SELECT string_agg(format('old_%1$s %2$s; new_%1$s %2$s;', attnum, format_type(atttypid, -1)), ' ')
          FROM snowflake_internal.columns_of(log::regclass) WHERE attname <> 'writer'),
-        snowflake_internal.listed(m.key, 'old_%2$s := OLD.%1$I; new_%2$s := NEW.%1$I;', ' '),
+        -- PL/pgSQL reserves words that quote_ident() leaves bare, such as "begin".
+        (SELECT string_agg(format('old_%1$s := OLD."%2$s"; new_%1$s := NEW."%2$s";',
+                                  number, replace(name, '"', '""')), ' ')
+         FROM unnest(m.key) WITH ORDINALITY AS names (name, number)),
         snowflake_internal.compare_keys(m, 'old_%2$s', '=', 'new_%2$s'),
         CASE WHEN mirrors THEN snowflake_internal.mirror_code(m) END,
         log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
