@@ -2084,7 +2084,8 @@ BEGIN
     RETURN snowflake_internal.run_as(m.owner, statement, m.path);
 END $$;
 
--- Takes every privilege on a relation from all but its owner, and gives the owner all.
+-- Takes every privilege on a relation from all but its owner, and gives the owner all. A
+-- member of the owner that has a grant option of its own would revoke only its own grants.
 CREATE FUNCTION snowflake_internal.reset_privileges(rel regclass, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -2093,9 +2094,9 @@ DECLARE
               UNION ALL
               SELECT attacl FROM pg_attribute WHERE attrelid = rel) AS lists (acl), aclexplode(acl);
 BEGIN
-    PERFORM snowflake_internal.execute_with_path(
-        format('REVOKE ALL ON %1$s FROM %2$s CASCADE; GRANT ALL ON %1$s TO %3$s',
-               snowflake_internal.qualified_name(rel), holders, relowner::regrole), path)
+    PERFORM snowflake_internal.run_as(relowner, format(
+        'REVOKE ALL ON %1$s FROM %2$s CASCADE; GRANT ALL ON %1$s TO %3$s',
+        snowflake_internal.qualified_name(rel), holders, relowner::regrole), path)
     FROM pg_class WHERE oid = rel AND holders IS NOT NULL;
 END $$;
 
@@ -3696,20 +3697,22 @@ END $$;
 -- whatever was changed during the move. A removal runs before the tables swap names, and a
 -- creation afterwards, when the same text refers to the other table.
 
--- The statements that give the relation of that name the privileges on this one.
+-- The statements that give the relation of that name the privileges on this one. They
+-- run as the owner, since PostgreSQL would take a caller with a grant option for the grantor.
 CREATE FUNCTION snowflake_internal.grants(rel regclass, name text, path text) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN NEXT format('SELECT snowflake_internal.reset_privileges(%L, %L)', name, path);
     RETURN QUERY
-    SELECT format('REVOKE ALL ON %s FROM %s', name, relowner::regrole)
+    SELECT snowflake_internal.by_owner(rel, format('REVOKE ALL ON %s FROM %s', name, relowner::regrole))
     FROM pg_class WHERE oid = rel AND relacl IS NOT NULL;
     RETURN QUERY
-    SELECT format('GRANT %s ON %s TO %s%s', string_agg(privilege_type || columns, ', '), name,
-                  snowflake_internal.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+    SELECT snowflake_internal.by_owner(rel, format(
+        'GRANT %s ON %s TO %s%s', string_agg(privilege_type || columns, ', '), name,
+        snowflake_internal.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END))
     FROM (SELECT relacl, '' FROM pg_class WHERE oid = rel
           UNION ALL
-          SELECT attacl, format(' (%I)', attname) FROM snowflake_internal.columns_of(rel)
+          SELECT attacl, format(' (%I)', attname) FROM pg_attribute WHERE attrelid = rel AND NOT attisdropped
          ) AS lists (acl, columns), aclexplode(acl) WITH ORDINALITY
     GROUP BY columns, grantee, is_grantable ORDER BY columns, min(ordinality);
 END $$;

@@ -218,3 +218,19 @@ def test_the_owners_code_runs_as_the_owner_when_a_superuser_moves_her_table(db):
                  CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1);
                  CREATE TABLE u2 (LIKE u, CHECK (spy(id)))""")
     db.fails("42501", 'cannot set parameter "role"', "CALL snowflake_move('u', 'u2')")
+
+
+def test_a_member_of_the_owner_grants_and_revokes_in_her_name(db):
+    plain_tables(alice := owner_of(db))
+    alice.run("""GRANT ALL ON t, t2 TO bob WITH GRANT OPTION; GRANT SELECT ON t, t2 TO PUBLIC;
+                 GRANT SELECT (xmin) ON t TO pg_monitor""")
+    privileges = """SELECT relacl::text, attacl::text FROM pg_class JOIN pg_attribute ON attrelid = oid
+                    WHERE (relname, attname) = (%s, 'xmin')"""
+    before = db.rows(privileges, "t")
+    db.run("GRANT alice TO bob")
+    try:
+        db.another("bob").run(MOVE)
+    finally:
+        db.run("REVOKE alice FROM bob")
+    assert db.rows(privileges, "t") == before
+    assert not db.value("SELECT has_any_column_privilege('pg_monitor', 't2', 'SELECT')")

@@ -4,20 +4,22 @@
 -- whatever was changed during the move. A removal runs before the tables swap names, and a
 -- creation afterwards, when the same text refers to the other table.
 
--- The statements that give the relation of that name the privileges on this one.
+-- The statements that give the relation of that name the privileges on this one. They
+-- run as the owner, since PostgreSQL would take a caller with a grant option for the grantor.
 CREATE FUNCTION snowflake_internal.grants(rel regclass, name text, path text) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN NEXT format('SELECT snowflake_internal.reset_privileges(%L, %L)', name, path);
     RETURN QUERY
-    SELECT format('REVOKE ALL ON %s FROM %s', name, relowner::regrole)
+    SELECT snowflake_internal.by_owner(rel, format('REVOKE ALL ON %s FROM %s', name, relowner::regrole))
     FROM pg_class WHERE oid = rel AND relacl IS NOT NULL;
     RETURN QUERY
-    SELECT format('GRANT %s ON %s TO %s%s', string_agg(privilege_type || columns, ', '), name,
-                  snowflake_internal.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+    SELECT snowflake_internal.by_owner(rel, format(
+        'GRANT %s ON %s TO %s%s', string_agg(privilege_type || columns, ', '), name,
+        snowflake_internal.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END))
     FROM (SELECT relacl, '' FROM pg_class WHERE oid = rel
           UNION ALL
-          SELECT attacl, format(' (%I)', attname) FROM snowflake_internal.columns_of(rel)
+          SELECT attacl, format(' (%I)', attname) FROM pg_attribute WHERE attrelid = rel AND NOT attisdropped
          ) AS lists (acl, columns), aclexplode(acl) WITH ORDINALITY
     GROUP BY columns, grantee, is_grantable ORDER BY columns, min(ordinality);
 END $$;

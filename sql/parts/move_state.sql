@@ -48,7 +48,8 @@ BEGIN
     RETURN snowflake_internal.run_as(m.owner, statement, m.path);
 END $$;
 
--- Takes every privilege on a relation from all but its owner, and gives the owner all.
+-- Takes every privilege on a relation from all but its owner, and gives the owner all. A
+-- member of the owner that has a grant option of its own would revoke only its own grants.
 CREATE FUNCTION snowflake_internal.reset_privileges(rel regclass, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -57,9 +58,9 @@ DECLARE
               UNION ALL
               SELECT attacl FROM pg_attribute WHERE attrelid = rel) AS lists (acl), aclexplode(acl);
 BEGIN
-    PERFORM snowflake_internal.execute_with_path(
-        format('REVOKE ALL ON %1$s FROM %2$s CASCADE; GRANT ALL ON %1$s TO %3$s',
-               snowflake_internal.qualified_name(rel), holders, relowner::regrole), path)
+    PERFORM snowflake_internal.run_as(relowner, format(
+        'REVOKE ALL ON %1$s FROM %2$s CASCADE; GRANT ALL ON %1$s TO %3$s',
+        snowflake_internal.qualified_name(rel), holders, relowner::regrole), path)
     FROM pg_class WHERE oid = rel AND holders IS NOT NULL;
 END $$;
 
