@@ -2090,6 +2090,11 @@ BEGIN
         SELECT view, 'view' FROM snowflake_internal.move_views(m) WHERE is_rebuilt
         UNION ALL
         SELECT oid, 'target' FROM snowflake_internal.members(m.target)
+    ), replaced (rel) AS (
+        SELECT rel FROM involved WHERE role <> 'target'
+        UNION ALL
+        SELECT sequence FROM unnest(twins) AS twin, snowflake_internal.columns_of(twin),
+                             snowflake_internal.column_sequences(twin, attnum) WHERE is_identity
     )
     SELECT format(CASE role WHEN 'target' THEN 'The target %2$s must not have %1$s before the switch.'
                             ELSE 'The move can''t take along %s, which depends on %s.' END,
@@ -2100,10 +2105,14 @@ BEGIN
     -- A GRANT can't be made in another role's name.
     SELECT DISTINCT format('A privilege on %s was granted by %s, who is not its owner.',
                            rel::regclass, grantor::regrole)
-    FROM involved JOIN pg_class ON oid = rel,
+    FROM replaced JOIN pg_class ON oid = rel,
          LATERAL (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = rel) AS lists (acl),
          aclexplode(acl)
-    WHERE role <> 'target' AND grantor <> relowner
+    WHERE grantor <> relowner
+    UNION ALL
+    SELECT DISTINCT format('%s has a security label.', rel::regclass)
+    FROM replaced JOIN pg_class ON oid = rel JOIN pg_seclabel ON (objoid, classoid) = (rel, 'pg_class'::regclass)
+    WHERE relkind IN ('v', 'S')
     UNION ALL
     SELECT format('%s must be altered, and belongs to %s.', oid::regclass, relowner::regrole)
     FROM pg_class
@@ -2129,6 +2138,9 @@ BEGIN
             UNION ALL
             SELECT 'the privileges ' || acl, false, false FROM unnest(relacl) AS acl
             WHERE NOT acl = ANY (acldefault('r', relowner))
+            UNION ALL
+            SELECT format('the privileges %s on column %I', acl, attname), false, false
+            FROM pg_attribute, unnest(attacl) AS acl WHERE attrelid = oid AND NOT attisdropped
             UNION ALL
             SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
             FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)

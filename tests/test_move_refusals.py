@@ -26,6 +26,10 @@ OBSTACLES = {
     "RESET ROLE; CREATE VIEW v AS TABLE t": "v must be altered, and belongs to postgres",
     "RESET ROLE; CREATE TABLE u (id int REFERENCES t)": "u must be altered",
     "GRANT SELECT ON t TO bob WITH GRANT OPTION; SET ROLE bob; GRANT SELECT ON t TO PUBLIC": "granted by bob",
+    "ALTER TABLE t ALTER id ADD GENERATED ALWAYS AS IDENTITY; GRANT USAGE ON t_id_seq TO bob WITH GRANT OPTION;"
+        "SET ROLE bob; GRANT USAGE ON t_id_seq TO PUBLIC": "t_id_seq was granted by bob",
+    "CREATE VIEW v AS TABLE t; RESET ROLE;"
+        "INSERT INTO pg_seclabel VALUES ('v'::regclass, 'pg_class'::regclass, 0, 'a', 'b')": "v has a security label",
     "CREATE VIEW v AS SELECT repeat('x', id) FROM t": "switch would fail: function repeat",
     "ALTER TABLE t2 ADD extra int": "number 3 is missing in public.t, but extra in public.t2",
     "ALTER TABLE t2 ALTER n TYPE smallint": "Column n of public.t2 is neither",
@@ -35,6 +39,8 @@ OBSTACLES = {
     PASS + "CREATE TRIGGER own BEFORE INSERT ON t2 EXECUTE FUNCTION f()": "must not have trigger own",
     "DROP TABLE t2; CREATE TABLE t2 (LIKE t) PARTITION BY LIST (n)": "target can't have its t_pkey",
     PARTITIONED + "CREATE UNIQUE INDEX ON a (n)": r"Partition public.a has UNIQUE INDEX btree \(n\)",
+    PARTITIONED + "DROP TABLE t2; CREATE TABLE t2 (LIKE t) PARTITION BY LIST (id);"
+        "CREATE TABLE c PARTITION OF t2 DEFAULT; GRANT SELECT (n) ON a TO bob": "a has the privileges .* on column n",
     PARTITIONED + "CREATE VIEW v AS TABLE a": "take along view public.v, which depends on public.a",
     PARTITIONED + "ALTER TABLE a ALTER n SET DEFAULT 1": "n of public.a has another default",
 }  # fmt: skip
