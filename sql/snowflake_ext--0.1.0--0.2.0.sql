@@ -2407,8 +2407,9 @@ DECLARE
     pair record;
 BEGIN
     PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
-    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', m.target))
-    FROM pg_class WHERE oid = m.source AND relrowsecurity;
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel))
+    FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
+    WHERE kinship = 'twin' AND relrowsecurity;
     PERFORM snowflake_internal.as_owner(m, format(
         'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
         CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))
@@ -2440,6 +2441,11 @@ BEGIN
          CREATE INDEX ON %1$s (writer)',
         log, snowflake_internal.listed(m.key, 'COALESCE(%1$I, NULL) AS key_%2$s'), m.target));
     PERFORM snowflake_internal.reset_privileges(log, m.path);
+
+    -- The log and the state hold keys, which a role that may read all tables would see.
+    PERFORM snowflake_internal.as_owner(m, format(
+        'ALTER TABLE %s ENABLE ROW LEVEL SECURITY; ALTER TABLE %s ENABLE ROW LEVEL SECURITY', log, m.state))
+    WHERE EXISTS (SELECT FROM pg_class WHERE oid = ANY (snowflake_internal.lineage(m.source)) AND relrowsecurity);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.create_guard(m snowflake_internal.move) RETURNS void

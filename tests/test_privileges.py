@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 from helpers import Session, settings
-from moving import MOVE, PREPARE, UNDO, owner_of, phase, plain_tables
+from moving import MOVE, PREPARE, UNDO, interrupted, owner_of, phase, plain_tables
 
 MARKS = ["mark", "gene_mark", "dumped_mark", "dumped_gene_mark", "origin"]
 SERVER_WIDE = {
@@ -234,3 +234,15 @@ def test_a_member_of_the_owner_grants_and_revokes_in_her_name(db):
         db.run("REVOKE alice FROM bob")
     assert db.rows(privileges, "t") == before
     assert not db.value("SELECT has_any_column_privilege('pg_monitor', 't2', 'SELECT')")
+
+
+def test_row_security_hides_the_copy_and_the_keys_during_a_move(db):
+    alice = owner_of(db)
+    alice.run("""CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id);
+                 CREATE TABLE part PARTITION OF t DEFAULT; INSERT INTO t VALUES (1), (2), (3);
+                 ALTER TABLE t ENABLE ROW LEVEL SECURITY; ALTER TABLE part ENABLE ROW LEVEL SECURITY""")
+    interrupted(alice, 1, "snowflake_adopt_online('t', 'id'")
+    alice.run("INSERT INTO t VALUES (4); GRANT SELECT ON ALL TABLES IN SCHEMA public TO bob")
+    bob = db.another("bob")
+    tables = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    assert [table for table in tables if bob.rows(f"TABLE {table}")] == []

@@ -240,8 +240,9 @@ DECLARE
     pair record;
 BEGIN
     PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
-    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', m.target))
-    FROM pg_class WHERE oid = m.source AND relrowsecurity;
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel))
+    FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
+    WHERE kinship = 'twin' AND relrowsecurity;
     PERFORM snowflake_internal.as_owner(m, format(
         'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
         CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))
