@@ -1596,7 +1596,9 @@ BEGIN
     LOOP
         m.name := 'snowflake_move_' || number;
         EXIT WHEN NOT EXISTS (
-            SELECT FROM pg_class WHERE relname >= m.name AND relname < (m.name || '~')::name);
+            SELECT FROM pg_class WHERE relname >= m.name AND relname < (m.name || '~')::name
+            UNION ALL
+            SELECT FROM pg_proc WHERE proname = m.name);
         number := number + 1;
     END LOOP;
 
@@ -2540,9 +2542,9 @@ END$code$,
         log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
 BEGIN
     RETURN format(
-        'CREATE OR REPLACE FUNCTION %s() RETURNS trigger
+        'CREATE %s FUNCTION %s() RETURNS trigger
          LANGUAGE plpgsql SECURITY DEFINER SET search_path = %s %s AS %L',
-        snowflake_internal.move_object(m, ''), m.path,
+        CASE WHEN m.phase IS NOT NULL THEN 'OR REPLACE' END, snowflake_internal.move_object(m, ''), m.path,
         CASE WHEN mirrors THEN 'SET row_security = off SET lock_timeout = 50' END, code);
 END $$;
 
@@ -3700,7 +3702,8 @@ BEGIN
         PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'ACCESS EXCLUSIVE');
         PERFORM snowflake_internal.execute_with_path(
             format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
-        FROM snowflake_internal.members(m.target) WHERE relowner <> m.owner AND oid >= 16384;
+        FROM snowflake_internal.members(m.target)
+        WHERE relowner <> m.owner AND pg_has_role(relowner, m.owner, 'USAGE') AND oid >= 16384;
         PERFORM snowflake_internal.refuse_move(
             m.source, ARRAY(SELECT snowflake_internal.table_obstacles(m.target, m.owner)));
         IF snowflake_internal.as_owner(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN

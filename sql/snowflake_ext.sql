@@ -2120,7 +2120,9 @@ BEGIN
     LOOP
         m.name := 'snowflake_move_' || number;
         EXIT WHEN NOT EXISTS (
-            SELECT FROM pg_class WHERE relname >= m.name AND relname < (m.name || '~')::name);
+            SELECT FROM pg_class WHERE relname >= m.name AND relname < (m.name || '~')::name
+            UNION ALL
+            SELECT FROM pg_proc WHERE proname = m.name);
         number := number + 1;
     END LOOP;
 
@@ -3114,7 +3116,8 @@ END $$;
 -- It is SECURITY DEFINER, so a writer needs no rights on the log or the target, and the
 -- target's expressions run as its owner. Rather than wait long for a lock in the target, it
 -- logs the key. If a column of the key is renamed, writers go on unrecorded; the move then
--- refuses to go on, or finds the difference.
+-- refuses to go on, or finds the difference. A move that is starting replaces no function,
+-- since one that another role has made under that name would stay that role's.
 CREATE FUNCTION snowflake_internal.trigger_function(m snowflake_internal.move, mirrors boolean)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -3158,9 +3161,9 @@ END$code$,
         log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
 BEGIN
     RETURN format(
-        'CREATE OR REPLACE FUNCTION %s() RETURNS trigger
+        'CREATE %s FUNCTION %s() RETURNS trigger
          LANGUAGE plpgsql SECURITY DEFINER SET search_path = %s %s AS %L',
-        snowflake_internal.move_object(m, ''), m.path,
+        CASE WHEN m.phase IS NOT NULL THEN 'OR REPLACE' END, snowflake_internal.move_object(m, ''), m.path,
         CASE WHEN mirrors THEN 'SET row_security = off SET lock_timeout = 50' END, code);
 END $$;
 
@@ -4412,7 +4415,8 @@ BEGIN
         WHERE (snowflake_internal.move_key(source)).key IS NULL));
 END $$;
 
--- Builds the target, or checks the user's and hands it to the source's owner.
+-- Builds the target, or checks the user's and hands it to the source's owner. Its expressions
+-- will run as that role, so whoever owns it now must have that role's rights already.
 CREATE FUNCTION snowflake_internal.target_for(run snowflake_internal.move_run, m snowflake_internal.move)
 RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -4443,7 +4447,8 @@ BEGIN
         PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'ACCESS EXCLUSIVE');
         PERFORM snowflake_internal.execute_with_path(
             format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
-        FROM snowflake_internal.members(m.target) WHERE relowner <> m.owner AND oid >= 16384;
+        FROM snowflake_internal.members(m.target)
+        WHERE relowner <> m.owner AND pg_has_role(relowner, m.owner, 'USAGE') AND oid >= 16384;
         PERFORM snowflake_internal.refuse_move(
             m.source, ARRAY(SELECT snowflake_internal.table_obstacles(m.target, m.owner)));
         IF snowflake_internal.as_owner(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN

@@ -246,3 +246,16 @@ def test_row_security_hides_the_copy_and_the_keys_during_a_move(db):
     bob = db.another("bob")
     tables = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
     assert [table for table in tables if bob.rows(f"TABLE {table}")] == []
+
+
+def test_a_move_gives_no_stranger_the_owners_rights(db):
+    plain_tables(db)
+    alice = owner_of(db)
+    alice.run(f"""CREATE TABLE hers (id int, n int);
+                  CREATE FUNCTION snowflake_move_{db.value("SELECT 't'::regclass::oid")}() RETURNS trigger
+                      LANGUAGE plpgsql AS 'BEGIN END'""")
+    db.run(PREPARE)
+    owners = "SELECT proowner::regrole::text FROM pg_trigger JOIN pg_proc AS p ON p.oid = tgfoid"
+    assert set(db.column(f"{owners} WHERE tgrelid = 't'::regclass")) == {"postgres"}
+    db.run(UNDO)
+    db.fails("0A000", "hers does not belong to postgres", "CALL snowflake_move('t', 'hers')")

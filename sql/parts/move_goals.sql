@@ -51,7 +51,8 @@ BEGIN
         WHERE (snowflake_internal.move_key(source)).key IS NULL));
 END $$;
 
--- Builds the target, or checks the user's and hands it to the source's owner.
+-- Builds the target, or checks the user's and hands it to the source's owner. Its expressions
+-- will run as that role, so whoever owns it now must have that role's rights already.
 CREATE FUNCTION snowflake_internal.target_for(run snowflake_internal.move_run, m snowflake_internal.move)
 RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -82,7 +83,8 @@ BEGIN
         PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'ACCESS EXCLUSIVE');
         PERFORM snowflake_internal.execute_with_path(
             format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
-        FROM snowflake_internal.members(m.target) WHERE relowner <> m.owner AND oid >= 16384;
+        FROM snowflake_internal.members(m.target)
+        WHERE relowner <> m.owner AND pg_has_role(relowner, m.owner, 'USAGE') AND oid >= 16384;
         PERFORM snowflake_internal.refuse_move(
             m.source, ARRAY(SELECT snowflake_internal.table_obstacles(m.target, m.owner)));
         IF snowflake_internal.as_owner(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN

@@ -89,7 +89,8 @@ END $$;
 -- It is SECURITY DEFINER, so a writer needs no rights on the log or the target, and the
 -- target's expressions run as its owner. Rather than wait long for a lock in the target, it
 -- logs the key. If a column of the key is renamed, writers go on unrecorded; the move then
--- refuses to go on, or finds the difference.
+-- refuses to go on, or finds the difference. A move that is starting replaces no function,
+-- since one that another role has made under that name would stay that role's.
 CREATE FUNCTION snowflake_internal.trigger_function(m snowflake_internal.move, mirrors boolean)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -133,9 +134,9 @@ END$code$,
         log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
 BEGIN
     RETURN format(
-        'CREATE OR REPLACE FUNCTION %s() RETURNS trigger
+        'CREATE %s FUNCTION %s() RETURNS trigger
          LANGUAGE plpgsql SECURITY DEFINER SET search_path = %s %s AS %L',
-        snowflake_internal.move_object(m, ''), m.path,
+        CASE WHEN m.phase IS NOT NULL THEN 'OR REPLACE' END, snowflake_internal.move_object(m, ''), m.path,
         CASE WHEN mirrors THEN 'SET row_security = off SET lock_timeout = 50' END, code);
 END $$;
 

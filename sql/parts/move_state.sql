@@ -84,7 +84,9 @@ BEGIN
     LOOP
         m.name := 'snowflake_move_' || number;
         EXIT WHEN NOT EXISTS (
-            SELECT FROM pg_class WHERE relname >= m.name AND relname < (m.name || '~')::name);
+            SELECT FROM pg_class WHERE relname >= m.name AND relname < (m.name || '~')::name
+            UNION ALL
+            SELECT FROM pg_proc WHERE proname = m.name);
         number := number + 1;
     END LOOP;
 
