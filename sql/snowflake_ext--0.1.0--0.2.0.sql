@@ -2992,7 +2992,8 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(key text, first oid[], patience interval, path text)
+CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(
+    key text, owner regrole, first oid[], patience interval, path text)
 RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3004,6 +3005,8 @@ BEGIN
     SELECT con.*, relowner INTO part
     FROM snowflake_internal.members(rel) AS member
     JOIN pg_constraint AS con ON (conrelid, conname, contype, conparentid) = (member.oid, names[3], 'f', 0)
+    WHERE owner IN (SELECT tbl.relowner FROM unnest(ARRAY[rel::oid, confrelid]) AS ends (root),
+                                             snowflake_internal.members(root) AS tbl)
     ORDER BY convalidated, conrelid <> rel LIMIT 1;
 
     IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
@@ -3593,7 +3596,7 @@ CREATE OR REPLACE PROCEDURE snowflake_internal.validate_step(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(m.unvalidated) > 0 THEN
-        IF snowflake_internal.validate_key(m.unvalidated[1], run.lock_order, run.patience, m.path) THEN
+        IF snowflake_internal.validate_key(m.unvalidated[1], m.owner, run.lock_order, run.patience, m.path) THEN
             m.unvalidated := m.unvalidated[2:];
         END IF;
         RETURN;

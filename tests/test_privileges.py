@@ -259,3 +259,16 @@ def test_a_move_gives_no_stranger_the_owners_rights(db):
     assert set(db.column(f"{owners} WHERE tgrelid = 't'::regclass")) == {"postgres"}
     db.run(UNDO)
     db.fails("0A000", "hers does not belong to postgres", "CALL snowflake_move('t', 'hers')")
+
+
+def test_an_edited_state_leads_a_superuser_to_no_one_elses_key(db):
+    plain_tables(alice := owner_of(db))
+    db.run("""CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE his (id int) PARTITION BY LIST (id);
+              CREATE TABLE part PARTITION OF his (CONSTRAINT own FOREIGN KEY (id) REFERENCES users) DEFAULT""")
+    state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
+    alice.run(MOVE)
+    alice.run(f"UPDATE {state} SET phase = 'validating', unvalidated = '{{public.his.own}}'")
+    db.run("CALL snowflake_move_finish('t')")
+    assert db.column("SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'f'") == [
+        "part"
+    ]

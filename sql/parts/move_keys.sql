@@ -104,7 +104,9 @@ END $$;
 
 -- Takes one step towards a valid key, and tells whether that was the last. The key is given
 -- by name, which still leads to it after another move. If the user has dropped it, so be it.
-CREATE FUNCTION snowflake_internal.validate_key(key text, first oid[], patience interval, path text)
+-- The move's owner can write any name in the state, so one end of the key must be that role's.
+CREATE FUNCTION snowflake_internal.validate_key(
+    key text, owner regrole, first oid[], patience interval, path text)
 RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -116,6 +118,8 @@ BEGIN
     SELECT con.*, relowner INTO part
     FROM snowflake_internal.members(rel) AS member
     JOIN pg_constraint AS con ON (conrelid, conname, contype, conparentid) = (member.oid, names[3], 'f', 0)
+    WHERE owner IN (SELECT tbl.relowner FROM unnest(ARRAY[rel::oid, confrelid]) AS ends (root),
+                                             snowflake_internal.members(root) AS tbl)
     ORDER BY convalidated, conrelid <> rel LIMIT 1;
 
     IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN

@@ -250,7 +250,7 @@ CREATE PROCEDURE snowflake_internal.validate_step(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(m.unvalidated) > 0 THEN
-        IF snowflake_internal.validate_key(m.unvalidated[1], run.lock_order, run.patience, m.path) THEN
+        IF snowflake_internal.validate_key(m.unvalidated[1], m.owner, run.lock_order, run.patience, m.path) THEN
             m.unvalidated := m.unvalidated[2:];
         END IF;
         RETURN;
