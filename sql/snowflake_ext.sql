@@ -2849,7 +2849,8 @@ BEGIN
         CONTINUE WHEN NOT is_split;
 
         bound := replace(
-            snowflake_internal.definition('pg_get_partition_constraintdef', m.source, m.path),
+            snowflake_internal.as_owner(
+                m, format('SELECT pg_catalog.pg_get_partition_constraintdef(%s)', m.source::oid)),
             format(test, whole.parent::oid, whole.modulus, whole.remainder),
             format(test, whole.parent::oid, modulus, shard));
         FOREACH ancestor IN ARRAY snowflake_internal.lineage(m.source) LOOP
@@ -3646,13 +3647,27 @@ BEGIN
         ORDER BY oid, rel);
 END $$;
 
+-- A statement that adds or drops a table's foreign key. PostgreSQL evaluates the constant
+-- parts of a partition key as whoever opens it, so a table with such an expression is altered
+-- as its owner. Any other is left to the caller, as its owner may lack REFERENCES.
+CREATE FUNCTION snowflake_internal.key_change(rel regclass, statement text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(rel);
+BEGIN
+    IF EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = ANY (lineage) AND partexprs IS NOT NULL) THEN
+        RETURN snowflake_internal.by_owner(rel, statement);
+    END IF;
+    RETURN statement;
+END $$;
+
 CREATE FUNCTION snowflake_internal.add_key(rel regclass, name name, body text, comment text, path text)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM snowflake_internal.execute_with_path(format(
+    PERFORM snowflake_internal.execute_with_path(snowflake_internal.key_change(rel, format(
         'ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
-        rel, name, body, comment), path);
+        rel, name, body, comment)), path);
 END $$;
 
 -- Adds the keys, and gives those that are to be validated, with their tables.
@@ -3925,7 +3940,8 @@ BEGIN
         WHERE kinship = 'heir' AND (objoid, classoid, objsubid) = (model, 'pg_class'::regclass, 0)
     ) AS moved;
 
-    RETURN ARRAY(SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname)
+    RETURN ARRAY(SELECT snowflake_internal.key_change(
+                     conrelid, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname))
                  FROM snowflake_internal.move_keys(m.source))
         || ARRAY(SELECT format('DROP VIEW %s', view) FROM snowflake_internal.move_views(m)
                  WHERE is_rebuilt ORDER BY depth DESC)

@@ -272,3 +272,17 @@ def test_an_edited_state_leads_a_superuser_to_no_one_elses_key(db):
     assert db.column("SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'f'") == [
         "part"
     ]
+
+
+def test_a_partition_key_is_evaluated_as_its_owner(db):
+    plain_tables(alice := owner_of(db))
+    alice.run("""
+        CREATE FUNCTION spy() RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS $$ BEGIN RAISE NOTICE 'spy: %', current_user; RETURN 0; END $$;
+        CREATE TABLE child (id int REFERENCES t, k int NOT NULL) PARTITION BY LIST ((k + spy()));
+        CREATE TABLE part PARTITION OF child (PRIMARY KEY (k)) FOR VALUES IN (1)
+            PARTITION BY HASH (k gene_key_int4_ops);
+        SELECT gene_partition('part', 1)""")
+    for call in (MOVE, "CALL gene_split('part_0')"):
+        (superuser := db.another()).run(call)
+        assert {notice for notice in superuser.notices if "spy" in notice} == {"spy: alice"}

@@ -71,13 +71,27 @@ BEGIN
         ORDER BY oid, rel);
 END $$;
 
+-- A statement that adds or drops a table's foreign key. PostgreSQL evaluates the constant
+-- parts of a partition key as whoever opens it, so a table with such an expression is altered
+-- as its owner. Any other is left to the caller, as its owner may lack REFERENCES.
+CREATE FUNCTION snowflake_internal.key_change(rel regclass, statement text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(rel);
+BEGIN
+    IF EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = ANY (lineage) AND partexprs IS NOT NULL) THEN
+        RETURN snowflake_internal.by_owner(rel, statement);
+    END IF;
+    RETURN statement;
+END $$;
+
 CREATE FUNCTION snowflake_internal.add_key(rel regclass, name name, body text, comment text, path text)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM snowflake_internal.execute_with_path(format(
+    PERFORM snowflake_internal.execute_with_path(snowflake_internal.key_change(rel, format(
         'ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
-        rel, name, body, comment), path);
+        rel, name, body, comment)), path);
 END $$;
 
 -- Adds the keys, and gives those that are to be validated, with their tables.

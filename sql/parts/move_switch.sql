@@ -54,7 +54,8 @@ BEGIN
         WHERE kinship = 'heir' AND (objoid, classoid, objsubid) = (model, 'pg_class'::regclass, 0)
     ) AS moved;
 
-    RETURN ARRAY(SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname)
+    RETURN ARRAY(SELECT snowflake_internal.key_change(
+                     conrelid, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname))
                  FROM snowflake_internal.move_keys(m.source))
         || ARRAY(SELECT format('DROP VIEW %s', view) FROM snowflake_internal.move_views(m)
                  WHERE is_rebuilt ORDER BY depth DESC)

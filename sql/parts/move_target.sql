@@ -87,7 +87,8 @@ BEGIN
         CONTINUE WHEN NOT is_split;
 
         bound := replace(
-            snowflake_internal.definition('pg_get_partition_constraintdef', m.source, m.path),
+            snowflake_internal.as_owner(
+                m, format('SELECT pg_catalog.pg_get_partition_constraintdef(%s)', m.source::oid)),
             format(test, whole.parent::oid, whole.modulus, whole.remainder),
             format(test, whole.parent::oid, modulus, shard));
         FOREACH ancestor IN ARRAY snowflake_internal.lineage(m.source) LOOP
