@@ -4562,11 +4562,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         WHEN 'split' THEN kind = 'split' AND source = run.tbl
         WHEN 'adopt' THEN kind = 'adopt'
             AND source IN (SELECT attrelid FROM snowflake_internal.linked_columns(run.tbl, run.col))
-        -- Each split makes the foreign keys NOT VALID again, so they are validated last.
+        -- Each split makes the foreign keys NOT VALID again, so they are validated last,
+        -- unless the next move would drop the shard by which we find their list.
         WHEN 'reshard' THEN kind IN ('split', 'reshard')
             AND source IN (SELECT snowflake_internal.table_tree(run.tbl))
             AND (target IS NOT NULL OR cardinality(unvalidated) = 0
-                 OR snowflake_internal.next_to_reshard(run.tbl, run.shards) IS NULL)
+                 OR coalesce(snowflake_internal.next_to_reshard(run.tbl, run.shards), source) IN (source, run.tbl))
         ELSE source IN (SELECT snowflake_internal.table_tree(run.tbl)) END
     ORDER BY target IS NULL, source <> run.tbl LIMIT 1
 $$;

@@ -137,7 +137,7 @@ def test_adoption_online_gives_what_adoption_gives(db, wide):
     assert alice.rows("TABLE joined") == wide.rows("TABLE joined") != []
     switches = [n.split(":")[0] for n in alice.notices if n.endswith("validating")]
     assert switches == ["move of public.items", "move of public.notes", f"move of public.{ORDERS}"]
-    assert [n for n in alice.notices if "move of" not in n][0] == wide.notices[0]
+    assert next(n for n in alice.notices if "move of" not in n) == wide.notices[0]
     assert alice.value(f"INSERT INTO {ORDERS} (user_id) VALUES (1) RETURNING id") > 2**32
 
 
@@ -240,3 +240,20 @@ def test_the_targets_own_design_prevails_until_an_undo(db):
     alice.run("CALL snowflake_move_finish('t')")
     assert list(shards(alice, "t")) == ["t_0", "t_1", "t_2", "t_3"]
     assert alice.value("SELECT to_regclass('t_k_idx') IS NOT NULL")
+
+
+def test_keys_are_validated_when_a_resharding_is_resumed_with_another_number(db):
+    alice = owner_of(db)
+    alice.run(SHARDED.format(shards=2))
+    db.run("""
+        CREATE FUNCTION stop() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF EXISTS (SELECT FROM public.snowflake_moves WHERE phase = 'validating') THEN
+                RAISE query_canceled;
+            END IF;
+        END $$;
+        CREATE EVENT TRIGGER stop ON ddl_command_start EXECUTE FUNCTION stop()""")
+    alice.fails("57014", "", "CALL gene_reshard('orders', 4)")
+    db.run("DROP EVENT TRIGGER stop")
+    alice.run("CALL gene_reshard('orders', 1)")
+    assert db.column("SELECT conname FROM pg_constraint WHERE NOT convalidated") == []
+    assert leftovers(db) == []
