@@ -105,11 +105,13 @@ def test_a_write_behind_the_triggers_back_after_the_comparison_is_found(db, alic
 def test_a_lock_on_the_target_holds_up_no_writer(db, alice):
     alice.run(PREPARE)
     alice.run("BEGIN; LOCK t2")
-    db.run("BEGIN; SET LOCAL statement_timeout = '30s'; SET LOCAL lock_timeout = '7min'")
-    db.run("DELETE FROM t WHERE id = 1")
+    db.run("BEGIN; SET LOCAL statement_timeout = '3s'; SET LOCAL lock_timeout = '7min'")
+    db.run("DELETE FROM t WHERE id = 1; UPDATE t SET n = 0")
     assert db.value("SHOW lock_timeout") == "7min"
     db.run("COMMIT")
     alice.run("COMMIT")
+    db.run("UPDATE t SET n = 7 WHERE id = 2")
+    assert db.value("SELECT n FROM t2 WHERE id = 2") == 7
     alice.run(MOVE)
     assert db.value("SELECT count(*) FROM t") == 99
 

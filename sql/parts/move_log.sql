@@ -45,33 +45,39 @@ $$;
 -- Nothing in the target may fail the writer, so its constraints are checked here and not at
 -- commit. A serialization failure is passed on all the same, since PostgreSQL may have found
 -- a real anomaly through the target.
+--
+-- A transaction that has found the target locked only logs from then on, or else it would
+-- wait again for each row. It remembers that in a setting named after the move.
 CREATE FUNCTION snowflake_internal.mirror_code(m snowflake_internal.move) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format($code$
-    DECLARE
-        was_found boolean := true;
-    BEGIN
-        %7$s
-        IF has_old THEN
-            DELETE FROM %1$s AS t WHERE %3$s;
-            was_found := FOUND;
-        END IF;
-        IF has_new THEN
-            DELETE FROM %1$s AS t WHERE %4$s;
-            %2$s WHERE %6$s;
-        END IF;
-        IF has_old THEN
-            %2$s WHERE %5$s;
-        END IF;
-        IF was_found OR FOUND
-           OR pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'read committed' THEN
-            RETURN NULL;
-        END IF;
-    EXCEPTION
-        WHEN serialization_failure THEN RAISE;
-        WHEN OTHERS THEN NULL;
-    END;
+    IF pg_catalog.current_setting(%8$L, true) OPERATOR(pg_catalog.=) 'on' IS NOT TRUE THEN
+        DECLARE
+            was_found boolean := true;
+        BEGIN
+            %7$s
+            IF has_old THEN
+                DELETE FROM %1$s AS t WHERE %3$s;
+                was_found := FOUND;
+            END IF;
+            IF has_new THEN
+                DELETE FROM %1$s AS t WHERE %4$s;
+                %2$s WHERE %6$s;
+            END IF;
+            IF has_old THEN
+                %2$s WHERE %5$s;
+            END IF;
+            IF was_found OR FOUND
+               OR pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'read committed' THEN
+                RETURN NULL;
+            END IF;
+        EXCEPTION
+            WHEN serialization_failure THEN RAISE;
+            WHEN lock_not_available THEN PERFORM pg_catalog.set_config(%8$L, 'on', true);
+            WHEN OTHERS THEN NULL;
+        END;
+    END IF;
     SET LOCAL lock_timeout = 0;$code$,
         m.target, snowflake_internal.insertion(m),
         snowflake_internal.compare_keys(m, 't.%1$I', '=', 'old_%2$s'),
@@ -81,7 +87,8 @@ BEGIN
         (SELECT 'SET CONSTRAINTS ' || string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ')
                 || ' IMMEDIATE;'
          FROM snowflake_internal.members(m.target) AS member JOIN pg_constraint ON conrelid = member.oid
-         WHERE condeferrable AND contype IN ('p', 'u', 'x') AND conparentid = 0));
+         WHERE condeferrable AND contype IN ('p', 'u', 'x') AND conparentid = 0),
+        m.name || '.is_locked');
 END $$;
 
 -- The statement that makes the trigger function log, or mirror.
