@@ -2848,6 +2848,16 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
       AND relation IN (SELECT unnest(rels))
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.next_deadlock_check() RETURNS timestamptz
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    detection CONSTANT interval := snowflake_internal.deadlock_timeout();
+    margin CONSTANT interval := detection / 20;
+BEGIN
+    RETURN min(waitstart) + detection - margin
+           FROM pg_locks WHERE waitstart + detection + margin > clock_timestamp();
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.take_locks(
     rels oid[], mode text, first oid[], patience interval, path text)
 RETURNS void
@@ -2872,7 +2882,7 @@ BEGIN
         WHERE request LIKE 'LOCK %';
     END LOOP;
 
-    expiry := clock_timestamp() + patience;
+    expiry := least(snowflake_internal.next_deadlock_check(), clock_timestamp() + patience);
     FOR busy, request IN SELECT * FROM unnest(wanted, requests) LOOP
         PERFORM snowflake_internal.lock_until(CASE WHEN request NOT LIKE 'LOCK %' THEN request
             ELSE format('%s IN %s MODE %s', request, mode,

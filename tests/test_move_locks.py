@@ -183,3 +183,22 @@ def test_autovacuum_gives_way(box):
     wait_until(lambda: db.rows(vacuums), "autovacuum works on the table")
     alice.run("CALL snowflake_adopt_online('t', 'id')")
     assert "canceling autovacuum task" in server.log()
+
+
+def test_a_session_that_was_waiting_already_finds_no_deadlock_through_the_move(db, alice):
+    """It looks for one a second after it began to wait, which is while the move would wait for it."""
+    alice.run("CREATE TABLE child ()")
+    waiter, holder = db.another(), db.another()
+    holder.run("BEGIN; SELECT pg_advisory_xact_lock(1)")
+    waiter.run("BEGIN; SELECT FROM child")
+    attempt = """SELECT snowflake_internal.take_locks(
+        ARRAY['t', 'child']::regclass[], 'ACCESS EXCLUSIVE', NULL, '500 ms', 'public')"""
+    with in_background(waiter.run, "SELECT pg_advisory_xact_lock(1); COMMIT") as waited:
+        waiter.wait_until_waiting("Lock")
+        db.run("SELECT pg_sleep_until(waitstart + '600 ms') FROM pg_locks WHERE NOT granted")
+        with in_background(alice.fails, "SF002", "", attempt) as move:
+            is_queued = f"SELECT 1 FROM pg_locks WHERE pid = {alice.pid} AND NOT granted"
+            wait_until(lambda: move.done() or db.rows(is_queued), "the move waits")
+            holder.run("SELECT FROM t; COMMIT")
+            waited.result()
+            move.result()

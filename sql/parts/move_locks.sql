@@ -31,6 +31,18 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
       AND relation IN (SELECT unnest(rels))
 $$;
 
+-- When we must have stopped waiting for the sake of the sessions that wait for a lock already.
+-- Each looks for a deadlock once, and would be aborted if it found one through us then.
+CREATE FUNCTION snowflake_internal.next_deadlock_check() RETURNS timestamptz
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    detection CONSTANT interval := snowflake_internal.deadlock_timeout();
+    margin CONSTANT interval := detection / 20;
+BEGIN
+    RETURN min(waitstart) + detection - margin
+           FROM pg_locks WHERE waitstart + detection + margin > clock_timestamp();
+END $$;
+
 -- Locks the relations, starting with those that were busy before, within the given patience
 -- for them all. SF002 says which was busy, in its detail. What the user has no right to
 -- lock is left to the statements that need it, for which the remaining time applies.
@@ -58,7 +70,7 @@ BEGIN
         WHERE request LIKE 'LOCK %';
     END LOOP;
 
-    expiry := clock_timestamp() + patience;
+    expiry := least(snowflake_internal.next_deadlock_check(), clock_timestamp() + patience);
     FOR busy, request IN SELECT * FROM unnest(wanted, requests) LOOP
         PERFORM snowflake_internal.lock_until(CASE WHEN request NOT LIKE 'LOCK %' THEN request
             ELSE format('%s IN %s MODE %s', request, mode,
