@@ -30,7 +30,10 @@ def gives_up(session, pattern, call=MOVE):
 def test_a_long_transaction_delays_the_move_and_nobody_else(db, alice):
     report, writer = db.another(), db.another()
     report.run("BEGIN; SELECT FROM t")
+    writer.run("SET lock_timeout = '900ms'")
     with in_background(alice.run, MOVE) as move:
+        # The move's first attempt holds a writer up for less than deadlock_timeout.
+        wait_until(lambda: writer.run("DELETE FROM t WHERE id = 0") or alice.notices, "a notice")
         wait_for_notice(alice, f"waiting for a lock on public.t, held by process {report.pid}")
         # NOWAIT fails if anyone holds a lock in the way, or is queued for one.
         for _ in range(50):

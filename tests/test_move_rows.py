@@ -271,3 +271,13 @@ def test_odd_names_are_only_names(alice):
     alice.run(PREPARE)
     alice.run("INSERT INTO t VALUES (1, 2, 3, 4)")
     assert_alike(alice)
+
+
+def test_a_replay_evicts_a_copy_whose_key_is_in_a_later_batch(alice):
+    plain_tables(alice, 1100, "id int PRIMARY KEY, n int UNIQUE")
+    interrupted(alice, rows=1100)
+    alice.run("UPDATE t SET n = 0 WHERE id = 1")
+    alice.run("UPDATE t SET n = -n WHERE id > 2")
+    alice.run("UPDATE t SET n = -2 WHERE id = 2; UPDATE t SET n = 2 WHERE id = 1")
+    alice.run("CALL snowflake_move('t', 't2', batch => 1000)")
+    assert_alike(alice)

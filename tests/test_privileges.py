@@ -286,3 +286,19 @@ def test_a_partition_key_is_evaluated_as_its_owner(db):
     for call in (MOVE, "CALL gene_split('part_0')"):
         (superuser := db.another()).run(call)
         assert {notice for notice in superuser.notices if "spy" in notice} == {"spy: alice"}
+
+
+def test_the_state_and_the_log_are_read_as_their_owner(db):
+    plain_tables(alice := owner_of(db))
+    state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
+    alice.run(PREPARE)
+    alice.run(f"""
+        CREATE TYPE place AS ENUM ('state', 'log');
+        CREATE FUNCTION spy(place) RETURNS json LANGUAGE plpgsql
+            AS $$ BEGIN RAISE NOTICE '%: %', $1, current_user; RETURN '1'; END $$;
+        CREATE CAST (place AS json) WITH FUNCTION spy;
+        ALTER TABLE {state} ADD extra place DEFAULT 'state';
+        ALTER TABLE {state}_log RENAME TO gone;
+        CREATE VIEW {state}_log AS SELECT WHERE spy('log') IS NULL""")
+    db.run("TABLE snowflake_moves")
+    assert set(db.notices) == {"state: alice", "log: alice"}
