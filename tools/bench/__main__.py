@@ -43,6 +43,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def ratio_table(rows: planning.Ratios) -> str:
+    return table(["Time taken", "Ratio"], [(what, f"{ratio:.2f}") for what, ratio in rows])
+
+
 def machine() -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return f"{os.cpu_count()} cores ({models[0] if models else os.uname().machine})"
@@ -68,24 +72,24 @@ def ratios(server: Server, ns: Figures, first: Figures, lookups: Figures) -> str
     plain_hash, gene_hash = measure.hashing(server).values()
     few, many = measure.duplicates(server).values()
     rows = [
-        ("`snowflake_next()` to `nextval`", ns[OURS] / ns[NEXTVAL], "0.30 or less"),
-        ("the same with one call a transaction", first[OURS] / first[NEXTVAL], "1 or less"),
-        ("an ID of `snowflake_next_many` to `nextval`", ns[MANY] / ns[NEXTVAL], "0.05 or less"),
-        ("`gene_shard` to the same in SQL", ns[SHARD] / ns[SHARD_IN_SQL], "1 or less"),
-        ("`ketama_node` to `md5`", ns[KETAMA] / ns[MD5], "2 or less"),
-        ("`counter_next` to `nextval`", ns[COUNTER] / ns[NEXTVAL], "1.5 or less"),
-        ("the same with 10,000 counters", ns[CROWDED] / ns[NEXTVAL], "1.5 or less"),
-        ("a lease of a billion to one of ten", large_lease / small_lease, "about 1"),
-        ("lookup by the other key to one by the partition key", by_key / by_other, "1.3 or less"),
-        ("that lookup with `gene_routing` off to on", by_other / unrouted, "10 or more"),
-        ("hash join and aggregate, `gene_id_ops` to `int8_ops`", gene_hash / plain_hash, "about 1"),
-        ("`snowflake_duplicates`, 3,000,000 rows to 300,000", many / few, "about 10"),
+        ("`snowflake_next()` to `nextval`", ns[OURS] / ns[NEXTVAL]),
+        ("the same with one call a transaction", first[OURS] / first[NEXTVAL]),
+        ("an ID of `snowflake_next_many` to `nextval`", ns[MANY] / ns[NEXTVAL]),
+        ("`gene_shard` to the same in SQL", ns[SHARD] / ns[SHARD_IN_SQL]),
+        ("`ketama_node` to `md5`", ns[KETAMA] / ns[MD5]),
+        ("`counter_next` to `nextval`", ns[COUNTER] / ns[NEXTVAL]),
+        ("the same with 10,000 counters", ns[CROWDED] / ns[NEXTVAL]),
+        ("a lease of a billion to one of ten", large_lease / small_lease),
+        ("lookup by the other key to one by the partition key", by_key / by_other),
+        ("that lookup with `gene_routing` off to on", by_other / unrouted),
+        ("hash join and aggregate, `gene_id_ops` to `int8_ops`", gene_hash / plain_hash),
+        ("`snowflake_duplicates`, 3,000,000 rows to 300,000", many / few),
         *planning.ratios(server),
     ]
     if "uuidv7()" in ns:
         uuids = ns["comb_uuid()"] / ns["uuidv7()"]
-        rows.insert(2, ("`comb_uuid()` to `uuidv7()`", uuids, "0.10 or less"))
-    return table(["Time taken", "Ratio", "Aim"], [(a, f"{b:.2f}", c) for a, b, c in rows])
+        rows.insert(2, ("`comb_uuid()` to `uuidv7()`", uuids))
+    return ratio_table(rows)
 
 
 def slow_disk_report(sandbox: Sandbox) -> str:
@@ -114,42 +118,34 @@ def check_report(sandbox: Sandbox) -> str:
 
 def horizon_report(sandbox: Sandbox) -> str:
     server = sandbox.server(SETTINGS | horizon.SETTINGS)
-    rows = [(what, f"{ratio:.2f}", aim) for what, ratio, aim in horizon.ratios(server)]
+    rows = horizon.ratios(server)
     server.remove()
-    header = ["Time taken", "Ratio", "Aim"]
-    return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{table(header, rows)}"
+    return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{ratio_table(rows)}"
 
 
 def moves_report(sandbox: Sandbox) -> str:
-    def measured(rows: int) -> list[str]:
+    def measured(rows: int) -> dict[str, str]:
         server = sandbox.server(SETTINGS | {"synchronous_commit": "off"})
         costs = moves.costs(server, rows)
         server.remove()
-        return [
-            f"{costs.longest_write_ms:.0f}",
-            f"{costs.longest_idle_write_ms:.0f}",
-            f"{costs.logged_rate:.2f}",
-            f"{costs.mirrored_rate:.2f}",
-            f"{costs.copy_seconds / costs.insert_seconds:.2f}",
-            f"{costs.move_seconds / costs.insert_seconds:.2f}",
-            f"{costs.wal_to_insert:.2f}",
-            f"{costs.move_seconds:.1f}",
-            f"{costs.memory_mb:.0f}",
-        ]
+        copy, move = (
+            time / costs.insert_seconds for time in (costs.copy_seconds, costs.move_seconds)
+        )
+        return {
+            "Longest write during the move, in ms": f"{costs.longest_write_ms:.0f}",
+            "the same during the plain `INSERT`": f"{costs.longest_idle_write_ms:.0f}",
+            "Writers' rate while changes are logged, to no move": f"{costs.logged_rate:.2f}",
+            "the same while changes are mirrored": f"{costs.mirrored_rate:.2f}",
+            "Time of the copy, to the plain `INSERT`": f"{copy:.2f}",
+            "the same for the whole move": f"{move:.2f}",
+            "WAL of the whole move, to the plain `INSERT`": f"{costs.wal_to_insert:.2f}",
+            "Seconds for the whole move": f"{costs.move_seconds:.1f}",
+            "Private memory of the moving session, in MB": f"{costs.memory_mb:.0f}",
+        }
 
-    aims = {
-        "Longest write during the move, in ms": "under 100",
-        "the same during the plain `INSERT`": "",
-        "Writers' rate while changes are logged, to that without a move": "0.7 or more",
-        "the same while changes are mirrored": "",
-        "Time of the copy, to the plain `INSERT`": "3 or less",
-        "the same for the whole move": "",
-        "WAL of the whole move, to the plain `INSERT`": "",
-        "Seconds for the whole move": "",
-        "Private memory of the moving session, in MB": "flat",
-    }
-    rows = zip(aims, *map(measured, moves.SIZES), aims.values(), strict=True)
-    header = ["Rows", *(f"{size:,}" for size in moves.SIZES), "Aim"]
+    columns = [measured(size) for size in moves.SIZES]
+    rows = [(what, *(column[what] for column in columns)) for what in columns[0]]
+    header = ["Rows", *(f"{size:,}" for size in moves.SIZES)]
     return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{table(header, rows)}"
 
 

@@ -26,7 +26,7 @@ def alone(server: Server) -> Ratios:
             return measure.net_ns(connection, call, 10_000, "pg_backend_pid()", measure.ALONE)
 
         ratio = paired(lambda: net(OURS), lambda: net(NEXTVAL))
-    return [("`snowflake_next()` to `nextval`, each alone in a transaction", ratio, "1 or less")]
+    return [("`snowflake_next()` to `nextval`, each alone in a transaction", ratio)]
 
 
 @contextlib.contextmanager
@@ -59,7 +59,7 @@ def inserts(server: Server) -> Ratios:
                 return sum(seconds(writer, insert) for _ in range(1000))
 
         ratio = paired(lambda: beside(HORIZON), lambda: beside(CONSTANT))
-    return [("one-row inserts beside a poller, with the horizon to without", ratio, "1.05 or less")]
+    return [("one-row inserts beside a poller, with the horizon to without", ratio)]
 
 
 def from_client(connection: Connection, query: str, times: int) -> Callable[[], float]:
@@ -85,8 +85,8 @@ def polls(server: Server) -> Ratios:
             for other in others:
                 other.execute(f"{statement} snowflake_next()")
             title = f"empty poll with the horizon to without, {CONNECTIONS} writers {state}"
-            rows.append((title, paired(outside[0], outside[1]), "1.2 or less"))
-            rows.append(("the same inside the server", paired(inside[0], inside[1]), ""))
+            rows.append((title, paired(outside[0], outside[1])))
+            rows.append(("the same inside the server", paired(inside[0], inside[1])))
     return rows
 
 

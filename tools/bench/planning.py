@@ -6,7 +6,7 @@ from functools import partial
 from tools.bench.measure import Figures, seconds, take_turns
 from tools.sandbox import Connection, Server
 
-Ratios = list[tuple[str, float, str]]
+Ratios = list[tuple[str, float]]
 
 LOOP = "DO $$ BEGIN FOR n IN 1..{times} LOOP {body}; END LOOP; END $$"
 
@@ -37,9 +37,7 @@ def defaults(server: Server) -> Ratios:
             called = statement.format(f"VALUES (gene_next({key}), {key})")
             left_out = statement.format(f"(u) VALUES ({key})")
             ratio = paired(loop(connection, left_out, times), loop(connection, called, times))
-            rows.append(
-                (f"insert through `gene_default()` to `gene_next`, {way}", ratio, "1.05 or less")
-            )
+            rows.append((f"insert through `gene_default()` to `gene_next`, {way}", ratio))
         return rows
 
 
@@ -63,11 +61,9 @@ def nested_loops(server: Server) -> Ratios:
                 connection.execute(f"SET plan_cache_mode = force_{mode}_plan")
             by_other = loop(on, join("orders"), 10)
             ratio = paired(by_other, loop(on, join("orders_by_user"), 10))
-            rows.append(
-                (f"join on the other key to the partition key, {way}", ratio, "1.2 or less")
-            )
+            rows.append((f"join on the other key to the partition key, {way}", ratio))
         ratio = paired(loop(off, join("orders"), 10), by_other)
-        return [*rows, ("that prepared join with `gene_routing` off to on", ratio, "above 1")]
+        return [*rows, ("that prepared join with `gene_routing` off to on", ratio)]
 
 
 def other_tables(server: Server) -> Ratios:
@@ -81,7 +77,7 @@ def other_tables(server: Server) -> Ratios:
     with server.connect() as loaded, server.connect() as bare:
         loaded.execute("LOAD 'snowflake_ext'")
         ratio = paired(loop(loaded, body, 100), loop(bare, body, 100))
-    return [("queries on other tables, with the library loaded to without", ratio, "about 1")]
+    return [("queries on other tables, with the library loaded to without", ratio)]
 
 
 def time_ranges(server: Server) -> Ratios:
@@ -102,12 +98,10 @@ def time_ranges(server: Server) -> Ratios:
                 query = f"EXECUTE $q$ SELECT sum(n) FROM {source} WHERE {{}} $q$".format
                 natural = query(f"{time} >= {start} AND {time} < {end}")
                 ratio = paired(loop(on, natural, 10), loop(on, query(by_hand), 10))
-                rows.append(
-                    (f"range of `{name}` to one of IDs, {last:,} rows", ratio, "1.2 or less")
-                )
+                rows.append((f"range of `{name}` to one of IDs, {last:,} rows", ratio))
                 if first == 1 and name == "snowflake_time":
                     ratio = paired(loop(off, natural, 1), loop(on, natural, 1), rounds=9)
-                    rows.append(("that range with `time_routing` off to on", ratio, "above 1"))
+                    rows.append(("that range with `time_routing` off to on", ratio))
         on.execute("DROP TABLE timed")
     return rows
 
