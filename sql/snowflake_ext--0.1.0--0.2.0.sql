@@ -1037,13 +1037,20 @@ BEGIN
     END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.limit_lock_waits(patience interval) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ms CONSTANT numeric := ceil(1000 * extract(epoch FROM patience));
+BEGIN
+    PERFORM set_config('lock_timeout', least(greatest(ms, 1), 2147483647)::text, true);
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.lock_until(statement text, expiry timestamptz, path text)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
 BEGIN
     IF expiry IS NOT NULL THEN
-        PERFORM set_config('lock_timeout',
-            greatest(ceil(1000 * extract(epoch FROM expiry - clock_timestamp())), 1)::text, true);
+        PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
     END IF;
     PERFORM snowflake_internal.execute_with_path(statement, path);
 END $$;
@@ -1645,7 +1652,7 @@ BEGIN
                          = ('snowflake_move', 0, m.schema, m.name));
     END IF;
     RETURN m;
-EXCEPTION WHEN undefined_table THEN
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
     RETURN NULL;
 END $$;
 
@@ -2520,6 +2527,8 @@ BEGIN
         RAISE object_in_use USING
             MESSAGE = pg_catalog.format('cannot truncate %%s during a move', TG_RELID::regclass),
             HINT = 'Use DELETE, or end the move with snowflake_move_undo() or snowflake_move_finish().';
+    ELSIF pg_catalog.to_regclass(%L) IS NULL THEN
+        RETURN NULL;
     END IF;
     BEGIN
         %s
@@ -2529,22 +2538,23 @@ BEGIN
     has_old := old_1 IS DISTINCT FROM NULL;
     has_new := new_1 IS DISTINCT FROM NULL AND (%s) IS NOT TRUE;%s
     IF has_old THEN
-        INSERT INTO %5$s VALUES (%6$s);
+        INSERT INTO %2$s VALUES (%6$s);
     END IF;
     IF has_new THEN
-        INSERT INTO %5$s VALUES (%7$s);
+        INSERT INTO %2$s VALUES (%7$s);
     END IF;
     RETURN NULL;
 END$code$,
         (SELECT string_agg(format('old_%1$s %2$s; new_%1$s %2$s;', attnum, format_type(atttypid, -1)), ' ')
          FROM snowflake_internal.columns_of(log::regclass) WHERE attname <> 'writer'),
+        log,
         -- PL/pgSQL reserves words that quote_ident() leaves bare, such as "begin".
         (SELECT string_agg(format('old_%1$s := OLD."%2$s"; new_%1$s := NEW."%2$s";',
                                   number, replace(name, '"', '""')), ' ')
          FROM unnest(m.key) WITH ORDINALITY AS names (name, number)),
         snowflake_internal.compare_keys(m, 'old_%2$s', '=', 'new_%2$s'),
         CASE WHEN mirrors THEN snowflake_internal.mirror_code(m) END,
-        log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
+        snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
 BEGIN
     RETURN format(
         'CREATE %s FUNCTION %s() RETURNS trigger
@@ -2610,6 +2620,8 @@ BEGIN
     RETURN string_agg(version, ' ' ORDER BY version)
     FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root) AS member, LATERAL (
         SELECT relfilenode::text
+        UNION ALL
+        SELECT xmin::text FROM pg_namespace WHERE oid = m.schema
         UNION ALL
         SELECT xmin::text FROM pg_trigger WHERE (tgrelid, tgname) = (member.oid, 'snowflake_move')
         UNION ALL
@@ -2891,12 +2903,6 @@ BEGIN
     PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
 EXCEPTION WHEN lock_not_available OR deadlock_detected OR undefined_table THEN
     RAISE SQLSTATE 'SF002' USING DETAIL = coalesce(busy, 0);
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.limit_lock_waits(patience interval) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM set_config('lock_timeout', greatest(ceil(1000 * extract(epoch FROM patience)), 1)::text, true);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.snapshot_holders() RETURNS SETOF text

@@ -1477,6 +1477,16 @@ BEGIN
     END IF;
 END $$;
 
+-- Sets lock_timeout for the rest of the transaction, or of a caller with a SET clause for it.
+-- A clock that has stepped can ask for more than the setting holds.
+CREATE FUNCTION snowflake_internal.limit_lock_waits(patience interval) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ms CONSTANT numeric := ceil(1000 * extract(epoch FROM patience));
+BEGIN
+    PERFORM set_config('lock_timeout', least(greatest(ms, 1), 2147483647)::text, true);
+END $$;
+
 -- Runs a statement that may wait for a lock until the given time, or without limit
 -- if that is null. The SET clause gives the caller its own lock_timeout back.
 CREATE FUNCTION snowflake_internal.lock_until(statement text, expiry timestamptz, path text)
@@ -1484,8 +1494,7 @@ RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
 BEGIN
     IF expiry IS NOT NULL THEN
-        PERFORM set_config('lock_timeout',
-            greatest(ceil(1000 * extract(epoch FROM expiry - clock_timestamp())), 1)::text, true);
+        PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
     END IF;
     PERFORM snowflake_internal.execute_with_path(statement, path);
 END $$;
@@ -2146,7 +2155,8 @@ BEGIN
         m.state, to_jsonb(m)));
 END $$;
 
--- The result is null if the state table has been dropped.
+-- The result is null if the state table has been dropped. It is also null for a table that only
+-- has the name of one, so that no role can keep others from moving by making such a table.
 CREATE FUNCTION snowflake_internal.load_move(state regclass, path text)
 RETURNS snowflake_internal.move
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -2170,7 +2180,7 @@ BEGIN
                          = ('snowflake_move', 0, m.schema, m.name));
     END IF;
     RETURN m;
-EXCEPTION WHEN undefined_table THEN
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
     RETURN NULL;
 END $$;
 
@@ -3123,9 +3133,9 @@ END $$;
 --
 -- It is SECURITY DEFINER, so a writer needs no rights on the log or the target, and the
 -- target's expressions run as its owner. Rather than wait long for a lock in the target, it
--- logs the key. If a column of the key is renamed, writers go on unrecorded; the move then
--- refuses to go on, or finds the difference. A move that is starting replaces no function,
--- since one that another role has made under that name would stay that role's.
+-- logs the key. If the schema or a column of the key is renamed, writers go on unrecorded;
+-- the move then refuses to go on, or finds the difference. A move that is starting replaces no
+-- function, since one that another role has made under that name would stay that role's.
 CREATE FUNCTION snowflake_internal.trigger_function(m snowflake_internal.move, mirrors boolean)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -3142,6 +3152,8 @@ BEGIN
         RAISE object_in_use USING
             MESSAGE = pg_catalog.format('cannot truncate %%s during a move', TG_RELID::regclass),
             HINT = 'Use DELETE, or end the move with snowflake_move_undo() or snowflake_move_finish().';
+    ELSIF pg_catalog.to_regclass(%L) IS NULL THEN
+        RETURN NULL;
     END IF;
     BEGIN
         %s
@@ -3151,22 +3163,23 @@ BEGIN
     has_old := old_1 IS DISTINCT FROM NULL;
     has_new := new_1 IS DISTINCT FROM NULL AND (%s) IS NOT TRUE;%s
     IF has_old THEN
-        INSERT INTO %5$s VALUES (%6$s);
+        INSERT INTO %2$s VALUES (%6$s);
     END IF;
     IF has_new THEN
-        INSERT INTO %5$s VALUES (%7$s);
+        INSERT INTO %2$s VALUES (%7$s);
     END IF;
     RETURN NULL;
 END$code$,
         (SELECT string_agg(format('old_%1$s %2$s; new_%1$s %2$s;', attnum, format_type(atttypid, -1)), ' ')
          FROM snowflake_internal.columns_of(log::regclass) WHERE attname <> 'writer'),
+        log,
         -- PL/pgSQL reserves words that quote_ident() leaves bare, such as "begin".
         (SELECT string_agg(format('old_%1$s := OLD."%2$s"; new_%1$s := NEW."%2$s";',
                                   number, replace(name, '"', '""')), ' ')
          FROM unnest(m.key) WITH ORDINALITY AS names (name, number)),
         snowflake_internal.compare_keys(m, 'old_%2$s', '=', 'new_%2$s'),
         CASE WHEN mirrors THEN snowflake_internal.mirror_code(m) END,
-        log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
+        snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
 BEGIN
     RETURN format(
         'CREATE %s FUNCTION %s() RETURNS trigger
@@ -3230,13 +3243,15 @@ BEGIN
 END $$;
 
 -- Changes whenever a write may have bypassed the triggers, even if all looks as before:
--- when one is disabled or dropped, a key column is renamed, or a table is truncated.
+-- when one is disabled or dropped, a key column or the schema is renamed, or a table is truncated.
 CREATE FUNCTION snowflake_internal.trigger_history(m snowflake_internal.move) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN string_agg(version, ' ' ORDER BY version)
     FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root) AS member, LATERAL (
         SELECT relfilenode::text
+        UNION ALL
+        SELECT xmin::text FROM pg_namespace WHERE oid = m.schema
         UNION ALL
         SELECT xmin::text FROM pg_trigger WHERE (tgrelid, tgname) = (member.oid, 'snowflake_move')
         UNION ALL
@@ -3565,13 +3580,6 @@ BEGIN
     PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
 EXCEPTION WHEN lock_not_available OR deadlock_detected OR undefined_table THEN
     RAISE SQLSTATE 'SF002' USING DETAIL = coalesce(busy, 0);
-END $$;
-
--- Sets lock_timeout until the end of the step.
-CREATE FUNCTION snowflake_internal.limit_lock_waits(patience interval) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM set_config('lock_timeout', greatest(ceil(1000 * extract(epoch FROM patience)), 1)::text, true);
 END $$;
 
 -- The other transactions of this database that have a snapshot now. A VACUUM reads no rows

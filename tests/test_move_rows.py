@@ -235,6 +235,27 @@ def test_a_write_behind_the_triggers_back_is_found(alice, bypass):
     assert (leftovers(alice), alice.value("SELECT count(*) FROM t")) == ([], 99)
 
 
+def test_renaming_the_schema_fails_no_writer_and_loses_no_write(db, alice):
+    db.run("CREATE SCHEMA a AUTHORIZATION alice")
+    alice.run("SET search_path = a, public")
+    plain_tables(alice)
+    alice.run(PREPARE)
+    db.run("ALTER SCHEMA a RENAME TO b; DELETE FROM b.t WHERE id = 5")
+    alice.fails("55000", "have been altered", "CALL snowflake_move('b.t', 'b.t2')")
+    db.run("ALTER SCHEMA b RENAME TO a")
+    alice.fails("22000", r"differ at key \(id\)=\(5\)", MOVE)
+
+
+@pytest.mark.parametrize(
+    "columns", ["1 AS copied_to", "1 AS copied_to, 0::oid AS source, 0::oid AS target"]
+)
+def test_a_table_that_only_looks_like_the_state_of_a_move_is_passed_over(db, alice, columns):
+    alice.run(f"CREATE TABLE snowflake_move_1 AS SELECT {columns}")
+    plain_tables(db)
+    db.run(MOVE)
+    assert phase(db) == ["switched"]
+
+
 def test_what_is_attached_during_a_move_comes_along(db, alice):
     plain_tables(alice)
     alice.run(PREPARE)

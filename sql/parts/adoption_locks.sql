@@ -105,6 +105,16 @@ BEGIN
     END IF;
 END $$;
 
+-- Sets lock_timeout for the rest of the transaction, or of a caller with a SET clause for it.
+-- A clock that has stepped can ask for more than the setting holds.
+CREATE FUNCTION snowflake_internal.limit_lock_waits(patience interval) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ms CONSTANT numeric := ceil(1000 * extract(epoch FROM patience));
+BEGIN
+    PERFORM set_config('lock_timeout', least(greatest(ms, 1), 2147483647)::text, true);
+END $$;
+
 -- Runs a statement that may wait for a lock until the given time, or without limit
 -- if that is null. The SET clause gives the caller its own lock_timeout back.
 CREATE FUNCTION snowflake_internal.lock_until(statement text, expiry timestamptz, path text)
@@ -112,8 +122,7 @@ RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
 BEGIN
     IF expiry IS NOT NULL THEN
-        PERFORM set_config('lock_timeout',
-            greatest(ceil(1000 * extract(epoch FROM expiry - clock_timestamp())), 1)::text, true);
+        PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
     END IF;
     PERFORM snowflake_internal.execute_with_path(statement, path);
 END $$;

@@ -81,13 +81,6 @@ EXCEPTION WHEN lock_not_available OR deadlock_detected OR undefined_table THEN
     RAISE SQLSTATE 'SF002' USING DETAIL = coalesce(busy, 0);
 END $$;
 
--- Sets lock_timeout until the end of the step.
-CREATE FUNCTION snowflake_internal.limit_lock_waits(patience interval) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM set_config('lock_timeout', greatest(ceil(1000 * extract(epoch FROM patience)), 1)::text, true);
-END $$;
-
 -- The other transactions of this database that have a snapshot now. A VACUUM reads no rows
 -- with its own. Any user may see these columns of pg_stat_activity.
 CREATE FUNCTION snowflake_internal.snapshot_holders() RETURNS SETOF text

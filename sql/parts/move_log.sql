@@ -95,9 +95,9 @@ END $$;
 --
 -- It is SECURITY DEFINER, so a writer needs no rights on the log or the target, and the
 -- target's expressions run as its owner. Rather than wait long for a lock in the target, it
--- logs the key. If a column of the key is renamed, writers go on unrecorded; the move then
--- refuses to go on, or finds the difference. A move that is starting replaces no function,
--- since one that another role has made under that name would stay that role's.
+-- logs the key. If the schema or a column of the key is renamed, writers go on unrecorded;
+-- the move then refuses to go on, or finds the difference. A move that is starting replaces no
+-- function, since one that another role has made under that name would stay that role's.
 CREATE FUNCTION snowflake_internal.trigger_function(m snowflake_internal.move, mirrors boolean)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -114,6 +114,8 @@ BEGIN
         RAISE object_in_use USING
             MESSAGE = pg_catalog.format('cannot truncate %%s during a move', TG_RELID::regclass),
             HINT = 'Use DELETE, or end the move with snowflake_move_undo() or snowflake_move_finish().';
+    ELSIF pg_catalog.to_regclass(%L) IS NULL THEN
+        RETURN NULL;
     END IF;
     BEGIN
         %s
@@ -123,22 +125,23 @@ BEGIN
     has_old := old_1 IS DISTINCT FROM NULL;
     has_new := new_1 IS DISTINCT FROM NULL AND (%s) IS NOT TRUE;%s
     IF has_old THEN
-        INSERT INTO %5$s VALUES (%6$s);
+        INSERT INTO %2$s VALUES (%6$s);
     END IF;
     IF has_new THEN
-        INSERT INTO %5$s VALUES (%7$s);
+        INSERT INTO %2$s VALUES (%7$s);
     END IF;
     RETURN NULL;
 END$code$,
         (SELECT string_agg(format('old_%1$s %2$s; new_%1$s %2$s;', attnum, format_type(atttypid, -1)), ' ')
          FROM snowflake_internal.columns_of(log::regclass) WHERE attname <> 'writer'),
+        log,
         -- PL/pgSQL reserves words that quote_ident() leaves bare, such as "begin".
         (SELECT string_agg(format('old_%1$s := OLD."%2$s"; new_%1$s := NEW."%2$s";',
                                   number, replace(name, '"', '""')), ' ')
          FROM unnest(m.key) WITH ORDINALITY AS names (name, number)),
         snowflake_internal.compare_keys(m, 'old_%2$s', '=', 'new_%2$s'),
         CASE WHEN mirrors THEN snowflake_internal.mirror_code(m) END,
-        log, snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
+        snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
 BEGIN
     RETURN format(
         'CREATE %s FUNCTION %s() RETURNS trigger
@@ -202,13 +205,15 @@ BEGIN
 END $$;
 
 -- Changes whenever a write may have bypassed the triggers, even if all looks as before:
--- when one is disabled or dropped, a key column is renamed, or a table is truncated.
+-- when one is disabled or dropped, a key column or the schema is renamed, or a table is truncated.
 CREATE FUNCTION snowflake_internal.trigger_history(m snowflake_internal.move) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN string_agg(version, ' ' ORDER BY version)
     FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root) AS member, LATERAL (
         SELECT relfilenode::text
+        UNION ALL
+        SELECT xmin::text FROM pg_namespace WHERE oid = m.schema
         UNION ALL
         SELECT xmin::text FROM pg_trigger WHERE (tgrelid, tgname) = (member.oid, 'snowflake_move')
         UNION ALL

@@ -110,7 +110,8 @@ BEGIN
         m.state, to_jsonb(m)));
 END $$;
 
--- The result is null if the state table has been dropped.
+-- The result is null if the state table has been dropped. It is also null for a table that only
+-- has the name of one, so that no role can keep others from moving by making such a table.
 CREATE FUNCTION snowflake_internal.load_move(state regclass, path text)
 RETURNS snowflake_internal.move
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -134,7 +135,7 @@ BEGIN
                          = ('snowflake_move', 0, m.schema, m.name));
     END IF;
     RETURN m;
-EXCEPTION WHEN undefined_table THEN
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
     RETURN NULL;
 END $$;
 
