@@ -66,13 +66,13 @@ class Mover:
     def _session(self, turn: Callable[[Connection], None]) -> None:
         server = self._primary()
         with closing(server.connect(DATABASE)) as connection:
-            while not self._done.wait(0.01) and self._primary() is server:
+            while not self._done.wait(0.03) and self._primary() is server:
                 turn(connection)
 
     def _reshard(self, connection: Connection) -> None:
         self.calls += 1
         shards = SHARDS[self.reshards % len(SHARDS)]
-        connection.execute(f"CALL gene_reshard('orders', {shards}, batch => 200)")
+        connection.execute(f"CALL gene_reshard('orders', {shards}, batch => 200, pause => '20 ms')")
         self.reshards += 1
 
     def _write(self, connection: Connection) -> None:
