@@ -2468,12 +2468,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM unnest(ARRAY[m.source, m.target, m.state]) AS root, snowflake_internal.members(root)
 $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.mirror_code(m snowflake_internal.move) RETURNS text
+CREATE OR REPLACE FUNCTION snowflake_internal.mirror_code(m snowflake_internal.move, has_old text, has_new text)
+RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN format($code$
     IF pg_catalog.current_setting(%8$L, true) OPERATOR(pg_catalog.=) 'on' IS NOT TRUE THEN
         DECLARE
+            has_old CONSTANT boolean := %9$s;
+            has_new CONSTANT boolean := %10$s;
             was_found boolean := true;
         BEGIN
             %7$s
@@ -2508,7 +2511,7 @@ BEGIN
                 || ' IMMEDIATE;'
          FROM snowflake_internal.members(m.target) AS member JOIN pg_constraint ON conrelid = member.oid
          WHERE condeferrable AND contype IN ('p', 'u', 'x') AND conparentid = 0),
-        m.name || '.is_locked');
+        m.name || '.is_locked', has_old, has_new);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.trigger_function(m snowflake_internal.move, mirrors boolean)
@@ -2516,45 +2519,46 @@ RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     log CONSTANT text := snowflake_internal.move_object(m, '_log');
+    has_old CONSTANT text := 'old_1 IS DISTINCT FROM NULL';
+    has_new CONSTANT text := format('new_1 IS DISTINCT FROM NULL AND (%s) IS NOT TRUE',
+                                    snowflake_internal.compare_keys(m, 'old_%2$s', '=', 'new_%2$s'));
     code CONSTANT text := format($code$
 #variable_conflict use_variable
 DECLARE
     %s
-    has_old boolean;
-    has_new boolean;
 BEGIN
-    IF TG_LEVEL OPERATOR(pg_catalog.=) 'STATEMENT' THEN
-        RAISE object_in_use USING
-            MESSAGE = pg_catalog.format('cannot truncate %%s during a move', TG_RELID::regclass),
-            HINT = 'Use DELETE, or end the move with snowflake_move_undo() or snowflake_move_finish().';
-    ELSIF pg_catalog.to_regclass(%L) IS NULL THEN
-        RETURN NULL;
+    IF TG_LEVEL OPERATOR(pg_catalog.=) 'STATEMENT' OR TG_TABLE_SCHEMA OPERATOR(pg_catalog.<>) %L THEN
+        IF TG_LEVEL OPERATOR(pg_catalog.=) 'STATEMENT' THEN
+            RAISE object_in_use USING
+                MESSAGE = pg_catalog.format('cannot truncate %%s during a move', TG_RELID::regclass),
+                HINT = 'Use DELETE, or end the move with snowflake_move_undo() or snowflake_move_finish().';
+        ELSIF pg_catalog.to_regclass(%L) IS NULL THEN
+            RETURN NULL;
+        END IF;
     END IF;
     BEGIN
         %s
     EXCEPTION WHEN undefined_column THEN
         RETURN NULL;
-    END;
-    has_old := old_1 IS DISTINCT FROM NULL;
-    has_new := new_1 IS DISTINCT FROM NULL AND (%s) IS NOT TRUE;%s
-    IF has_old THEN
-        INSERT INTO %2$s VALUES (%6$s);
+    END;%s
+    IF %6$s THEN
+        INSERT INTO %3$s VALUES (%7$s);
     END IF;
-    IF has_new THEN
-        INSERT INTO %2$s VALUES (%7$s);
+    IF %8$s THEN
+        INSERT INTO %3$s VALUES (%9$s);
     END IF;
     RETURN NULL;
 END$code$,
         (SELECT string_agg(format('old_%1$s %2$s; new_%1$s %2$s;', attnum, format_type(atttypid, -1)), ' ')
          FROM snowflake_internal.columns_of(log::regclass) WHERE attname <> 'writer'),
-        log,
+        (SELECT nspname FROM pg_namespace WHERE oid = m.schema), log,
         -- PL/pgSQL reserves words that quote_ident() leaves bare, such as "begin".
         (SELECT string_agg(format('old_%1$s := OLD."%2$s"; new_%1$s := NEW."%2$s";',
                                   number, replace(name, '"', '""')), ' ')
          FROM unnest(m.key) WITH ORDINALITY AS names (name, number)),
-        snowflake_internal.compare_keys(m, 'old_%2$s', '=', 'new_%2$s'),
-        CASE WHEN mirrors THEN snowflake_internal.mirror_code(m) END,
-        snowflake_internal.listed(m.key, 'old_%2$s'), snowflake_internal.listed(m.key, 'new_%2$s'));
+        CASE WHEN mirrors THEN snowflake_internal.mirror_code(m, has_old, has_new) END,
+        has_old, snowflake_internal.listed(m.key, 'old_%2$s'),
+        has_new, snowflake_internal.listed(m.key, 'new_%2$s'));
 BEGIN
     RETURN format(
         'CREATE %s FUNCTION %s() RETURNS trigger
