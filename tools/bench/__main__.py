@@ -132,10 +132,13 @@ def moves_report(sandbox: Sandbox) -> str:
             time / costs.insert_seconds for time in (costs.copy_seconds, costs.move_seconds)
         )
         return {
-            "Longest write during the move, in ms": f"{costs.longest_write_ms:.0f}",
-            "the same during the plain `INSERT`": f"{costs.longest_idle_write_ms:.0f}",
-            "Writers' rate while changes are logged, to no move": f"{costs.logged_rate:.2f}",
-            "the same while changes are mirrored": f"{costs.mirrored_rate:.2f}",
+            "Longest wait of a write for a lock, in ms": f"{costs.during_move.lock_ms:.0f}",
+            "Longest write, with the disk's stalls": f"{costs.during_move.write_ms:.0f}",
+            "the same during the plain `INSERT`": f"{costs.during_insert.write_ms:.0f}",
+            "Writers' rate while changes are logged, to no move": f"{costs.rates['on'][0]:.2f}",
+            "the same with `synchronous_commit` off": f"{costs.rates['off'][0]:.2f}",
+            "Writers' rate while changes are mirrored": f"{costs.rates['on'][1]:.2f}",
+            "that with `synchronous_commit` off": f"{costs.rates['off'][1]:.2f}",
             "Time of the copy, to the plain `INSERT`": f"{copy:.2f}",
             "the same for the whole move": f"{move:.2f}",
             "WAL of the whole move, to the plain `INSERT`": f"{costs.wal_to_insert:.2f}",
@@ -217,7 +220,7 @@ def main() -> None:
     is_partial = options.slow_disk or options.check or options.horizon or options.moves
 
     with Sandbox() as sandbox:
-        duration = "four minutes" if options.moves else "a minute" if is_partial else "11 minutes"
+        duration = "six minutes" if options.moves else "a minute" if is_partial else "15 minutes"
         print(f"Measuring, for about {duration}.", file=sys.stderr)
         for title, section, is_chosen in [
             ("Results on a slow disk", slow_disk_report, options.slow_disk),

@@ -1,9 +1,10 @@
 """What the planner's hooks save, and what they cost. The loops run inside the server."""
 
+import statistics
 from collections.abc import Callable
 from functools import partial
 
-from tools.bench.measure import Figures, seconds, take_turns
+from tools.bench.measure import seconds
 from tools.sandbox import Connection, Server
 
 Ratios = list[tuple[str, float]]
@@ -13,8 +14,7 @@ LOOP = "DO $$ BEGIN FOR n IN 1..{times} LOOP {body}; END LOOP; END $$"
 
 def paired(first: Callable[[], float], second: Callable[[], float], rounds: int = 101) -> float:
     """The time of `first` to that of `second`, in many short turns so that drift cancels out."""
-    times: Figures = take_turns({"first": first, "second": second}, rounds)
-    return times["first"] / times["second"]
+    return statistics.median(first() / second() for _ in range(rounds))
 
 
 def loop(connection: Connection, body: str, times: int) -> Callable[[], float]:
