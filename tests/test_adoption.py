@@ -179,7 +179,7 @@ def test_it_tells_the_first_new_id(db):
 
 
 def test_the_recipes_of_the_manual_are_safe_together(db):
-    blocks = code_blocks("docs/choosing.md", "sql") + code_blocks("docs/time.md", "sql")
+    blocks = code_blocks("docs/adoption.md", "sql") + code_blocks("docs/time.md", "sql")
     statements = "".join(blocks).split(";")
 
     def recipe(start):
