@@ -1,7 +1,7 @@
 //! What a table's CHECK constraints declare about genes.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use pgrx::pg_sys::Oid;
 
@@ -56,7 +56,8 @@ const MAX_REMEMBERED_BYTES: usize = 8192;
 thread_local! {
     /// The links of recent CHECKs, since parsing one costs a tenth of an INSERT. They are
     /// found by the stored expression, from which alone they follow, so none goes stale.
-    static REMEMBERED: RefCell<HashMap<Vec<u8>, Vec<Link>>> = RefCell::default();
+    /// That text is long, and is compared sooner than it is hashed.
+    static REMEMBERED: RefCell<BTreeMap<Vec<u8>, Vec<Link>>> = RefCell::default();
 }
 
 pub struct Links(pub(super) Vec<Link>);
