@@ -220,7 +220,7 @@ def main() -> None:
     is_partial = options.slow_disk or options.check or options.horizon or options.moves
 
     with Sandbox() as sandbox:
-        duration = "six minutes" if options.moves else "a minute" if is_partial else "15 minutes"
+        duration = "six minutes" if options.moves else "a minute" if is_partial else "20 minutes"
         print(f"Measuring, for about {duration}.", file=sys.stderr)
         for title, section, is_chosen in [
             ("Results on a slow disk", slow_disk_report, options.slow_disk),

@@ -97,8 +97,12 @@ def leases(server: Server) -> Figures:
         )
 
 
-def per_second(server: Server, script: str, clients: int, mode: str, options: str) -> float:
-    arguments = ["-n", "-M", mode, "-T", 1, "-c", clients, "-j", min(clients, 2), "-f", "-"]
+def per_second(
+    server: Server, script: str, clients: int, mode: str, options: str, times: int | None = None
+) -> float:
+    """The rate of `pgbench`, which runs the script so many `times`, or else for a second."""
+    length = ["-t", times] if times else ["-T", 1]
+    arguments = ["-n", "-M", mode, *length, "-c", clients, "-j", min(clients, 2), "-f", "-"]
     database = f"dbname=postgres options='{options}'"
     output = server.client("pgbench", *arguments, database, input=f"{script};\n")
     return float(re.findall(r"tps = ([0-9.]+)", output)[0])

@@ -1,10 +1,10 @@
-"""What the planner's hooks save, and what they cost. The loops run inside the server."""
+"""What the planner's hooks save, and what they cost."""
 
 import statistics
 from collections.abc import Callable
 from functools import partial
 
-from tools.bench.measure import seconds
+from tools.bench.measure import per_second, seconds
 from tools.sandbox import Connection, Server
 
 Ratios = list[tuple[str, float]]
@@ -18,27 +18,40 @@ def paired(first: Callable[[], float], second: Callable[[], float], rounds: int 
 
 
 def loop(connection: Connection, body: str, times: int) -> Callable[[], float]:
+    """Times a loop inside the server."""
     return partial(seconds, connection, LOOP.format(body=body, times=times))
 
 
 def defaults(server: Server) -> Ratios:
-    with server.connect(options="-c synchronous_commit=off") as connection:
+    options = "-c synchronous_commit=off"
+    rows = ["(u) VALUES ({key})", "VALUES (gene_next({key}), {key})"]
+
+    def from_client(mode: str, row: str) -> float:
+        script = f"\\set key random(1, 1000000)\nINSERT INTO filled {row.format(key=':key')}"
+        return 1 / per_second(server, script, 1, mode, options, times=3000)
+
+    with server.connect(options=options) as connection:
         connection.execute("""
             CREATE TABLE filled (id bigint PRIMARY KEY DEFAULT gene_default(), u bigint NOT NULL,
                                  CHECK (gene_matches(id, u))) PARTITION BY HASH (id gene_id_ops);
             SELECT gene_partition('filled', 16)
         """)
-        ways = {
-            "prepared": ("INSERT INTO filled {}; COMMIT", "n", 1000),
-            "planned each time": ("EXECUTE 'INSERT INTO filled {}' USING n; COMMIT", "$1", 500),
-        }
-        rows = []
-        for way, (statement, key, times) in ways.items():
-            called = statement.format(f"VALUES (gene_next({key}), {key})")
-            left_out = statement.format(f"(u) VALUES ({key})")
-            ratio = paired(loop(connection, left_out, times), loop(connection, called, times))
-            rows.append((f"insert through `gene_default()` to `gene_next`, {way}", ratio))
-        return rows
+        ratios = []
+        for way, mode, body, key in [
+            ("prepared", "prepared", "INSERT INTO filled {}; COMMIT", "n"),
+            (
+                "planned each time",
+                "extended",
+                "EXECUTE 'INSERT INTO filled {}' USING n; COMMIT",
+                "$1",
+            ),
+        ]:
+            outside = [partial(from_client, mode, row) for row in rows]
+            inside = [loop(connection, body.format(row.format(key=key)), 500) for row in rows]
+            title = f"insert through `gene_default()` to `gene_next`, {way}"
+            ratios.append((title, paired(outside[0], outside[1])))
+            ratios.append(("the same inside the server", paired(inside[0], inside[1])))
+        return ratios
 
 
 def nested_loops(server: Server) -> Ratios:
