@@ -143,7 +143,9 @@ impl Transactions {
     }
 
     fn snapshot(&self) -> Snapshot {
-        Snapshot::new(self.last_ended + 1, self.running.range(..self.last_ended).copied())
+        // After a crash, `last_ended` may itself be a prepared transaction's.
+        let xmax = self.last_ended + 1;
+        Snapshot::new(xmax, self.running.range(..xmax).copied())
     }
 
     fn assign_xid(&mut self) -> u64 {
