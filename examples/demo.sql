@@ -34,8 +34,8 @@ RESET client_min_messages;
 INSERT INTO users (name) VALUES ('new');
 SELECT * FROM names;
 
--- The key is the index on time, and a pasted ID tells what it is.
-EXPLAIN (COSTS OFF) SELECT * FROM notes WHERE snowflake_time(id) BETWEEN '2026-01-01Z' AND '2026-01-02Z';
+-- The primary key serves queries by time, and a pasted ID tells what it is.
+SELECT count(*) FROM notes WHERE snowflake_time(id) > now() - interval '1 hour';
 SELECT form, layout, created_at FROM snowflake_inspect('1ASD-13XH-1F800') LIMIT 1;
 
 -- A reader that stops at the horizon misses no row that commits late.
