@@ -83,10 +83,12 @@ demo:
 example:
 	@$(WITH_POSTGRES) python -m tools.example
 
-test: test-arith test-server
+# The arithmetic's tests run while the others' programs are fetched.
+test:
+	@$(MAKE) --no-print-directory --jobs=2 test-arith test-server
 
 test-arith:
-	cargo test --locked -p snowflake_arith
+	MAKEFLAGS= cargo test --locked -p snowflake_arith
 
 test-server:
 	$(WITH_POSTGRES) --test python -m pytest --numprocesses=2 $(ARGS)
