@@ -46,8 +46,9 @@ def test_the_same_campaign_finds_duplicates_with_one_worker_id(box):
 
 
 def test_each_protection_that_can_be_taken_out_is_still_in_its_place():
-    for file, protection, _ in sabotage.EDITS.values():
-        assert (REPOSITORY / file).read_text().count(protection) == 1
+    for edits in sabotage.EDITS.values():
+        for file, protection, _ in edits:
+            assert (REPOSITORY / file).read_text().count(protection) == 1
 
 
 def test_the_checker_tells_overlap_from_disorder_and_repeats():
