@@ -39,7 +39,8 @@ def test_either_column_prunes_with_each_form_of_key(db, by_id, sql_type, key, va
 
 
 def test_text_that_is_equal_without_being_the_same_does_not_prune(db):
-    if not db.value("SELECT count(*) > 0 FROM pg_collation WHERE collprovider = 'i'"):
+    # From version 16, even a build without ICU lists one collation of that provider, but not this.
+    if not db.value("SELECT count(*) > 0 FROM pg_collation WHERE collname = 'und-x-icu'"):
         db.run("""CREATE COLLATION blind FROM "C";
                   UPDATE pg_collation SET collisdeterministic = false WHERE collname = 'blind'""")
     else:
