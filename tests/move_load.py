@@ -126,16 +126,20 @@ class Writer:
             self.hits += is_hit
         self.in_doubt = None
 
-    def __call__(self):
+    def attempt(self):
         try:
-            self.session = self.session or self.db.another("bob")
-            if self.in_doubt:
-                self.settle(self.read() == self.in_doubt[0])
             self.transact()
         except psycopg.errors.SerializationFailure:
             assert self.number > 0
             self.in_doubt = None
             self.session.run("ROLLBACK")
+
+    def __call__(self):
+        try:
+            self.session = self.session or self.db.another("bob")
+            if self.in_doubt:
+                self.settle(self.read() == self.in_doubt[0])
+            self.attempt()
         except psycopg.OperationalError as error:
             if error.sqlstate not in (None, "57P02", "57P03") or not self.survives_crashes:
                 raise
