@@ -17,10 +17,10 @@ BEGIN
         NULL;
     END;
     IF pg_catalog.string_to_array(loaded, '.')::integer[]
-       OPERATOR(pg_catalog.<) pg_catalog.string_to_array('0.2.0', '.')::integer[] THEN
+       OPERATOR(pg_catalog.<) pg_catalog.string_to_array('0.3.0', '.')::integer[] THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = pg_catalog.format(
-                'this session runs the library of snowflake_ext %s, and needs that of 0.2.0', loaded),
+                'this session runs the library of snowflake_ext %s, and needs that of 0.3.0', loaded),
             HINT = 'Connect again. If the library is in shared_preload_libraries, restart the server.';
     END IF;
 END $$;

@@ -2,7 +2,8 @@
 
 The install script is the parts, joined. The update script is each statement of the parts that
 the last release's script lacks, with OR REPLACE added for a function or a view. What that can't
-express, such as dropping an object or converting data, is written by hand in sql/updates/.
+express, such as dropping an object or converting data, is written by hand in sql/updates/. Its
+folder before/ runs before those statements, and after/ after them, each in the order of the names.
 """
 
 import argparse
@@ -77,7 +78,6 @@ PARTS = [
 
 INSTALL_SCRIPT = SQL / "snowflake_ext.sql"
 UPDATE_SCRIPT = SQL / f"snowflake_ext--{PREVIOUS.version}--{VERSION}.sql"
-PLACEHOLDER = "-- @changed_statements@\n"
 
 
 def statements(script: str) -> list[str]:
@@ -93,6 +93,10 @@ def changed_statements(old: str, new: str) -> list[str]:
         for statement in statements(new)
         if statement not in released
     ]
+
+
+def written_steps(folder: str) -> list[str]:
+    return [path.read_text() for path in sorted(SQL.glob(f"updates/{folder}/*.sql"))]
 
 
 def preamble(command: str) -> str:
@@ -113,12 +117,12 @@ def derived_files() -> dict[Path, str]:
     parts = "\n".join((SQL / f"parts/{part}.sql").read_text() for part in PARTS)
     released = (SQL / f"snowflake_ext--{PREVIOUS.version}.sql").read_text()
     changes = "\n".join(f"{statement};\n" for statement in changed_statements(released, parts))
-    before, after = (SQL / f"updates/{PREVIOUS.version}.sql").read_text().split(PLACEHOLDER)
+    update = "\n".join([*written_steps("before"), changes, *written_steps("after")])
     install_only = (SQL / "empty_schemas.sql").read_text()
     control, meta = REPOSITORY / "snowflake_ext.control", REPOSITORY / "META.json"
     return {
         INSTALL_SCRIPT: preamble("CREATE EXTENSION snowflake_ext") + install_only + "\n" + parts,
-        UPDATE_SCRIPT: preamble("ALTER EXTENSION snowflake_ext UPDATE") + before + changes + after,
+        UPDATE_SCRIPT: preamble("ALTER EXTENSION snowflake_ext UPDATE") + update,
         control: with_versions(control, "default_version = '"),
         meta: with_versions(meta, '(?m:^ *"version": ")'),
     }

@@ -1,6 +1,4 @@
 //! Where the parts of the ledger lie in shared memory.
-//!
-//! Other versions of the library may share them, as `segment` explains.
 
 use std::ptr::NonNull;
 
@@ -16,11 +14,7 @@ pub const AREA: Area = Area { number: 1, name: c"snowflake_ext ledger", size };
 /// The head has the first cache line, whose end is unused.
 const HEAD_SIZE: usize = 64;
 
-// If one of these fails, a part has moved under the feet of an older library.
-const _: () = {
-    assert!(size_of::<Head>() <= HEAD_SIZE && HISTORY == 16_384);
-    assert!(size_of::<Holder>() == 48 && size_of::<Commit>() == 40);
-};
+const _: () = assert!(size_of::<Head>() <= HEAD_SIZE);
 
 /// The parts, which follow each other in this order. Each needs an alignment of 8, and
 /// has a size that is a multiple of that.

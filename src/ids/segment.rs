@@ -1,16 +1,10 @@
 //! The extension's shared memory: a small header, and the areas that it lists.
 //!
 //! Without preloading, a session keeps the library that it first loaded, so two
-//! versions can meet in one server. They must share one generator or refuse to
-//! work, and these rules see to that:
-//!
-//! - The header never changes its name, its size or its first two fields. 0.1.0
-//!   kept its generator under that name, with another size, so whichever of the
-//!   two comes second is turned away.
-//! - An area keeps its number and its size, and starts out as zeros. A release
-//!   adds state in a new area, or in the unused end of an old one, where zero
-//!   must be a good first value. An older library never looks at either.
-//! - Any other change takes a new `FORMAT`, and with it a restart.
+//! versions can meet in one server. Whichever comes second is turned away, since a
+//! second generator would repeat the first one's IDs. For that, the header never
+//! changes its name, its size or its first two fields. 0.1.0 kept its generator
+//! under that name, with another size, which has the same effect.
 //!
 //! A preloaded library reserves all of it when the server starts. Otherwise each
 //! area is a dynamic segment, and only the header comes from the little that is
@@ -27,7 +21,17 @@ use crate::pg::shmem::{InitLock, Named};
 
 const NAME: &CStr = c"snowflake_ext";
 const MAGIC: [u8; 8] = *b"snowflak";
-const FORMAT: u64 = 1;
+/// Each release has a number of its own here. 0.2.0 had 1.
+const FORMAT: u64 = version_part(env!("CARGO_PKG_VERSION_MAJOR")) << 32
+    | version_part(env!("CARGO_PKG_VERSION_MINOR")) << 16
+    | version_part(env!("CARGO_PKG_VERSION_PATCH"));
+
+const fn version_part(digits: &str) -> u64 {
+    match u16::from_str_radix(digits, 10) {
+        Ok(part) => part as u64,
+        Err(_) => panic!("a part of the version is too large"),
+    }
+}
 
 /// Read and written only under the `InitLock`.
 #[repr(C)]

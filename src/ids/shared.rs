@@ -3,7 +3,6 @@
 //!
 //! Under the lock: arithmetic and reading the clock. No I/O, sleep or error.
 
-use std::mem::offset_of;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
@@ -21,8 +20,7 @@ use crate::errors::{OrRaise, Result};
 use crate::pg::clock::{self, SystemClock};
 use crate::pg::{random, shmem};
 
-/// Other versions of the library may share this, so everything in it is
-/// `repr(C)`, and new fields go at the end, as `segment` explains.
+/// Two builds of one version may share this, so everything in it is `repr(C)`.
 #[repr(C)]
 pub struct Shared {
     /// Advances when `settings` or `incarnation` changes, to tell backends that
@@ -57,17 +55,9 @@ struct Locked {
     shared: Shared,
 }
 
-const GENERATOR_SIZE: usize = 64 * 1024;
 const GENERATOR: Area =
-    Area { number: 0, name: c"snowflake_ext generator", size: || GENERATOR_SIZE };
+    Area { number: 0, name: c"snowflake_ext generator", size: size_of::<Locked> };
 const AREAS: &[Area] = &[GENERATOR, ledger_area::AREA];
-
-// If one of these fails, a field has moved under the feet of an older library.
-const _: () = {
-    assert!(offset_of!(Shared, generator) == 648 && offset_of!(Shared, history) == 33_584);
-    assert!(offset_of!(Shared, twin_quiet_until) == 43_832);
-    assert!(size_of::<Locked>() <= GENERATOR_SIZE);
-};
 
 // Declared here because the `pg_sys` versions each pay for a sigsetjmp, which
 // costs as much as the lock. They raise an error only if a backend holds 200
