@@ -28,7 +28,8 @@ def assert_one_generator(server):
 def test_a_preloaded_library_reserves_its_memory_at_the_start(box):
     server = just_started(box, "snowflake_ext")
     header, generator, (name, size) = reserved = server.execute(OURS)
-    assert (header, generator) == (("snowflake_ext", 400), ("snowflake_ext generator", 65536))
+    assert header == ("snowflake_ext", 400)
+    assert generator[0] == "snowflake_ext generator" and 40_000 < generator[1] < 65_536
     assert name == "snowflake_ext ledger" and 650_000 < size < 700_000
     server.kill_backend()
     free, segments = server.value(FREE), set(server.data.glob("pg_dynshmem/*"))

@@ -71,6 +71,13 @@ impl Layout {
         if self.bits() == 64 { self.time.max() >> 1 } else { self.time.max() }
     }
 
+    /// The start of the first tick after the layout's first hour. The generator makes no ID
+    /// before that, so the numbers below it are left to sequences.
+    pub const fn opens_ms(&self) -> i64 {
+        const HOUR_MS: i64 = 3_600_000;
+        self.start_of((HOUR_MS + self.tick_ms - 1) / self.tick_ms)
+    }
+
     /// The first moment that has no ID.
     pub const fn expires_ms(&self) -> i64 {
         self.start_of(self.last_tick() + 1)
