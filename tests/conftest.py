@@ -7,7 +7,7 @@ import pytest
 from helpers import Session, assert_no_crash, remove_servers
 
 from tools import builds
-from tools.releases import PREVIOUS
+from tools.releases import EARLIER, VERSION
 from tools.sandbox import Sandbox
 
 _names = (f"test_{n}" for n in itertools.count())
@@ -73,15 +73,20 @@ def server(box):
     return box.server(clock=True)
 
 
-@pytest.fixture(scope="session")
-def release():
-    """The last release."""
-    if not builds.is_in_history(PREVIOUS):
-        pytest.skip(f"the commit of {PREVIOUS.version} is not in this tree's history")
-    return PREVIOUS
+def buildable(version):
+    release = EARLIER[version]
+    if not builds.is_in_history(release):
+        pytest.skip(f"the commit of {version} is not in this tree's history")
+    return release
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(params=EARLIER)
+def release(request):
+    """Each earlier release in turn, or those that `upgrading.from_release` names."""
+    return buildable(request.param)
+
+
+@pytest.fixture
 def old_build(sandbox, release):
     return builds.released(release, sandbox.pg_config, sandbox.major)
 
@@ -102,8 +107,19 @@ def spare_box(spare_sandbox):
 
 @pytest.fixture
 def old_box(spare_box, old_build):
-    """The second sandbox, with the last release installed."""
+    """The second sandbox, with `release` installed."""
     spare_box.install(old_build)
+    return spare_box
+
+
+@pytest.fixture(params=[*EARLIER, VERSION])
+def any_box(box, request):
+    """A sandbox with each version in turn, this one included."""
+    if request.param == VERSION:
+        return box
+    build = builds.released(buildable(request.param), box.pg_config, box.major)
+    spare_box = request.getfixturevalue("spare_box")
+    spare_box.install(build)
     return spare_box
 
 

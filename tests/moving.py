@@ -66,8 +66,9 @@ def interrupted(session, rows, call="snowflake_move('t', 't2'"):
     """Cancels a move in the pause after its first batch. The call lacks its last arguments."""
     watcher = session.another()
     slowly = f"CALL {call}, batch => {rows}, pause => '1 min')"
+    copying = "SELECT count(*) FROM snowflake_moves WHERE rows_copied > 0"
+    others = watcher.value(copying)
     with in_background(session.fails, "57014", "canceling", slowly) as cancelled:
-        has_copied = "SELECT 1 FROM snowflake_moves WHERE rows_copied > 0"
-        wait_until(lambda: cancelled.done() or watcher.rows(has_copied), "a batch has been copied")
+        wait_until(lambda: cancelled.done() or watcher.value(copying) > others, "a batch is copied")
         watcher.run(f"SELECT pg_cancel_backend({session.pid})")
         cancelled.result()

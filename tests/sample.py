@@ -19,6 +19,47 @@ USERS_OBJECTS = f"""
     COMMENT ON SEQUENCE snowflake_counter.U&"o'dd \\0022名\\0022" IS 'for invoices';
 """
 
+# What a user may have stored or indexed, of a bigint named id. No release may change a result.
+DECODERS = [
+    "snowflake_time(id, 'twitter')",
+    "snowflake_time(id, 'sonyflake')",
+    "(snowflake_parse(id, 'twitter')).created_at",
+    "(snowflake_parse(id, 'twitter')).worker_id",
+    "snowflake_floor(snowflake_time(id, 'twitter'), 'twitter')",
+    "snowflake_encode(id)",
+    "gene_shard(id)",
+    "gene_key_shard(id, 6)",
+    "(gene_route(id, 8, 16)).table_index",
+    "gene_matches(id, 7)",
+    "gene_hash(id)",
+    "gene_hash(id::text)",
+    "gene_spread(7, id, 4)",
+    "jump_shard(id, 10)",
+    "ketama_node(id::text, '{a,b,c}')",
+]
+DECODED = f"ROW({', '.join(DECODERS)})::text"
+
+
+def fill_decoded(session):
+    """Serial values, IDs of both kinds and the largest number, each with what it decodes to."""
+    session.run(f"""
+        CREATE TABLE decoded (id bigint, results text);
+        INSERT INTO decoded SELECT id, {DECODED}
+        FROM unnest(ARRAY[0, 1, 2, 4096, 2147483647, 1::bigint << 43, snowflake_next(), gene_next(7),
+                          9223372036854775807]) AS id""")
+    for decoder in DECODERS:
+        session.run(f"CREATE INDEX ON decoded (({decoder}))")
+
+
+def assert_decodes_as_before(session):
+    assert session.column(f"SELECT results = {DECODED} FROM decoded") == [True] * 9
+    checked = session.rows("""
+        BEGIN; CREATE EXTENSION amcheck;
+        SELECT bt_index_check(indexrelid, heapallindexed => true) FROM pg_index
+        WHERE indrelid IN ('decoded'::regclass, 'notes'::regclass) AND indexprs IS NOT NULL""")
+    session.run("ROLLBACK")
+    assert len(checked) == len(DECODERS) + 1
+
 
 def fill(server):
     """Puts some of everything into a database, and returns the last values handed out."""
@@ -35,6 +76,7 @@ def fill(server):
                        SELECT gene_partition('by_int', 3);
                        INSERT INTO by_int SELECT generate_series(-99, 99)""")
         session.run(USERS_OBJECTS)
+        fill_decoded(session)
         return session.rows(f"BEGIN; {NEXT_OF_EACH}")[0]
 
 
@@ -63,6 +105,7 @@ def assert_whole(server, seen):
             placed = f"tableoid::regclass::text = '{table}_' || gene_key_shard(user_id, {shards})"
             assert session.value(f"SELECT count(*) FROM {table} WHERE {placed}") == 199
         assert "Append" not in session.plan("SELECT * FROM by_order_id WHERE user_id = 5")
+        assert_decodes_as_before(session)
 
 
 def dump_and_restore(source, target, format, *options):

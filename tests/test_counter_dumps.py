@@ -3,15 +3,16 @@
 import pytest
 from helpers import HOUR, Session
 from sample import dump_and_restore
+from upgrading import INSTALLED, UPDATE, from_release, restart_on_this_version
 
 LONG = "long " * 20
 LISTING = "SELECT name, segment, counter_next(name) FROM snowflake_counters ORDER BY 1"
 
 
-@pytest.fixture(params=["box", "old_box"])
-def source(request):
-    """A server of this version or of the last release, with two counters and a claim."""
-    server = request.getfixturevalue(request.param).server()
+@pytest.fixture
+def source(any_box):
+    """A server of each version in turn, with two counters and a claim."""
+    server = any_box.server()
     server.execute(f"""SELECT counter_create('c', 10, 5), counter_create('{LONG}', 20, 7),
                               counter_next('c'), snowflake_claim('s', 1)""")
     return server
@@ -29,9 +30,7 @@ def restore(server, file, *options):
 def updated(source, request):
     """The source itself, brought to this version."""
     if source.sandbox is not request.getfixturevalue("sandbox"):
-        source.stop()
-        source.sandbox.install()
-        source.start().execute("ALTER EXTENSION snowflake_ext UPDATE")
+        restart_on_this_version(source).execute(UPDATE)
     return source
 
 
@@ -43,14 +42,13 @@ def test_a_counter_at_its_maxvalue_restores(box, server):
     Session(target).fails("2200H", "MAXVALUE", "SELECT counter_next('c')")
 
 
+@from_release("0.1.0")
 def test_the_update_warns_of_a_counter_that_is_past_its_maxvalue(old_box):
     server = old_box.server()
     server.execute("SELECT counter_create('c'); ALTER SEQUENCE snowflake_counter.c MAXVALUE 3")
     server.execute("SELECT counter_next('c', 5)")
-    server.stop()
-    old_box.install()
-    session = Session(server.start())
-    session.run("ALTER EXTENSION snowflake_ext UPDATE")
+    session = Session(restart_on_this_version(server))
+    session.run(UPDATE)
     assert session.notices == ['counter "c" has reached 5, past its MAXVALUE']
     session.run("ALTER SEQUENCE snowflake_counter.c NO MAXVALUE")
     assert session.value("SELECT counter_next('c')") == 6
@@ -71,8 +69,8 @@ def test_the_owner_of_a_database_restores_it_whole(box, source):
     target.execute("CREATE ROLE alice LOGIN; ALTER DATABASE postgres OWNER TO alice")
     target.stop()
     target.set_clock(-HOUR)
-    # The last release's dump has a comment on the extension.
-    options = ["--no-comments"] * (source.sandbox is not box)
+    # A dump of 0.1.0 has a comment on the extension.
+    options = ["--no-comments"] * (source.value(INSTALLED) == "0.1.0")
     restore(target.start(), dump(source), "--username=alice", "--no-owner", *options)
     alice = Session(target, user="alice")
     assert alice.rows(LISTING) == [("c", 5, 11), (LONG, 7, 20)]

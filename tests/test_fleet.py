@@ -119,8 +119,8 @@ def test_a_server_that_does_not_answer_can_be_given_up_on(box, coordinator):
     assert problems(coordinator.another(), "slow")["slow"] is None
 
 
-def test_a_server_on_the_last_release_is_compared_too(old_box, coordinator):
+def test_a_server_on_an_earlier_release_is_compared_too(old_box, release, coordinator):
     link(coordinator, "old", old_box.server(settings(worker_id=1)))
-    assert coordinator.rows("SELECT * FROM snowflake_fleet('{old}') OFFSET 1") == [
-        ("old", 1, 1, "twitter", None, f"{OVERLAP}{HERE}")
-    ]
+    ((*row, clock, problem),) = coordinator.rows("SELECT * FROM snowflake_fleet('{old}') OFFSET 1")
+    assert (*row, problem) == ("old", 1, 1, "twitter", f"{OVERLAP}{HERE}")
+    assert (clock is None) == (release.version == "0.1.0")

@@ -7,7 +7,7 @@ import pytest
 from helpers import Session, assert_examples_hold
 
 from tools import staging
-from tools.releases import VERSION
+from tools.releases import PREVIOUS, RELEASES, VERSION
 from tools.system import REPOSITORY, run
 
 pytestmark = pytest.mark.oldest_and_newest
@@ -53,7 +53,9 @@ def test_the_readme_runs_from_the_image(spare_box, tmp_path, monkeypatch):
         "licenses/snowflake_ext",
         "share/extension",
     }
-    assert f"share/extension/snowflake_ext--0.1.0--{VERSION}.sql" in files
+    scripts = [name for release in RELEASES for name in release.sha256]
+    scripts.append(f"snowflake_ext--{PREVIOUS.version}--{VERSION}.sql")
+    assert {f"share/extension/{name}" for name in scripts} <= files
 
     staging.uninstall(spare_box.pg_config, spare_box.stage)
     Session(spare_box.blank().start()).fails(

@@ -3,8 +3,8 @@
 import psycopg
 import pytest
 from helpers import Session, gene_table, repeating, settings
+from upgrading import UPDATE
 
-from tools.releases import VERSION
 from tools.system import wait_until
 
 TABLE = "CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_next(), n bigserial)"
@@ -12,6 +12,7 @@ INSERT = "INSERT INTO t SELECT FROM generate_series(1, 20) RETURNING id"
 RESTART = "must be restarted to finish upgrading.*Restart PostgreSQL"
 
 
+@pytest.mark.oldest_and_newest
 def test_replacing_the_old_library_under_load_asks_for_a_restart(old_box):
     server = old_box.server(settings(layout="pgedge"))
     old, made, refusals = Session(server), [], []
@@ -49,25 +50,26 @@ def test_replacing_the_old_library_under_load_asks_for_a_restart(old_box):
     assert max(made) == made[-1]
 
 
-def test_an_old_library_that_comes_second_starts_no_generator(old_box):
+def test_an_old_library_that_comes_second_starts_no_generator(old_box, release):
     server = old_box.server()
     server.stop()
     old = Session(server.start())
     old.run("SELECT gene_shard(1)")
     old_box.install()
     first = server.value("SELECT snowflake_next()")
-    old.fails("XX000", "entry size is wrong", "SELECT snowflake_next()")
+    refusal = ("XX000", "entry size is wrong") if release.version == "0.1.0" else ("55000", RESTART)
+    old.fails(*refusal, "SELECT snowflake_next()")
     assert server.value("SELECT snowflake_next()") > first
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("preload", [None, "snowflake_ext"])
-def test_the_update_refuses_to_run_on_the_old_library(old_box, preload):
+def test_the_update_refuses_to_run_on_the_old_library(old_box, release, preload):
     server = old_box.server({"shared_preload_libraries": preload})
     session = Session(server)
     session.run("SELECT snowflake_next()")
     old_box.install()
     if preload:
         session = Session(server)
-    update = "ALTER EXTENSION snowflake_ext UPDATE"
-    session.fails("55000", f"library of snowflake_ext 0.1.0, and needs that of {VERSION}", update)
+    session.fails("55000", f"library of snowflake_ext {release.version}, and needs that of", UPDATE)
     assert session.value("SELECT snowflake_next()") > 0

@@ -3,6 +3,7 @@
 import os
 
 from helpers import Session, code_blocks
+from upgrading import from_release
 
 from tools.system import run, wait_until
 
@@ -44,7 +45,8 @@ def test_counters_and_claims_on_both_sides_halt_nothing(box):
     check_both_sides_using_one_name(box.server(PUBLISHER), box.server())
 
 
-def test_nor_do_those_of_a_publisher_on_the_last_release(box, old_box):
+@from_release("0.1.0")
+def test_nor_do_those_of_a_publisher_that_sends_its_registry(box, old_box):
     check_both_sides_using_one_name(old_box.server(PUBLISHER), box.server())
 
 
@@ -57,6 +59,7 @@ def test_the_publisher_clears_away_only_claims_that_have_expired_here(box):
     assert subscriber.execute("SELECT id FROM snowflake_internal.claims") == [(1,)]
 
 
+@from_release("0.1.0")
 def test_updating_the_publisher_leaves_an_old_subscriber_its_counters(old_box):
     publisher, subscriber = old_box.server(PUBLISHER), old_box.server()
     subscribe(publisher, subscriber)

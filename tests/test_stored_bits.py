@@ -10,12 +10,6 @@ NOW = calendar.timegm((2030, 1, 1, 0, 0, 0))
 ROW = "SELECT last_value, log_cnt, is_called FROM {}"
 
 
-@pytest.fixture(params=["box", "old_box"])
-def any_box(request):
-    """This version, and the last release."""
-    return request.getfixturevalue(request.param)
-
-
 def test_a_mark_is_an_id_and_a_stamp(any_box):
     server = any_box.server(clock=True)
     server.stop()

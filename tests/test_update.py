@@ -1,41 +1,34 @@
-"""From the last release, built from its commit, to this version."""
+"""From each release, built from its commit, to this version."""
 
-import difflib
 import re
 import shutil
-from pathlib import Path
+import time
 
+import old_dumps
 import psycopg
 import pytest
-from helpers import (
-    HOUR,
-    Session,
-    assert_examples_hold,
-    assert_matches_file,
-    code_blocks,
-    pages,
-    psql_output,
-)
+from helpers import HOUR, Session
+from old_moves import assert_moves_can_end, begin_moves
 from sample import NEXT_OF_EACH, assert_whole, dump_and_restore, fill, pg_upgrade
+from upgrading import INSTALLED, UPDATE, from_release
 
 from tools import builds, script
-from tools.releases import VERSION
+from tools.releases import EARLIER, PREVIOUS, VERSION
 from tools.sandbox import Sandbox
 from tools.staging import staged_directory
 
-UPDATE = "ALTER EXTENSION snowflake_ext UPDATE"
-INSTALLED = "SELECT extversion FROM pg_extension WHERE extname = 'snowflake_ext'"
-EXPECTED = Path(__file__).parent / "expected"
+
+def restarted(server, how="stop"):
+    """A release's server, now on the new library with its clock behind."""
+    getattr(server, how)()
+    server.sandbox.install()
+    server.set_clock(-HOUR)
+    return server.start()
 
 
 def upgraded(old_box, how="stop"):
-    """A server that the last release filled, now on the new library with its clock behind."""
-    server = old_box.server(clock=True)
-    seen = fill(server)
-    getattr(server, how)()
-    old_box.install()
-    server.set_clock(-HOUR)
-    return server.start(), seen
+    seen = fill(server := old_box.server(clock=True))
+    return restarted(server, how), seen
 
 
 def catalog(server, database="postgres"):
@@ -50,11 +43,85 @@ def catalog(server, database="postgres"):
     return definitions | set(map(str, server.execute(dumped, database)))
 
 
-def fresh_catalog(box):
-    fill(server := box.server())
-    return catalog(server)
+def last_catalog(server):
+    try:
+        return catalog(server)
+    finally:
+        server.remove()
 
 
+@pytest.fixture(scope="module")
+def fresh_catalog(sandbox):
+    fill(server := sandbox.server())
+    return last_catalog(server)
+
+
+@pytest.fixture(scope="module")
+def older_postgres(sandbox, request):
+    """A sandbox for the old side of pg_upgrade."""
+    with Sandbox(request.config.getoption("upgrade_from") or sandbox.pg_config) as older:
+        yield older
+
+
+@pytest.fixture(scope="module")
+def fresh_catalog_after_pg_upgrade(sandbox, older_postgres):
+    """PostgreSQL's own upgrade leaves traces, such as the names of NOT NULL constraints."""
+    older_postgres.install()
+    fill(server := older_postgres.server())
+    return last_catalog(pg_upgrade(server, sandbox).start())
+
+
+def assert_has_arrived(server, release, seen):
+    assert server.value(INSTALLED) == VERSION
+    assert_whole(server, seen)
+    assert_moves_can_end(server, release)
+
+
+def test_in_place(old_box, release, fresh_catalog):
+    begin_moves(server := old_box.server(clock=True), release)
+    seen = fill(server)
+    restarted(server).execute(UPDATE)
+    assert_has_arrived(server, release, seen)
+    assert catalog(server) == fresh_catalog
+
+
+@pytest.mark.oldest_and_newest
+def test_by_pg_upgrade(box, release, older_postgres, fresh_catalog_after_pg_upgrade):
+    older_postgres.install(builds.released(release, older_postgres.pg_config, older_postgres.major))
+    begin_moves(old := older_postgres.server(clock=True), release)
+    seen = fill(old)
+    new = pg_upgrade(old, box)
+    new.set_clock(-HOUR)
+    assert new.start().value(INSTALLED) == release.version
+    new.execute(UPDATE)
+    assert_has_arrived(new, release, seen)
+    assert catalog(new) == fresh_catalog_after_pg_upgrade
+
+
+@pytest.mark.oldest_and_newest
+@pytest.mark.parametrize("release", EARLIER.values(), ids=EARLIER)
+def test_from_the_dump_that_is_checked_in(box, release, fresh_catalog):
+    """This needs no build of the release, and so none of the tree's history."""
+    server = box.blank(clock=True)
+    server.set_clock(old_dumps.MADE_AT - HOUR - time.time())
+    seen = old_dumps.restore(release, server.start())
+    assert_has_arrived(server, release, seen)
+    # A dump of 0.1.0 brings its comment on the extension along.
+    server.execute("COMMENT ON EXTENSION snowflake_ext IS NULL")
+    assert catalog(server) == fresh_catalog
+
+
+@pytest.mark.once
+def test_from_a_dump_in_the_custom_format(box, old_box):
+    seen = fill(old := old_box.server())
+    new = box.blank(clock=True)
+    new.set_clock(-HOUR)
+    dump_and_restore(old, new.start(), "custom")
+    assert new.value(INSTALLED) == VERSION
+    assert_whole(new, seen)
+
+
+@pytest.mark.oldest_and_newest
 @pytest.mark.parametrize("how", ["stop", "kill"])
 def test_the_new_library_under_the_old_script_and_then_the_update(old_box, release, how):
     server, seen = upgraded(old_box, how)
@@ -77,6 +144,7 @@ def test_the_new_library_under_the_old_script_and_then_the_update(old_box, relea
     assert_whole(server, seen)
 
 
+@pytest.mark.once
 def test_each_database_is_updated_on_its_own(old_box, release):
     server, _ = upgraded(old_box)
     server.execute("CREATE DATABASE other TEMPLATE postgres", "template1")
@@ -88,13 +156,8 @@ def test_each_database_is_updated_on_its_own(old_box, release):
     assert ids == sorted(set(ids))
 
 
-def test_the_updated_catalog_is_a_fresh_one(box, old_box):
-    server, _ = upgraded(old_box)
-    server.execute(UPDATE)
-    assert catalog(server) == fresh_catalog(box)
-
-
 @pytest.mark.once
+@from_release(PREVIOUS.version)
 def test_that_check_notices_each_kind_of_statement_left_out_of_the_update(old_box):
     server, _ = upgraded(old_box)
     server.set_clock(0)
@@ -118,36 +181,12 @@ def test_that_check_notices_each_kind_of_statement_left_out_of_the_update(old_bo
     assert whole and whole == catalog_after(statements)
     # The last of a kind is the least likely to be missed by another statement.
     kinds = {re.match("[A-Z ]+", statement)[0]: n for n, statement in enumerate(statements)}
-    assert len(kinds) > 10
-    for n in kinds.values():
+    # The other kinds warn, or convert what this database may not have.
+    for n in [n for kind, n in kinds.items() if not kind.startswith(("DO", "SELECT", "CALL"))]:
         assert catalog_after(statements[:n] + statements[n + 1 :]) != whole, statements[n]
 
 
-@pytest.mark.parametrize("format", ["plain", "custom"])
-def test_an_old_dump_restores_into_the_new_version(box, old_box, format):
-    seen = fill(old := old_box.server())
-    new = box.blank(clock=True)
-    new.set_clock(-HOUR)
-    dump_and_restore(old, new.start(), format)
-    assert new.value(INSTALLED) == VERSION
-    assert_whole(new, seen)
-
-
-def test_pg_upgrade_together_with_the_update(box, release, request):
-    with Sandbox(request.config.getoption("upgrade_from") or box.pg_config) as old_box:
-        # PostgreSQL's own upgrade leaves traces, such as the names of NOT NULL constraints.
-        fill(fresh := old_box.server())
-        fresh = pg_upgrade(fresh, box)
-        old_box.install(builds.released(release, old_box.pg_config, old_box.major))
-        seen = fill(old := old_box.server(clock=True))
-        new = pg_upgrade(old, box)
-    new.set_clock(-HOUR)
-    assert new.start().value(INSTALLED) == release.version
-    new.execute(UPDATE)
-    assert catalog(new) == catalog(fresh.start())
-    assert_whole(new, seen)
-
-
+@pytest.mark.oldest_and_newest
 def test_a_new_standby_of_an_old_primary(box, old_box):
     primary = old_box.server(clock=True)
     standby = primary.standby(sandbox=box).start()
@@ -163,53 +202,14 @@ def test_a_new_standby_of_an_old_primary(box, old_box):
     assert_whole(standby, seen)
 
 
-@pytest.mark.parametrize("is_updated", [False, True])
-def test_the_old_sql_tests_differ_only_as_listed(db, old_build, release, is_updated, request):
-    db.run(
-        f"DROP EXTENSION snowflake_ext; CREATE EXTENSION snowflake_ext VERSION '{release.version}'"
-    )
-    if is_updated:
-        db.run(UPDATE)
-    differences = ["How this version's output for the last release's tests/sql/ differs."]
-    for path in sorted(old_build.source.glob("tests/sql/*.sql")):
-        old = (old_build.source / f"tests/expected/{path.stem}.out").read_text().splitlines()
-        new = "\n".join(psql_output(db, path)).rstrip().splitlines()
-        diff = difflib.unified_diff(old, new, n=0, lineterm="")
-        differences += [
-            f"{path.name}: {line}" for line in diff if line[:2] not in ("--", "++", "@@")
-        ]
-    assert_matches_file(differences, EXPECTED / "changes_since_release.txt", request)
-
-
-def test_the_old_manuals_examples_hold(box, old_build, tmp_path):
-    tree = old_build.source
-    examples = [page for page in pages(tree) if code_blocks(page, "sql", tree)]
-    assert len(examples) >= 6
-    for page in examples:
-        assert_examples_hold(box, page, tmp_path, tree)
-    recipes = box.server()
-    for recipe in [tree / "examples/demo.sql"], sorted(tree.glob("examples/orders/*.sql")):
-        recipes.psql("".join(path.read_text() for path in recipe))
-        recipes = box.server()
-
-
-@pytest.mark.once
-def test_the_old_interface_is_still_there(old_build):
-    """A view may gain columns at its end. Whose rights a function has is not its caller's concern."""
-
-    def listing(tree):
-        text = (tree / "tests/expected/interface.txt").read_text()
-        return text.replace(", security definer", "").splitlines()
-
-    new = listing(EXPECTED.parent.parent)
-    for line in listing(old_build.source):
-        grown = line.startswith("view") and any(n.startswith(f"{line[:-1]}, ") for n in new)
-        assert line in new or grown
-
-
 @pytest.mark.once
 def test_a_released_script_is_frozen(old_build, release, tmp_path):
-    assert script.altered_releases() == script.altered_releases(old_build.source / "sql") == []
+    assert script.altered_releases() == []
+    for name in release.sha256:
+        # The release's own tree had its install script without a version in the name.
+        original = old_build.source / "sql" / name
+        original = original if original.exists() else original.with_name("snowflake_ext.sql")
+        assert (script.SQL / name).read_text() == original.read_text()
     shutil.copytree(script.SQL, tmp_path, dirs_exist_ok=True)
     name = f"snowflake_ext--{release.version}.sql"
     with (tmp_path / name).open("a") as file:

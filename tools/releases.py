@@ -21,4 +21,5 @@ RELEASES = [
     Release(**entry)
     for entry in tomllib.loads((REPOSITORY / "sql/releases.toml").read_text())["release"]
 ]
-PREVIOUS = [release for release in RELEASES if release.version != VERSION][-1]
+EARLIER = {release.version: release for release in RELEASES if release.version != VERSION}
+PREVIOUS = list(EARLIER.values())[-1]

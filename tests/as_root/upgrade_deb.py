@@ -1,4 +1,4 @@
-"""From the last release's .deb to this one's, with dpkg, under servers that are running.
+"""From each release's .deb to this one's, with dpkg, under servers that are running.
 
 This changes the machine's own PostgreSQL, so pytest doesn't collect it. .ci/run names it, after
 "make package".
@@ -10,6 +10,7 @@ import psycopg
 import pytest
 from helpers import Session, repeating, rises
 from sample import assert_whole, fill
+from upgrading import UPDATE
 
 from tools import builds
 from tools.releases import VERSION
@@ -22,7 +23,7 @@ VERSIONS = """SELECT installed_version, default_version
 
 @pytest.fixture
 def package(sandbox, old_build, tmp_path):
-    """The name of the package, which is installed as the last release's own Makefile builds it."""
+    """The name of the package, which is installed as the release's own Makefile builds it."""
     source = shutil.copytree(old_build.source, tmp_path / "release")
     library = source / f"target/pg{sandbox.major}/snowflake_ext.so"
     library.parent.mkdir(parents=True)
@@ -54,7 +55,7 @@ def test_the_package_is_upgraded_under_running_servers(sandbox, release, package
     for server, last, ids in zip(servers, seen, made, strict=True):
         server.stop()
         assert server.start().execute(VERSIONS) == [(release.version, VERSION)]
-        server.execute("ALTER EXTENSION snowflake_ext UPDATE")
+        server.execute(UPDATE)
         assert server.execute(VERSIONS) == [(VERSION, VERSION)]
         assert rises([*ids, server.value(INSERT)])
         assert_whole(server, last)

@@ -1,0 +1,934 @@
+-- Written by tests/old_dumps.py, with 0.1.0 on PostgreSQL 18.
+-- The last values handed out: [2006515714243959858, 2006515714243959920, 500]
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+CREATE EXTENSION IF NOT EXISTS snowflake_ext WITH SCHEMA public;
+COMMENT ON EXTENSION snowflake_ext IS 'Snowflake IDs that never repeat, time-ordered UUIDs, counters and shard routing';
+SET default_tablespace = '';
+CREATE TABLE public.by_int (
+    user_id integer
+)
+PARTITION BY HASH (user_id public.gene_key_int4_ops);
+ALTER TABLE public.by_int OWNER TO postgres;
+SET default_table_access_method = heap;
+CREATE TABLE public.by_int_0 (
+    user_id integer
+);
+ALTER TABLE public.by_int_0 OWNER TO postgres;
+CREATE TABLE public.by_int_1 (
+    user_id integer
+);
+ALTER TABLE public.by_int_1 OWNER TO postgres;
+CREATE TABLE public.by_int_2 (
+    user_id integer
+);
+ALTER TABLE public.by_int_2 OWNER TO postgres;
+CREATE TABLE public.by_order_id (
+    order_id bigint NOT NULL,
+    user_id bigint NOT NULL,
+    CONSTRAINT by_order_id_check CHECK (public.gene_matches(order_id, user_id))
+)
+PARTITION BY HASH (order_id public.gene_id_ops);
+ALTER TABLE public.by_order_id OWNER TO postgres;
+CREATE TABLE public.by_order_id_0 (
+    order_id bigint CONSTRAINT by_order_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_order_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_order_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_order_id_0 OWNER TO postgres;
+CREATE TABLE public.by_order_id_1 (
+    order_id bigint CONSTRAINT by_order_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_order_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_order_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_order_id_1 OWNER TO postgres;
+CREATE TABLE public.by_order_id_2 (
+    order_id bigint CONSTRAINT by_order_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_order_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_order_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_order_id_2 OWNER TO postgres;
+CREATE TABLE public.by_order_id_3 (
+    order_id bigint CONSTRAINT by_order_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_order_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_order_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_order_id_3 OWNER TO postgres;
+CREATE TABLE public.by_order_id_4 (
+    order_id bigint CONSTRAINT by_order_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_order_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_order_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_order_id_4 OWNER TO postgres;
+CREATE TABLE public.by_order_id_5 (
+    order_id bigint CONSTRAINT by_order_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_order_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_order_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_order_id_5 OWNER TO postgres;
+CREATE TABLE public.by_user_id (
+    order_id bigint NOT NULL,
+    user_id bigint NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+)
+PARTITION BY HASH (user_id public.gene_key_ops);
+ALTER TABLE public.by_user_id OWNER TO postgres;
+CREATE TABLE public.by_user_id_0 (
+    order_id bigint CONSTRAINT by_user_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_user_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_user_id_0 OWNER TO postgres;
+CREATE TABLE public.by_user_id_1 (
+    order_id bigint CONSTRAINT by_user_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_user_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_user_id_1 OWNER TO postgres;
+CREATE TABLE public.by_user_id_2 (
+    order_id bigint CONSTRAINT by_user_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_user_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_user_id_2 OWNER TO postgres;
+CREATE TABLE public.by_user_id_3 (
+    order_id bigint CONSTRAINT by_user_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_user_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_user_id_3 OWNER TO postgres;
+CREATE TABLE public.by_user_id_4 (
+    order_id bigint CONSTRAINT by_user_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_user_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_user_id_4 OWNER TO postgres;
+CREATE TABLE public.by_user_id_5 (
+    order_id bigint CONSTRAINT by_user_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_user_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_user_id_5 OWNER TO postgres;
+CREATE TABLE public.by_user_id_6 (
+    order_id bigint CONSTRAINT by_user_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_user_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_user_id_6 OWNER TO postgres;
+CREATE TABLE public.by_user_id_7 (
+    order_id bigint CONSTRAINT by_user_id_order_id_not_null NOT NULL,
+    user_id bigint CONSTRAINT by_user_id_user_id_not_null NOT NULL,
+    CONSTRAINT by_user_id_check CHECK (public.gene_matches(order_id, user_id))
+);
+ALTER TABLE public.by_user_id_7 OWNER TO postgres;
+CREATE VIEW public.counters AS
+ SELECT name,
+    current,
+    segment,
+    owner,
+    sequence
+   FROM public.snowflake_counters;
+ALTER VIEW public.counters OWNER TO postgres;
+CREATE TABLE public.decoded (
+    id bigint,
+    results text
+);
+ALTER TABLE public.decoded OWNER TO postgres;
+CREATE VIEW public.health AS
+ SELECT snowflake_status.problem,
+    snowflake_status.gene_problem,
+    l.name,
+    l.definition,
+    l.epoch,
+    l.tick,
+    l.workers,
+    l.ids_per_second,
+    l.expires_at
+   FROM public.snowflake_status,
+    public.snowflake_layouts l;
+ALTER VIEW public.health OWNER TO postgres;
+CREATE TABLE public.notes (
+    id bigint DEFAULT public.snowflake_next() NOT NULL
+);
+ALTER TABLE public.notes OWNER TO postgres;
+CREATE TABLE public.old (
+    id bigint DEFAULT public.snowflake_next() NOT NULL,
+    uuid uuid DEFAULT public.comb_uuid()
+);
+ALTER TABLE public.old OWNER TO postgres;
+CREATE SEQUENCE public.old_id_seq
+    AS integer
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.old_id_seq OWNER TO postgres;
+CREATE SEQUENCE snowflake_counter."#ca75507b730586fdd16de56aef0e758b4c5ef3624337cb60a7a52d9a5c5251"
+    START WITH 1
+    INCREMENT BY 1
+    MINVALUE -9223372036854775808
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE snowflake_counter."#ca75507b730586fdd16de56aef0e758b4c5ef3624337cb60a7a52d9a5c5251" OWNER TO postgres;
+CREATE SEQUENCE snowflake_counter."o'dd ""名"""
+    START WITH 500
+    INCREMENT BY 1
+    MINVALUE -9223372036854775808
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE snowflake_counter."o'dd ""名""" OWNER TO postgres;
+COMMENT ON SEQUENCE snowflake_counter."o'dd ""名""" IS 'for invoices';
+ALTER TABLE ONLY public.by_int ATTACH PARTITION public.by_int_0 FOR VALUES WITH (modulus 3, remainder 0);
+ALTER TABLE ONLY public.by_int ATTACH PARTITION public.by_int_1 FOR VALUES WITH (modulus 3, remainder 1);
+ALTER TABLE ONLY public.by_int ATTACH PARTITION public.by_int_2 FOR VALUES WITH (modulus 3, remainder 2);
+ALTER TABLE ONLY public.by_order_id ATTACH PARTITION public.by_order_id_0 FOR VALUES WITH (modulus 6, remainder 0);
+ALTER TABLE ONLY public.by_order_id ATTACH PARTITION public.by_order_id_1 FOR VALUES WITH (modulus 6, remainder 1);
+ALTER TABLE ONLY public.by_order_id ATTACH PARTITION public.by_order_id_2 FOR VALUES WITH (modulus 6, remainder 2);
+ALTER TABLE ONLY public.by_order_id ATTACH PARTITION public.by_order_id_3 FOR VALUES WITH (modulus 6, remainder 3);
+ALTER TABLE ONLY public.by_order_id ATTACH PARTITION public.by_order_id_4 FOR VALUES WITH (modulus 6, remainder 4);
+ALTER TABLE ONLY public.by_order_id ATTACH PARTITION public.by_order_id_5 FOR VALUES WITH (modulus 6, remainder 5);
+ALTER TABLE ONLY public.by_user_id ATTACH PARTITION public.by_user_id_0 FOR VALUES WITH (modulus 8, remainder 0);
+ALTER TABLE ONLY public.by_user_id ATTACH PARTITION public.by_user_id_1 FOR VALUES WITH (modulus 8, remainder 1);
+ALTER TABLE ONLY public.by_user_id ATTACH PARTITION public.by_user_id_2 FOR VALUES WITH (modulus 8, remainder 2);
+ALTER TABLE ONLY public.by_user_id ATTACH PARTITION public.by_user_id_3 FOR VALUES WITH (modulus 8, remainder 3);
+ALTER TABLE ONLY public.by_user_id ATTACH PARTITION public.by_user_id_4 FOR VALUES WITH (modulus 8, remainder 4);
+ALTER TABLE ONLY public.by_user_id ATTACH PARTITION public.by_user_id_5 FOR VALUES WITH (modulus 8, remainder 5);
+ALTER TABLE ONLY public.by_user_id ATTACH PARTITION public.by_user_id_6 FOR VALUES WITH (modulus 8, remainder 6);
+ALTER TABLE ONLY public.by_user_id ATTACH PARTITION public.by_user_id_7 FOR VALUES WITH (modulus 8, remainder 7);
+COPY public.by_int_0 (user_id) FROM stdin;
+-97
+-94
+-91
+-88
+-85
+-82
+-79
+-76
+-73
+-70
+-67
+-64
+-61
+-58
+-55
+-52
+-49
+-46
+-43
+-40
+-37
+-34
+-31
+-28
+-25
+-22
+-19
+-16
+-13
+-10
+-7
+-4
+-1
+0
+3
+6
+9
+12
+15
+18
+21
+24
+27
+30
+33
+36
+39
+42
+45
+48
+51
+54
+57
+60
+63
+66
+69
+72
+75
+78
+81
+84
+87
+90
+93
+96
+99
+\.
+COPY public.by_int_1 (user_id) FROM stdin;
+-99
+-96
+-93
+-90
+-87
+-84
+-81
+-78
+-75
+-72
+-69
+-66
+-63
+-60
+-57
+-54
+-51
+-48
+-45
+-42
+-39
+-36
+-33
+-30
+-27
+-24
+-21
+-18
+-15
+-12
+-9
+-6
+-3
+1
+4
+7
+10
+13
+16
+19
+22
+25
+28
+31
+34
+37
+40
+43
+46
+49
+52
+55
+58
+61
+64
+67
+70
+73
+76
+79
+82
+85
+88
+91
+94
+97
+\.
+COPY public.by_int_2 (user_id) FROM stdin;
+-98
+-95
+-92
+-89
+-86
+-83
+-80
+-77
+-74
+-71
+-68
+-65
+-62
+-59
+-56
+-53
+-50
+-47
+-44
+-41
+-38
+-35
+-32
+-29
+-26
+-23
+-20
+-17
+-14
+-11
+-8
+-5
+-2
+2
+5
+8
+11
+14
+17
+20
+23
+26
+29
+32
+35
+38
+41
+44
+47
+50
+53
+56
+59
+62
+65
+68
+71
+74
+77
+80
+83
+86
+89
+92
+95
+98
+\.
+COPY public.by_order_id_0 (order_id, user_id) FROM stdin;
+2006515714004781147	-94
+2006515714004787279	-88
+2006515714004793467	-82
+2006515714004799587	-76
+2006515714004805713	-70
+2006515714009006180	-64
+2006515714009012351	-58
+2006515714009018487	-52
+2006515714009024614	-46
+2006515714009030760	-40
+2006515714009036868	-34
+2006515714009043042	-28
+2006515714009049156	-22
+2006515714009055301	-16
+2006515714009061444	-10
+2006515714009067616	-4
+2006515714004877407	0
+2006515714004883547	6
+2006515714004889685	12
+2006515714009090119	18
+2006515714009096257	24
+2006515714009102418	30
+2006515714009108607	36
+2006515714009114739	42
+2006515714009120847	48
+2006515714009127013	54
+2006515714009133176	60
+2006515714009139298	66
+2006515714009145430	72
+2006515714009151600	78
+2006515714009157728	84
+2006515714009163871	90
+2006515714009169989	96
+\.
+COPY public.by_order_id_1 (order_id, user_id) FROM stdin;
+2006515714000581719	-99
+2006515714004782167	-93
+2006515714004788327	-87
+2006515714004794469	-81
+2006515714004800582	-75
+2006515714004806758	-69
+2006515714009007201	-63
+2006515714009013341	-57
+2006515714009019461	-51
+2006515714009025622	-45
+2006515714009031807	-39
+2006515714009037908	-33
+2006515714009044056	-27
+2006515714009050205	-21
+2006515714009056381	-15
+2006515714009062467	-9
+2006515714009068610	-3
+2006515714004878406	1
+2006515714004884554	7
+2006515714004890738	13
+2006515714009091159	19
+2006515714009097342	25
+2006515714009103487	31
+2006515714009109605	37
+2006515714009115761	43
+2006515714009121904	49
+2006515714009128053	55
+2006515714009134198	61
+2006515714009140320	67
+2006515714009146473	73
+2006515714009152601	79
+2006515714009158744	85
+2006515714009164877	91
+2006515714009171015	97
+\.
+COPY public.by_order_id_2 (order_id, user_id) FROM stdin;
+2006515714000582736	-98
+2006515714004783196	-92
+2006515714004789321	-86
+2006515714004795488	-80
+2006515714004801636	-74
+2006515714009002073	-68
+2006515714009008216	-62
+2006515714009014338	-56
+2006515714009020533	-50
+2006515714009026636	-44
+2006515714009032789	-38
+2006515714009038914	-32
+2006515714009045110	-26
+2006515714009051209	-20
+2006515714009057388	-14
+2006515714009063519	-8
+2006515714009069649	-2
+2006515714004879478	2
+2006515714004885570	8
+2006515714009086040	14
+2006515714009092223	20
+2006515714009098316	26
+2006515714009104454	32
+2006515714009110630	38
+2006515714009116771	44
+2006515714009122922	50
+2006515714009129076	56
+2006515714009135230	62
+2006515714009141316	68
+2006515714009147463	74
+2006515714009153615	80
+2006515714009159758	86
+2006515714009165915	92
+2006515714009172058	98
+\.
+COPY public.by_order_id_3 (order_id, user_id) FROM stdin;
+2006515714004778084	-97
+2006515714004784211	-91
+2006515714004790379	-85
+2006515714004796512	-79
+2006515714004802633	-73
+2006515714009003110	-67
+2006515714009009263	-61
+2006515714009015390	-55
+2006515714009021508	-49
+2006515714009027654	-43
+2006515714009033849	-37
+2006515714009039998	-31
+2006515714009046100	-25
+2006515714009052248	-19
+2006515714009058427	-13
+2006515714009064553	-7
+2006515714009070669	-1
+2006515714004880453	3
+2006515714004886613	9
+2006515714009087058	15
+2006515714009093217	21
+2006515714009099353	27
+2006515714009105535	33
+2006515714009111632	39
+2006515714009117811	45
+2006515714009123909	51
+2006515714009130072	57
+2006515714009136192	63
+2006515714009142357	69
+2006515714009148524	75
+2006515714009154651	81
+2006515714009160801	87
+2006515714009166928	93
+2006515714009173074	99
+\.
+COPY public.by_order_id_4 (order_id, user_id) FROM stdin;
+2006515714004779087	-96
+2006515714004785255	-90
+2006515714004791420	-84
+2006515714004797563	-78
+2006515714004803666	-72
+2006515714009004152	-66
+2006515714009010286	-60
+2006515714009016421	-54
+2006515714009022548	-48
+2006515714009028716	-42
+2006515714009034831	-36
+2006515714009041021	-30
+2006515714009047120	-24
+2006515714009053255	-18
+2006515714009059453	-12
+2006515714009065544	-6
+2006515714004881497	4
+2006515714004887662	10
+2006515714009088106	16
+2006515714009094222	22
+2006515714009100364	28
+2006515714009106512	34
+2006515714009112700	40
+2006515714009118831	46
+2006515714009124946	52
+2006515714009131106	58
+2006515714009137229	64
+2006515714009143418	70
+2006515714009149550	76
+2006515714009155673	82
+2006515714009161794	88
+2006515714009167993	94
+\.
+COPY public.by_order_id_5 (order_id, user_id) FROM stdin;
+2006515714004780101	-95
+2006515714004786246	-89
+2006515714004792404	-83
+2006515714004798537	-77
+2006515714004804675	-71
+2006515714009005128	-65
+2006515714009011266	-59
+2006515714009017469	-53
+2006515714009023595	-47
+2006515714009029716	-41
+2006515714009035892	-35
+2006515714009042031	-29
+2006515714009048150	-23
+2006515714009054291	-17
+2006515714009060441	-11
+2006515714009066595	-5
+2006515714004882512	5
+2006515714004888682	11
+2006515714009089117	17
+2006515714009095255	23
+2006515714009101439	29
+2006515714009107547	35
+2006515714009113672	41
+2006515714009119833	47
+2006515714009126010	53
+2006515714009132132	59
+2006515714009138296	65
+2006515714009144416	71
+2006515714009150564	77
+2006515714009156721	83
+2006515714009162831	89
+2006515714009168979	95
+\.
+COPY public.by_user_id_0 (order_id, user_id) FROM stdin;
+2006515714063499344	-96
+2006515714067701881	-88
+2006515714067710057	-80
+2006515714067718249	-72
+2006515714067726452	-64
+2006515714067734651	-56
+2006515714067742792	-48
+2006515714067751002	-40
+2006515714067759170	-32
+2006515714067767395	-24
+2006515714067775615	-16
+2006515714071978101	-8
+2006515714067791980	0
+2006515714067800132	8
+2006515714067808340	16
+2006515714067816569	24
+2006515714067824711	32
+2006515714067832915	40
+2006515714067841144	48
+2006515714067849319	56
+2006515714067857493	64
+2006515714067865702	72
+2006515714072068198	80
+2006515714072076412	88
+2006515714072084559	96
+\.
+COPY public.by_user_id_1 (order_id, user_id) FROM stdin;
+2006515714063500410	-95
+2006515714067702853	-87
+2006515714067711059	-79
+2006515714067719272	-71
+2006515714067727448	-63
+2006515714067735664	-55
+2006515714067743860	-47
+2006515714067752038	-39
+2006515714067760247	-31
+2006515714067768411	-23
+2006515714067776626	-15
+2006515714071979095	-7
+2006515714067792996	1
+2006515714067801209	9
+2006515714067809404	17
+2006515714067817577	25
+2006515714067825748	33
+2006515714067833961	41
+2006515714067842164	49
+2006515714067850354	57
+2006515714067858559	65
+2006515714067866727	73
+2006515714072069202	81
+2006515714072077429	89
+2006515714072085589	97
+\.
+COPY public.by_user_id_2 (order_id, user_id) FROM stdin;
+2006515714063501405	-94
+2006515714067703889	-86
+2006515714067712066	-78
+2006515714067720301	-70
+2006515714067728490	-62
+2006515714067736665	-54
+2006515714067744850	-46
+2006515714067753076	-38
+2006515714067761236	-30
+2006515714067769411	-22
+2006515714067777648	-14
+2006515714071980132	-6
+2006515714067794025	2
+2006515714067802190	10
+2006515714067810410	18
+2006515714067818595	26
+2006515714067826789	34
+2006515714067834964	42
+2006515714067843136	50
+2006515714067851368	58
+2006515714067859554	66
+2006515714067867771	74
+2006515714072070216	82
+2006515714072078408	90
+2006515714072086634	98
+\.
+COPY public.by_user_id_3 (order_id, user_id) FROM stdin;
+2006515714063502457	-93
+2006515714067704954	-85
+2006515714067713117	-77
+2006515714067721335	-69
+2006515714067729473	-61
+2006515714067737707	-53
+2006515714067745895	-45
+2006515714067754091	-37
+2006515714067762279	-29
+2006515714067770465	-21
+2006515714067778637	-13
+2006515714071981152	-5
+2006515714067795032	3
+2006515714067803232	11
+2006515714067811447	19
+2006515714067819604	27
+2006515714067827836	35
+2006515714067836006	43
+2006515714067844178	51
+2006515714067852359	59
+2006515714067860600	67
+2006515714067868784	75
+2006515714072071261	83
+2006515714072079439	91
+2006515714072087624	99
+\.
+COPY public.by_user_id_4 (order_id, user_id) FROM stdin;
+2006515714063503480	-92
+2006515714067705969	-84
+2006515714067714156	-76
+2006515714067722365	-68
+2006515714067730514	-60
+2006515714067738736	-52
+2006515714067746902	-44
+2006515714067755085	-36
+2006515714067763270	-28
+2006515714067771479	-20
+2006515714067779709	-12
+2006515714071982193	-4
+2006515714067796038	4
+2006515714067804264	12
+2006515714067812449	20
+2006515714067820640	28
+2006515714067828829	36
+2006515714067836993	44
+2006515714067845187	52
+2006515714067853386	60
+2006515714067861612	68
+2006515714067869813	76
+2006515714072072301	84
+2006515714072080485	92
+\.
+COPY public.by_user_id_5 (order_id, user_id) FROM stdin;
+2006515714059302013	-99
+2006515714067698757	-91
+2006515714067706949	-83
+2006515714067715167	-75
+2006515714067723368	-67
+2006515714067731552	-59
+2006515714067739727	-51
+2006515714067747906	-43
+2006515714067756125	-35
+2006515714067764290	-27
+2006515714067772509	-19
+2006515714071974978	-11
+2006515714071983209	-3
+2006515714067797080	5
+2006515714067805256	13
+2006515714067813440	21
+2006515714067821639	29
+2006515714067829840	37
+2006515714067838056	45
+2006515714067846228	53
+2006515714067854424	61
+2006515714067862635	69
+2006515714067870846	77
+2006515714072073295	85
+2006515714072081524	93
+\.
+COPY public.by_user_id_6 (order_id, user_id) FROM stdin;
+2006515714059302983	-98
+2006515714067699782	-90
+2006515714067708028	-82
+2006515714067716169	-74
+2006515714067724398	-66
+2006515714067732575	-58
+2006515714067740763	-50
+2006515714067748957	-42
+2006515714067757162	-34
+2006515714067765344	-26
+2006515714067773522	-18
+2006515714071976029	-10
+2006515714071984216	-2
+2006515714067798130	6
+2006515714067806323	14
+2006515714067814516	22
+2006515714067822674	30
+2006515714067830885	38
+2006515714067839079	46
+2006515714067847277	54
+2006515714067855482	62
+2006515714067863645	70
+2006515714072066146	78
+2006515714072074341	86
+2006515714072082508	94
+\.
+COPY public.by_user_id_7 (order_id, user_id) FROM stdin;
+2006515714063498324	-97
+2006515714067700854	-89
+2006515714067709016	-81
+2006515714067717241	-73
+2006515714067725396	-65
+2006515714067733613	-57
+2006515714067741809	-49
+2006515714067749962	-41
+2006515714067758187	-33
+2006515714067766366	-25
+2006515714067774530	-17
+2006515714071977080	-9
+2006515714071985221	-1
+2006515714067799167	7
+2006515714067807331	15
+2006515714067815525	23
+2006515714067823739	31
+2006515714067831896	39
+2006515714067840072	47
+2006515714067848267	55
+2006515714067856497	63
+2006515714067864662	71
+2006515714072067195	79
+2006515714072075374	87
+2006515714072083573	95
+\.
+COPY public.decoded (id, results) FROM stdin;
+0	("2010-11-04 01:42:54.657+00","2014-09-01 00:00:00+00","2010-11-04 01:42:54.657+00",0,0,0000000000000,0,0,0,f,3873,3873,8,0,b)
+1	("2010-11-04 01:42:54.657+00","2014-09-01 00:00:00+00","2010-11-04 01:42:54.657+00",0,0,0000000000001,0,1,0,f,4023,4023,10,6,a)
+2	("2010-11-04 01:42:54.657+00","2014-09-01 00:00:00+00","2010-11-04 01:42:54.657+00",0,0,0000000000002,0,2,0,f,3597,3597,8,6,b)
+4096	("2010-11-04 01:42:54.657+00","2014-09-01 00:00:00+00","2010-11-04 01:42:54.657+00",1,0,0000000000400,4,0,0,f,3417,3417,8,6,b)
+2147483647	("2010-11-04 01:42:55.168+00","2014-09-01 00:00:01.27+00","2010-11-04 01:42:55.168+00",1023,2143289344,0000001ZZZZZZ,4095,3,15,f,1744,1744,7,9,c)
+8796093022208	("2010-11-04 02:17:51.809+00","2014-09-01 01:27:22.88+00","2010-11-04 02:17:51.809+00",0,8796093022208,0000800000000,0,0,0,f,1044,1044,7,1,a)
+2006515714189432794	("2026-01-01 00:00:00.179+00","2052-07-25 07:42:43.8+00","2026-01-01 00:00:00.179+00",1,2006515714189426688,1QP4KD4Y805YT,5,0,0,f,3484,3484,7,5,b)
+2006515714189433942	("2026-01-01 00:00:00.179+00","2052-07-25 07:42:43.8+00","2026-01-01 00:00:00.179+00",1,2006515714189426688,1QP4KD4Y8072P,7,2,0,t,3211,3211,10,5,c)
+9223372036854775807	("2080-07-10 17:30:30.208+00","2188-11-16 03:28:58.87+00","2080-07-10 17:30:30.208+00",1023,9223372036850581504,7ZZZZZZZZZZZZ,4095,3,15,f,2782,2782,9,8,b)
+\.
+COPY public.notes (id) FROM stdin;
+2006515713916801793
+\.
+COPY public.old (id, uuid) FROM stdin;
+\.
+COPY snowflake_internal.claims (scope, id, expires_at) FROM stdin;
+s	1	2026-01-02 00:00:00.120709+00
+\.
+COPY snowflake_internal.counters (name, relname, segment) FROM stdin;
+o'dd "名"	o'dd "名"	77
+long long long long long long long long long long long long long long long long long long long long 	#ca75507b730586fdd16de56aef0e758b4c5ef3624337cb60a7a52d9a5c5251	3
+\.
+SELECT pg_catalog.setval('public.old_id_seq', 1, false);
+SELECT pg_catalog.setval('snowflake_counter."#ca75507b730586fdd16de56aef0e758b4c5ef3624337cb60a7a52d9a5c5251"', 40, true);
+SELECT pg_catalog.setval('snowflake_counter."o''dd ""名"""', 500, true);
+SELECT pg_catalog.setval('snowflake_internal.dumped_gene_mark', 2006515718194987007, true);
+SELECT pg_catalog.setval('snowflake_internal.dumped_mark', 2006515718115295231, true);
+ALTER TABLE ONLY public.by_order_id
+    ADD CONSTRAINT by_order_id_order_id_key UNIQUE (order_id);
+ALTER TABLE ONLY public.by_order_id_0
+    ADD CONSTRAINT by_order_id_0_order_id_key UNIQUE (order_id);
+ALTER TABLE ONLY public.by_order_id_1
+    ADD CONSTRAINT by_order_id_1_order_id_key UNIQUE (order_id);
+ALTER TABLE ONLY public.by_order_id_2
+    ADD CONSTRAINT by_order_id_2_order_id_key UNIQUE (order_id);
+ALTER TABLE ONLY public.by_order_id_3
+    ADD CONSTRAINT by_order_id_3_order_id_key UNIQUE (order_id);
+ALTER TABLE ONLY public.by_order_id_4
+    ADD CONSTRAINT by_order_id_4_order_id_key UNIQUE (order_id);
+ALTER TABLE ONLY public.by_order_id_5
+    ADD CONSTRAINT by_order_id_5_order_id_key UNIQUE (order_id);
+ALTER TABLE ONLY public.by_user_id
+    ADD CONSTRAINT by_user_id_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.by_user_id_0
+    ADD CONSTRAINT by_user_id_0_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.by_user_id_1
+    ADD CONSTRAINT by_user_id_1_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.by_user_id_2
+    ADD CONSTRAINT by_user_id_2_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.by_user_id_3
+    ADD CONSTRAINT by_user_id_3_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.by_user_id_4
+    ADD CONSTRAINT by_user_id_4_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.by_user_id_5
+    ADD CONSTRAINT by_user_id_5_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.by_user_id_6
+    ADD CONSTRAINT by_user_id_6_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.by_user_id_7
+    ADD CONSTRAINT by_user_id_7_user_id_key UNIQUE (user_id);
+ALTER TABLE ONLY public.notes
+    ADD CONSTRAINT notes_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY public.old
+    ADD CONSTRAINT old_pkey PRIMARY KEY (id);
+CREATE INDEX decoded_created_at_idx ON public.decoded USING btree (((public.snowflake_parse(id, 'twitter'::text)).created_at));
+CREATE INDEX decoded_gene_hash_idx ON public.decoded USING btree (public.gene_hash(id));
+CREATE INDEX decoded_gene_hash_idx1 ON public.decoded USING btree (public.gene_hash((id)::text));
+CREATE INDEX decoded_gene_key_shard_idx ON public.decoded USING btree (public.gene_key_shard(id, 6));
+CREATE INDEX decoded_gene_matches_idx ON public.decoded USING btree (public.gene_matches(id, (7)::bigint));
+CREATE INDEX decoded_gene_shard_idx ON public.decoded USING btree (public.gene_shard(id));
+CREATE INDEX decoded_gene_spread_idx ON public.decoded USING btree (public.gene_spread((7)::bigint, id, 4));
+CREATE INDEX decoded_jump_shard_idx ON public.decoded USING btree (public.jump_shard(id, 10));
+CREATE INDEX decoded_ketama_node_idx ON public.decoded USING btree (public.ketama_node((id)::text, '{a,b,c}'::text[]));
+CREATE INDEX decoded_snowflake_encode_idx ON public.decoded USING btree (public.snowflake_encode(id));
+CREATE INDEX decoded_snowflake_floor_idx ON public.decoded USING btree (public.snowflake_floor(public.snowflake_time(id, 'twitter'::text), 'twitter'::text));
+CREATE INDEX decoded_snowflake_time_idx ON public.decoded USING btree (public.snowflake_time(id, 'twitter'::text));
+CREATE INDEX decoded_snowflake_time_idx1 ON public.decoded USING btree (public.snowflake_time(id, 'sonyflake'::text));
+CREATE INDEX decoded_table_index_idx ON public.decoded USING btree (((public.gene_route(id, 8, 16)).table_index));
+CREATE INDEX decoded_worker_id_idx ON public.decoded USING btree (((public.snowflake_parse(id, 'twitter'::text)).worker_id));
+CREATE INDEX notes_snowflake_time_idx ON public.notes USING btree (public.snowflake_time(id, 'twitter'::text));
+ALTER INDEX public.by_order_id_order_id_key ATTACH PARTITION public.by_order_id_0_order_id_key;
+ALTER INDEX public.by_order_id_order_id_key ATTACH PARTITION public.by_order_id_1_order_id_key;
+ALTER INDEX public.by_order_id_order_id_key ATTACH PARTITION public.by_order_id_2_order_id_key;
+ALTER INDEX public.by_order_id_order_id_key ATTACH PARTITION public.by_order_id_3_order_id_key;
+ALTER INDEX public.by_order_id_order_id_key ATTACH PARTITION public.by_order_id_4_order_id_key;
+ALTER INDEX public.by_order_id_order_id_key ATTACH PARTITION public.by_order_id_5_order_id_key;
+ALTER INDEX public.by_user_id_user_id_key ATTACH PARTITION public.by_user_id_0_user_id_key;
+ALTER INDEX public.by_user_id_user_id_key ATTACH PARTITION public.by_user_id_1_user_id_key;
+ALTER INDEX public.by_user_id_user_id_key ATTACH PARTITION public.by_user_id_2_user_id_key;
+ALTER INDEX public.by_user_id_user_id_key ATTACH PARTITION public.by_user_id_3_user_id_key;
+ALTER INDEX public.by_user_id_user_id_key ATTACH PARTITION public.by_user_id_4_user_id_key;
+ALTER INDEX public.by_user_id_user_id_key ATTACH PARTITION public.by_user_id_5_user_id_key;
+ALTER INDEX public.by_user_id_user_id_key ATTACH PARTITION public.by_user_id_6_user_id_key;
+ALTER INDEX public.by_user_id_user_id_key ATTACH PARTITION public.by_user_id_7_user_id_key;
+CREATE TRIGGER assign BEFORE INSERT ON public.by_user_id FOR EACH ROW EXECUTE FUNCTION public.gene_assign('order_id', 'user_id');
+REVOKE ALL ON FUNCTION public.snowflake_claim(scope text, id bigint, ttl interval) FROM PUBLIC;
+ALTER DEFAULT PRIVILEGES FOR ROLE postgres GRANT ALL ON SEQUENCES TO pg_monitor;
