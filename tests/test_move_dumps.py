@@ -64,3 +64,24 @@ def test_a_dump_of_the_schema_alone_leaves_a_move_to_be_undone(db, restored):
     alice.run(UNDO)
     alice.run("DROP TABLE t2")
     assert (leftovers(alice), alice.column("SELECT id FROM t")) == ([], [1])
+
+
+@pytest.mark.parametrize(
+    ("call", "then", "result"), [(PREPARE, MOVE, "bigint"), (MOVE, UNDO, "integer")]
+)
+def test_a_move_goes_on_across_postgresql_18(db, call, then, result):
+    """From 18 on, NOT NULL constraints have names. The state here is as the other side has it."""
+    plain_tables(db, columns='"the key" int PRIMARY KEY, id int NOT NULL')
+    state = "snowflake_move_" + db.value("SELECT 't'::regclass::oid::text")
+    db.run(call)
+    has_names = db.server.sandbox.major >= 18
+    change = (r'NULL ("[^"]*"|\w+) ', "NULL ") if has_names else ("NULL ", "NULL name ")
+    facts = "ARRAY(SELECT regexp_replace(unnest(shape), %s, %s))"
+    assert db.value(f"SELECT shape <> {facts} FROM {state}", *change)
+    db.run(f"UPDATE {state} SET shape = {facts}", *change)
+
+    db.run("ALTER TABLE t ALTER id DROP NOT NULL")
+    db.fails("55000", "DETAIL:  Gone from public.t: NOT NULL id\nHINT", then)
+    db.run("ALTER TABLE t ALTER id SET NOT NULL")
+    db.run(then)
+    assert id_type(db) == result
