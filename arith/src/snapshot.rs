@@ -34,6 +34,11 @@ impl Snapshot {
         self.xmax > next_xid
     }
 
+    /// Orders snapshots by when they were taken. Of two, the greater sees all that the other does.
+    pub fn recency(&self) -> impl Ord + use<> {
+        (self.xmax, std::cmp::Reverse(self.running.len()))
+    }
+
     /// The xids below `limit` that the snapshot lists as running.
     pub fn running_below(&self, limit: u64) -> &[u64] {
         &self.running[..self.running.partition_point(|&xid| xid < limit)]

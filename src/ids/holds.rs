@@ -3,19 +3,22 @@
 //! An entry belongs to the whole transaction. A savepoint that is rolled back leaves it
 //! as it is, since the client may still store an ID that was made there.
 //!
+//! A cursor can carry IDs past a commit, as that of a loop in a procedure does. The entry then
+//! passes from each transaction to the next, until one ends without such a cursor.
+//!
 //! A crash forgets the ledger along with every transaction but the prepared ones. So each
 //! of those keeps its lowest IDs in notes, which the ledger's first user collects.
 
 use once_cell::unsync::OnceCell;
 use snowflake_arith::generator::Kind;
-use snowflake_arith::ledger::Holder;
+use snowflake_arith::ledger::{Holder, Ledger};
 
 use super::ledger_area::LedgerArea;
 use super::shared::{self, Guard};
 use crate::errors::Result;
 use crate::pg::prepared::{self, Note};
 use crate::pg::transaction::{self, Ending};
-use crate::pg::{backend, snapshot};
+use crate::pg::{backend, portal, snapshot};
 
 /// This backend's way to the ledger, whose records have begun.
 #[derive(Clone, Copy)]
@@ -29,6 +32,12 @@ pub struct LedgerAccess {
 
 thread_local! {
     static ACCESS: OnceCell<LedgerAccess> = const { OnceCell::new() };
+}
+
+/// To be called whenever IDs have been made.
+#[inline]
+pub fn follow_cursor() {
+    portal::follow_lasting_cursor(transaction::report_if_idle);
 }
 
 impl LedgerAccess {
@@ -62,10 +71,10 @@ impl LedgerAccess {
 
     fn report(&self, ending: Ending) {
         match ending {
-            Ending::Void => _ = shared::lock().ledger(&self.area).strike_out(self.backend),
+            Ending::Void => self.end(|ledger| _ = ledger.strike_out(self.backend)),
             Ending::Committed { xid } => {
                 let next_xid = transaction::next_xid();
-                shared::lock().ledger(&self.area).commit(self.backend, xid, next_xid);
+                self.end(|ledger| ledger.commit(self.backend, xid, next_xid));
             }
             Ending::Preparing => self.get_ready_to_prepare(),
             Ending::Prepared { xid, is_sudden } => {
@@ -73,8 +82,20 @@ impl LedgerAccess {
                 if is_sudden {
                     self.retire_prepared();
                 }
-                shared::lock().ledger(&self.area).prepare(self.backend, xid)
+                self.end(|ledger| ledger.prepare(self.backend, xid));
             }
+        }
+    }
+
+    /// Has `record` take the entry out, and enters it anew if a cursor still has its IDs.
+    fn end(&self, record: impl FnOnce(&mut Ledger)) {
+        let mut shared = shared::lock();
+        let mut ledger = shared.ledger(&self.area);
+        let holder = ledger.open[self.backend];
+        record(&mut ledger);
+        if portal::is_following() {
+            ledger.enter(self.backend, &holder);
+            transaction::watch();
         }
     }
 

@@ -22,7 +22,7 @@ thread_local! {
     static HORIZONS: [PerSnapshot<i64>; 2] = Default::default();
 }
 
-/// The horizon of the active snapshot.
+/// The horizon of the active snapshot, or of an older one that a calling query reads with.
 ///
 /// Asked twice, the ledger could give two answers, each of them right. But a query asks
 /// once for each partition, and one that read further in some than in others would move

@@ -28,6 +28,7 @@ pub mod order;
 pub mod page;
 pub mod partition;
 pub mod plan;
+pub mod portal;
 pub mod prepared;
 pub mod random;
 pub mod relation;

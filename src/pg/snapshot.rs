@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::mem::offset_of;
 
 use pgrx::pg_sys::{self, SnapshotData, SnapshotType};
 use snowflake_arith::snapshot::{Snapshot, widen};
 
 use super::backend::Statement;
-use super::transaction;
+use super::{portal, transaction};
 use crate::errors::Result;
 
 /// A snapshot of this moment. Not in a parallel query, nor on a standby.
@@ -28,9 +29,44 @@ fn active_raw() -> Option<pg_sys::Snapshot> {
     // SAFETY: the snapshot is asked for only if there is one.
     unsafe {
         let raw = pg_sys::ActiveSnapshotSet().then(|| pg_sys::GetActiveSnapshot())?;
-        let is_mvcc = (*raw).snapshot_type == SnapshotType::SNAPSHOT_MVCC;
-        (is_mvcc && (*raw).copied && !(*raw).takenDuringRecovery).then_some(raw)
+        is_ordinary(&*raw).then_some(raw)
     }
+}
+
+fn is_ordinary(raw: &SnapshotData) -> bool {
+    raw.snapshot_type == SnapshotType::SNAPSHOT_MVCC && raw.copied && !raw.takenDuringRecovery
+}
+
+/// The snapshots of the queries that the running statement was called from, at any depth, but
+/// for a query that does nothing else.
+///
+/// They are on the stack of active snapshots, which is private, and a hook of ours would have
+/// missed the queries that began before the library was loaded. But a query also registers its
+/// snapshot, and those form a tree that can be walked from any of them. That leaves out the
+/// snapshot of a DO block, which is not registered, and that of a cursor at rest, which is not active.
+///
+/// # Safety
+/// `active` comes from `active_raw`.
+unsafe fn of_callers(active: pg_sys::Snapshot) -> Vec<pg_sys::Snapshot> {
+    let mut found = Vec::new();
+    // SAFETY: a copy is registered as it is. Each node of the tree is part of a live snapshot.
+    unsafe {
+        let mut root = &raw mut (*pg_sys::RegisterSnapshot(active)).ph_node;
+        while !(*root).prev_or_parent.is_null() {
+            root = (*root).prev_or_parent;
+        }
+        let mut nodes = vec![root];
+        while let Some(node) = nodes.pop() {
+            let links = [(*node).first_child, (*node).next_sibling];
+            nodes.extend(links.into_iter().filter(|link| !link.is_null()));
+            let raw = node.byte_sub(offset_of!(SnapshotData, ph_node)).cast::<SnapshotData>();
+            if raw != active && (*raw).active_count > 0 && !portal::only_calls_under(raw) {
+                found.push(raw);
+            }
+        }
+        pg_sys::UnregisterSnapshot(active);
+    }
+    found
 }
 
 fn running(raw: &SnapshotData) -> &[pg_sys::TransactionId] {
@@ -51,7 +87,7 @@ fn read(raw: &SnapshotData) -> Snapshot {
 /// Otherwise `active`. Either is a copy in the sense of `CopySnapshot`.
 ///
 /// # Safety
-/// `active` comes from `active_raw`.
+/// `active` is a live snapshot that has been made active.
 unsafe fn original_of(active: pg_sys::Snapshot) -> pg_sys::Snapshot {
     // SAFETY: the caller's promise. At these levels no new snapshot is taken.
     unsafe {
@@ -93,27 +129,47 @@ pub struct PerSnapshot<T> {
 }
 
 impl<T: Copy> PerSnapshot<T> {
-    /// The value of the active snapshot, if there is one, from `make` the first time.
+    /// The value of the active snapshot, if there is one.
+    ///
+    /// A VOLATILE function takes newer snapshots than the query that calls it, and may return
+    /// the value to that query. So a snapshot takes the value of the oldest among itself and its
+    /// callers', which comes from `make` the first time. It must be good for later snapshots too.
     pub fn get(&self, make: impl FnOnce(&Snapshot) -> Result<T>) -> Result<Option<T>> {
         let Some(active) = active_raw() else { return Ok(None) };
-        // SAFETY: the snapshot is this backend's, and outlives the call.
-        let (original, serial) = unsafe {
-            let original = original_of(active);
-            (original, serial(&mut *original))
-        };
-        let known = self.values.borrow().get(&original.addr()).copied();
-        if let Some((_, value)) = known.filter(|known| known.0 == serial) {
-            return Ok(Some(value));
+        // SAFETY: these snapshots are this backend's, and outlive the call. Each is borrowed
+        // only for one expression, in which PostgreSQL doesn't touch it.
+        unsafe {
+            let own = original_of(active);
+            if let Some(value) = self.known(&mut *own) {
+                return Ok(Some(value));
+            }
+            let mut all = vec![own];
+            all.extend(of_callers(active).into_iter().map(|raw| original_of(raw)));
+            if !all.iter().all(|&raw| is_ordinary(&*raw)) {
+                return Ok(None);
+            }
+            let age =
+                |&raw: &pg_sys::Snapshot| (read(&*raw).recency(), self.known(&mut *raw).is_none());
+            let oldest = all.iter().copied().min_by_key(age).unwrap_or(own);
+            let value = self.known(&mut *oldest).map_or_else(|| make(&read(&*oldest)), Ok)?;
+            all.into_iter().for_each(|raw| self.remember(&mut *raw, value));
+            Ok(Some(value))
         }
+    }
 
-        // SAFETY: as above.
-        let value = make(&read(unsafe { &*original }))?;
-        let (mut values, transaction) =
-            (self.values.borrow_mut(), Statement::current().transaction);
+    fn known(&self, copy: &mut SnapshotData) -> Option<T> {
+        let (known_serial, value) = *self.values.borrow().get(&(&raw const *copy).addr())?;
+        (known_serial == serial(copy)).then_some(value)
+    }
+
+    /// A snapshot that has a value keeps it.
+    fn remember(&self, copy: &mut SnapshotData, value: T) {
+        let transaction = Statement::current().transaction;
         if self.transaction.replace(transaction) != transaction {
-            values.clear();
+            self.values.borrow_mut().clear();
         }
-        values.insert(original.addr(), (serial, value));
-        Ok(Some(value))
+        if self.known(copy).is_none() {
+            self.values.borrow_mut().insert((&raw const *copy).addr(), (serial(copy), value));
+        }
     }
 }

@@ -65,6 +65,16 @@ pub fn watch() {
     WATCH.set(Watch::On);
 }
 
+/// Between transactions, ends a `watch` that was meant for the next one.
+pub fn report_if_idle() {
+    // SAFETY: both are callable at any time. The second is false in a savepoint that has failed.
+    let is_idle =
+        unsafe { pg_sys::GetCurrentTransactionNestLevel() <= 1 && !pg_sys::IsTransactionState() };
+    if is_idle && WATCH.replace(Watch::Off) != Watch::Off {
+        LISTENER.get().inspect(|listener| listener(Ending::Void));
+    }
+}
+
 #[pg_guard]
 unsafe extern "C-unwind" fn on_event(event: XactEvent::Type, _argument: *mut c_void) {
     let Some(listener) = LISTENER.get().filter(|_| WATCH.get() != Watch::Off) else { return };
