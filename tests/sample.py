@@ -117,7 +117,7 @@ def dump_and_restore(source, target, format, *options):
         target.client("pg_restore", "--exit-on-error", "--dbname=postgres", *options, dump)
 
 
-def pg_upgrade(old, box):
+def pg_upgrade(old, box, *mode):
     """Stops `old`, and returns its successor in `box`, not yet started."""
     new = box.blank(clock=True)
     old.stop()
@@ -126,7 +126,7 @@ def pg_upgrade(old, box):
     places = ["-b", old.sandbox.bindir, "-B", box.bindir, "-d", old.data, "-D", new.data]
     options = ["--no-sync", "-U", "postgres", *places, "-s", new.home, "-o", f"-k {new.home}"]
     try:
-        box.run_as_owner("pg_upgrade", *options, cwd=new.home)
+        box.run_as_owner("pg_upgrade", *mode, *options, cwd=new.home)
     except RuntimeError as error:
         for log in new.data.glob("pg_upgrade_output.d/*/log/*dump*.log"):
             error.add_note(log.read_text()[-1500:])

@@ -1,6 +1,5 @@
 """snowflake_check() as a whole, and what it says of the server and the extension."""
 
-import subprocess
 
 import pytest
 from checking import CHECK, assert_finds, assert_well
@@ -8,9 +7,7 @@ from helpers import Session, code_blocks, gene_table, repeating, settings
 
 from tools.releases import VERSION
 from tools.staging import staged_directory
-from tools.system import wait_until
 
-HAS_STANDBY = ("warning", "server", "has a standby.*worker_count")
 # A fault for each check that looks at tables.
 TROUBLE = """
     CREATE TABLE "It's" ("I D" bigint PRIMARY KEY DEFAULT {0}.snowflake_next());
@@ -96,54 +93,14 @@ def test_a_standby_and_its_promotion(box):
     primary = box.server()
     primary.execute("SELECT snowflake_next()")
     standby = primary.standby().start()
-    wait_until(lambda: primary.execute(CHECK), "the standby has reported")
-    primary.execute("CREATE ROLE watcher LOGIN IN ROLE pg_monitor; CREATE ROLE alice LOGIN")
-    assert_finds(Session(primary, user="watcher"), HAS_STANDBY)
-    assert_well(Session(primary, user="alice"))
-    assert_finds(Session(standby), ("warning", "server", "is a standby"))
     for server in (primary, standby):
-        server.reload(settings(worker_count=2))
         assert_well(Session(server))
 
-    standby.reload(settings(worker_id=1023))
+    standby.reload(settings(worker_id=1024))
     assert_finds(Session(standby), ("error", "server", "a promotion would leave it unable"))
-    standby.reload(settings(worker_id=1, worker_count=1))
+    standby.reload(settings(worker_id=1))
     standby.promote()
-    assert_finds(Session(standby), ("warning", "server", "kept the worker ID of its old primary"))
-    standby.reload(settings(worker_count=2))
     assert_well(Session(standby))
-
-
-def test_a_standby_that_is_away_is_known_by_its_slot(box):
-    primary = Session(box.server())
-    primary.run("SELECT pg_create_physical_replication_slot('away', true)")
-    assert_well(primary)
-    standby = primary.server.standby({"primary_slot_name": "away", "hot_standby_feedback": "on"})
-    standby.start()
-    wait_until(lambda: primary.value("SELECT xmin FROM pg_replication_slots"), "there is feedback")
-    standby.stop()
-    wait_until(lambda: not primary.rows("TABLE pg_stat_replication"), "the standby is gone")
-    assert_finds(primary, HAS_STANDBY)
-    primary.run("SELECT pg_drop_replication_slot('away')")
-    assert_well(primary)
-
-
-def test_a_subscriber_and_a_backup_are_no_standbys(box, tmp_path):
-    server, subscriber = box.server({"wal_level": "logical"}), box.server(settings(worker_id=2))
-    server.execute("CREATE PUBLICATION p")
-    subscriber.execute(f"CREATE SUBSCRIPTION s CONNECTION '{server.dsn()}' PUBLICATION p")
-    command = [box.bindir / "pg_basebackup", "-D", tmp_path / "b", "-c", "fast", "--max-rate=32k"]
-    environment = server.client_environment() | {"PGAPPNAME": "nightly"}
-    with subprocess.Popen([*command, "-s", "1"], env=environment) as backup:
-        try:
-            streams = (
-                "SELECT count(*), count(write_lsn), count(replay_lsn) FROM pg_stat_replication"
-            )
-            wait_until(lambda: server.execute(streams) == [(3, 2, 1)], "both are streaming")
-            assert_well(Session(server))
-        finally:
-            server.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_replication")
-            backup.terminate()
 
 
 def test_a_jump_of_the_clock_that_ids_ignore(server):

@@ -6,6 +6,7 @@ import socket
 import pytest
 from helpers import HOUR, Session, c_library, settings
 from sample import dump_and_restore, pg_upgrade
+from upgrading import UPDATE, from_release, restart_on_this_version
 
 from tools.system import hand_over, run
 
@@ -13,7 +14,7 @@ NEXT = "SELECT snowflake_next()"
 COPIED_FROM = "SELECT copied_from FROM snowflake_status"
 ORIGINAL = f"{socket.gethostname()}:5432"
 COPY = f"this server is a copy of {ORIGINAL}, and has the same worker ID"
-STRICT = settings(on_copy="error")
+LENIENT = settings(on_copy="warn")
 
 
 def file_copy(server):
@@ -45,8 +46,8 @@ def copy_of(request):
     return request.param
 
 
-def test_a_copy_warns_until_it_has_another_worker_id(box, copy_of, next_id):
-    original = box.server()
+def test_a_copy_that_may_make_ids_warns_until_it_has_another_worker_id(box, copy_of, next_id):
+    original = box.server(LENIENT)
     original.value(next_id)
     copy = copy_of(original).start()
     assert copy.value(COPIED_FROM) == ORIGINAL
@@ -64,12 +65,12 @@ def test_a_copy_warns_until_it_has_another_worker_id(box, copy_of, next_id):
 
 
 def test_a_copy_is_refused_until_a_superuser_accepts_it(box, copy_of):
-    original = used(box.server(STRICT))
+    original = used(box.server())
     original.execute("CREATE DATABASE other TEMPLATE postgres", "template1")
     copy = copy_of(original).start()
     session, other = Session(copy), Session(copy, "other")
     for call in ["snowflake_next()", "gene_next(1)", "snowflake_serial()"]:
-        session.fails("55000", f"{COPY}.*snowflake_accept_copy", f"SELECT {call}")
+        session.fails("55000", f"{COPY}.*worker_id.*snowflake_accept_copy", f"SELECT {call}")
     status = "SELECT problem, gene_problem, ids_issued FROM snowflake_status"
     assert other.rows(status) == [(COPY, COPY, 0)]
     session.run("SELECT comb_uuid(), counter_create('c'), counter_next('c')")
@@ -83,31 +84,64 @@ def test_a_copy_is_refused_until_a_superuser_accepts_it(box, copy_of):
 
 
 def test_a_session_on_a_copy_is_stopped_when_the_setting_changes(box):
-    copy = used(box.server()).backup().start()
+    copy = used(box.server(LENIENT)).backup().start()
     session = Session(copy)
     session.run(NEXT)
-    copy.reload(STRICT)
+    copy.reload(settings(on_copy=None))
     Session(copy).fails("55000", "is a copy", NEXT)
     session.fails("55000", "is a copy", NEXT)
 
 
-def test_a_promotion_that_keeps_the_worker_id_is_reported_and_never_refused(box):
-    primary = box.server(STRICT)
+def test_a_copy_needs_worker_ids_that_its_original_does_not_own(box):
+    copy = used(box.server(settings(worker_count=3))).backup().start()
+    copy.reload(settings(worker_id=3))
+    Session(copy).fails("55000", COPY, NEXT)
+    copy.reload(settings(worker_id=4))
+    assert_no_alarm(copy)
+
+
+def test_a_copy_from_before_the_first_id_is_refused(box, copy_of):
+    Session(copy_of(box.server()).start()).fails("55000", COPY, NEXT)
+
+
+def test_so_is_one_from_before_the_worker_id_was_set(box):
+    original = box.server(settings(worker_id=None))
+    original.reload(settings(worker_id=1))
+    copy = Session(original.backup().start())
+    copy.fails("55000", "may have the same worker ID.*of its own.*snowflake_accept_copy", NEXT)
+    copy.run("SELECT snowflake_accept_copy()")
+    assert_no_alarm(copy.server)
+    assert_no_alarm(original)
+
+
+def test_a_database_that_is_new_on_a_copy_is_refused_too(box):
+    copy = used(box.server()).backup().start()
+    copy.execute("CREATE DATABASE new")
+    session = Session(copy, "new")
+    session.run("CREATE EXTENSION snowflake_ext")
+    assert session.notices == [COPY]
+    session.fails("55000", COPY, NEXT)
+
+
+def test_a_promotion_is_no_copy(box):
+    primary = box.server()
     standby = primary.standby().start()
-    # After the backup, so only the WAL can tell the standby.
     standby.catch_up_with(used(primary))
     session = Session(standby)
-    assert session.rows("SELECT copied_from, problem_if_promoted FROM snowflake_status") == [
-        (None, None)
-    ]
+    status = "SELECT copied_from, problem_if_promoted FROM snowflake_status"
+    assert session.rows(status) == [(None, None)]
     session.fails("25006", "on a standby", "SELECT snowflake_accept_copy()")
     standby.promote()
-    session.run(NEXT)
-    assert session.notices == [f"this server has kept the worker ID of its old primary, {ORIGINAL}"]
-    assert session.rows("SELECT copied_from, problem FROM snowflake_status") == [(ORIGINAL, None)]
+    # Nothing in memory tells of the promotion after this.
+    standby.kill()
+    assert_no_alarm(standby.start())
 
-    Session(standby.backup({"primary_conninfo": None}).start()).fails("55000", "is a copy", NEXT)
-    session.run("SELECT snowflake_accept_copy()")
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_copy_of_a_promoted_standby_that_has_made_no_id_yet(box, copy_of, count):
+    standby = used(box.server(settings(worker_count=count))).standby().start()
+    standby.promote()
+    Session(copy_of(standby).start()).fails("55000", "is a copy", NEXT)
     assert_no_alarm(standby)
 
 
@@ -119,18 +153,39 @@ def test_a_database_that_was_idle_for_a_lap_of_the_range_raises_no_alarm(box):
     assert_no_alarm(server)
 
 
-def test_a_promotion_that_skips_to_the_same_worker_id_is_reported(box):
-    primary = used(box.server(settings(worker_count=2)))
-    first, second = (primary.standby({"recovery_target_timeline": "current"}) for _ in range(2))
-    first.start().promote()
-    # As if from an archive.
-    run("cp", "--archive", first.data / "pg_wal/00000002.history", second.data / "pg_wal")
-    second.start().promote()
-    assert second.execute("SELECT worker_id, copied_from FROM snowflake_status") == [(1, ORIGINAL)]
+def make_subscriber(standby, primary):
+    """Before PostgreSQL 17 there is no program for it, so this leaves the same traces by hand."""
+    box = standby.sandbox
+    if box.major >= 17:
+        standby.stop()
+        hand_over(standby.home)
+        options = ["-D", standby.data, "-P", primary.dsn(), "-s", standby.home, "-U", "postgres"]
+        box.run_as_owner("pg_createsubscriber", *options, cwd=standby.home)
+    else:
+        standby.promote()
+        standby.stop()
+        # pg_resetwal mends the checksum of a control file that it can read.
+        with (standby.data / "global/pg_control").open("r+b") as control:
+            control.write(b"changed!")
+        box.run_as_owner("pg_resetwal", "--force", standby.data)
+    return standby.start()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_subscriber_that_was_a_standby_is_a_copy(box, count):
+    primary = box.blank({"wal_level": "logical"} | settings(worker_count=count)).start()
+    # It is older than the extension, so only the WAL can tell it who made IDs.
+    standby = primary.standby().start()
+    primary.execute("CREATE EXTENSION snowflake_ext")
+    standby.catch_up_with(used(primary))
+    subscriber = make_subscriber(standby, primary)
+    Session(subscriber).fails("55000", COPY, NEXT)
+    subscriber.reload(settings(worker_id=3))
+    assert_no_alarm(subscriber)
 
 
 def test_restarts_crashes_and_moves_raise_no_alarm(box):
-    server = used(box.server(STRICT, clock=True))
+    server = used(box.server(clock=True))
     server.stop()
     server.set_clock(-HOUR)
     assert_no_alarm(server.start())
@@ -153,7 +208,7 @@ def test_restarts_crashes_and_moves_raise_no_alarm(box):
 
 
 def test_another_host_name_or_port_is_only_reported(box):
-    server = used(box.server(STRICT))
+    server = used(box.server())
     server.stop()
     server.settings["port"] = 6543
     server.environment["LD_PRELOAD"] = str(c_library(box, "host_name"))
@@ -162,21 +217,47 @@ def test_another_host_name_or_port_is_only_reported(box):
 
 
 def test_a_dump_and_pg_upgrade_start_afresh(box):
-    old = used(box.server(STRICT))
-    dump_and_restore(old, restored := box.blank(STRICT).start(), "plain")
+    old = used(box.server())
+    dump_and_restore(old, restored := box.blank().start(), "plain")
     assert_no_alarm(restored)
     upgraded = pg_upgrade(old, box)
-    upgraded.settings |= STRICT
     assert_no_alarm(upgraded.start())
 
 
+def test_nor_is_pg_upgrade_a_copy_where_it_keeps_the_sequences_files(box, spare_box):
+    """PostgreSQL 18 does with --swap. The others have only --link, which makes them anew."""
+    # It has another initdb behind it.
+    old = used(spare_box.server())
+    assert_no_alarm(pg_upgrade(old, box, "--swap" if box.major >= 18 else "--link").start())
+
+
 def test_the_update_raises_no_alarm_and_starts_the_record(old_box):
-    server = used(old_box.server(STRICT))
-    server.stop()
-    old_box.install()
-    used(server.start()).execute("ALTER EXTENSION snowflake_ext UPDATE")
-    assert_no_alarm(server)
+    server = restart_on_this_version(used(old_box.server()))
+    server.execute(UPDATE)
     assert server.backup().start().value(COPIED_FROM) == ORIGINAL
+    assert_no_alarm(server)
+
+
+@from_release("0.2.0")
+@pytest.mark.once
+def test_what_the_last_release_warned_of_is_refused_if_it_is_a_copy(old_box):
+    original = used(old_box.server())
+    copy, accepted, promoted = original.backup(), original.backup(), original.standby()
+    promoted.start().promote()
+    accepted.start().execute("SELECT snowflake_accept_copy()")
+    # The changelog's way to tell beforehand.
+    will_refuse = "SELECT count(*) FROM snowflake_check() WHERE problem LIKE 'it is a copy%'"
+    servers = [used(copy.start()), used(accepted), used(promoted)]
+    assert [server.value(will_refuse) for server in servers] == [1, 0, 0]
+
+    for server in servers:
+        restart_on_this_version(server)
+    session = Session(copy)
+    session.fails("55000", COPY, NEXT)
+    session.run(UPDATE)
+    assert COPY in session.notices
+    assert_no_alarm(accepted)
+    assert_no_alarm(promoted)
 
 
 def test_the_stored_form_of_the_record(box):
@@ -186,6 +267,7 @@ def test_the_stored_form_of_the_record(box):
     server.execute("SELECT snowflake_accept_copy()")
     server.stop()
     inode, born = run("stat", "--format=%i %.9W", server.data).split()
-    record = f"{system} {inode} {int(born.replace('.', ''))} 3 1 {ORIGINAL} alone"
+    record = f"{system} {inode} {int(born.replace('.', ''))} 3 1 {ORIGINAL} alone 1 {box.major}"
     assert record.encode() in page.read_bytes()
-    assert (server.data / "snowflake_ext.accepted").read_text() == f"{record}\n"
+    for file in ("snowflake_ext.origin", "snowflake_ext.accepted"):
+        assert (server.data / file).read_text() == f"{record}\n"

@@ -88,7 +88,7 @@ def test_a_standby_or_a_second_database_is_no_rival_but_a_copy_is(coordinator):
     link(coordinator, "copy", server.backup().start())
     found = problems(coordinator, "copy")
     assert found[HERE] == f"{OVERLAP}copy"
-    assert found["copy"].startswith("it has kept the worker ID of ")
+    assert found["copy"].startswith("this server is a copy of ")
 
 
 def test_a_server_that_cannot_be_asked_is_a_row_and_not_an_error(box, coordinator):

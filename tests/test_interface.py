@@ -59,8 +59,8 @@ def test_the_script_declares_each_function_of_the_library(db):
     image = (library / "snowflake_ext.so").read_bytes()
     exported = {name.decode() for name in re.findall(rb"pg_finfo_(\w+_wrapper)\0", image)}
     declared = set(db.column("SELECT prosrc FROM pg_proc WHERE probin LIKE '%snowflake_ext'"))
-    # The script drops this one when it has run it.
-    assert exported == declared | {"seed_marks_wrapper"}
+    # The script drops these when it has run them.
+    assert exported == declared | {"seed_marks_wrapper", "record_origin_wrapper"}
 
 
 def test_the_operator_classes_are_valid(db):

@@ -164,7 +164,7 @@ def test_a_copy(box, scrape, assert_alerts):
     original = watched(box)
     original.execute(BOTH)
     copy = original.backup().start()
-    assert_alerts([scrape(a=original, b=copy)] * 60, "Copy b", "WorkerIdShared")
+    assert_alerts([scrape(a=original, b=copy)] * 60, "CannotMakeIds b", "Copy b", "WorkerIdShared")
     copy.execute("SELECT snowflake_accept_copy()")
     assert_alerts([scrape(b=copy)] * 60)
 

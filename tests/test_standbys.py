@@ -125,22 +125,3 @@ def test_the_lead_that_a_new_extension_inherits_is_no_clock_fault(box):
     server.execute("CREATE DATABASE other")
     server.execute("CREATE EXTENSION snowflake_ext", "other")
     assert restarted(server).value("SELECT snowflake_next()", "other") > first
-
-
-def test_a_standby_with_the_last_release_resumes_above_an_early_mark(box, old_box):
-    primary = box.blank(clock=True).start()
-    primary.execute("CREATE EXTENSION snowflake_ext VERSION '0.1.0'")
-    standby = primary.standby(settings(failover_margin=0), sandbox=old_box).start()
-    now = int(time.time())
-    for second in (2, 3):
-        primary.freeze_clock(now + second)
-        ids = [primary.value("SELECT snowflake_next()")]
-    standby.catch_up_with(primary)
-    primary.kill()
-    standby.set_clock(-HOUR)
-    standby.promote()
-    ids.append(standby.value("SELECT snowflake_next()"))
-    ids.append(crashed(standby).value("SELECT snowflake_next()"))
-    # This version then reads a mark that the last release wrote over one of its own.
-    ids.append(standby.backup(sandbox=box).start().value("SELECT snowflake_next()"))
-    assert rises(ids)

@@ -1,7 +1,5 @@
 """Worker IDs under one configuration, and the health of standbys."""
 
-import time
-
 import pytest
 from helpers import DECADE, Session, settings
 
@@ -36,21 +34,6 @@ def test_each_promotion_takes_the_next_worker_id_and_a_restart_keeps_it(box):
     assert server.value("SELECT copied_from FROM snowflake_status") is None
 
 
-@pytest.mark.parametrize("count", [None, 2])
-def test_an_old_primary_that_keeps_running(box, next_id, count):
-    """Both clocks stand still, as a stand-in for bursts at the same moment."""
-    old = box.server(settings(worker_count=count, failover_margin=0, max_lead="1h"), clock=True)
-    old.value(next_id)
-    new = promoted(old)
-    new.value(next_id)
-    later = time.time() + 2 * 3600
-    made = []
-    for server in (old, new):
-        server.freeze_clock(later)
-        made.append(set(Session(server).column(f"{next_id} FROM generate_series(1, 20000)")))
-    assert bool(made[0] & made[1]) == (count is None)
-
-
 def test_two_standbys_that_are_promoted_apart_have_only_the_margin(box):
     """The manual's limit: each takes the timeline that the other has."""
     primary = box.server(settings(worker_count=3))
@@ -58,10 +41,9 @@ def test_two_standbys_that_are_promoted_apart_have_only_the_margin(box):
     assert promoted(primary).execute(BOTH) == promoted(primary).execute(BOTH) == [(2, 2, 2)]
 
 
-def test_without_a_count_the_worker_bits_are_those_of_the_last_release(box, old_box):
-    for sandbox in (old_box, box):
-        server = sandbox.server(settings(worker_id=9))
-        assert server.execute(BOTH) == promoted(server).execute(BOTH) == [(9, 9, 9)]
+def test_without_a_count_every_release_keeps_the_worker_id(any_box):
+    server = any_box.server(settings(worker_id=9))
+    assert server.execute(BOTH) == promoted(server).execute(BOTH) == [(9, 9, 9)]
 
 
 def test_a_range_that_does_not_fit_fails_on_the_first_day(box):

@@ -82,6 +82,7 @@ pub enum Refusal {
         max: i64,
         gene: bool,
     },
+    /// The clock has yet to reach the end of the layout's first hour.
     BeforeEpoch {
         epoch_ms: i64,
     },

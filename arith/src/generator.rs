@@ -6,14 +6,16 @@
 //! stores them only when it yields an ID, so a wait or a refusal changes nothing
 //! but statistics. Durability is the caller's half: see `mark`.
 
+mod resume;
+
 use crate::clock::{Clock, Watch};
 use crate::comb::Ticket;
 use crate::error::Refusal;
 use crate::gene::{self, GENES};
 use crate::layout::Layout;
-use crate::mark::{AHEAD_MS, Mark, Stamp};
+use crate::mark::AHEAD_MS;
+use crate::minter::Minter;
 use crate::pace::{OnClockBehind, Pace, Policy};
-use crate::workers::Workers;
 
 /// The two spaces of IDs. Each has its own state and its own mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,31 +26,9 @@ pub enum Kind {
 
 impl Kind {
     pub const ALL: [Kind; 2] = [Kind::Plain, Kind::Gene];
-}
 
-/// A layout and a worker ID that fits it.
-#[derive(Clone, Copy, Debug)]
-pub struct Minter {
-    pub kind: Kind,
-    pub layout: Layout,
-    worker: i64,
-}
-
-impl Minter {
-    /// All of `workers` must fit, or the error would wait for some later failover.
-    pub fn new(
-        kind: Kind,
-        layout: Layout,
-        workers: Workers,
-        timeline: u32,
-    ) -> Result<Self, Refusal> {
-        let (gene, max) = (kind == Kind::Gene, layout.worker.max());
-        match workers.on(timeline).ok_or(Refusal::WorkerUnset)? {
-            // With no worker bits, the operator keeps each gene on one server.
-            _ if gene && max == 0 => Ok(Minter { kind, layout, worker: 0 }),
-            _ if workers.last() > max => Err(Refusal::WorkerTooLarge { workers, max, gene }),
-            worker => Ok(Minter { kind, layout, worker }),
-        }
+    pub fn other(self) -> Kind {
+        Kind::ALL[1 - self as usize]
     }
 }
 
@@ -142,8 +122,9 @@ impl Generator {
             return 0;
         };
         // From one step to the next, only the fast path's test of the sequence can change.
-        let sequence = request.minter.layout.sequence;
-        let further = (wanted - 1).min(sequence.max() - sequence.get(next));
+        let (layout, sequence) = (&request.minter.layout, request.minter.layout.sequence);
+        let end = *request.minter.sequences(layout.tick_of(next)).end();
+        let further = (wanted - 1).min(end - sequence.get(next));
         self.issue(request, next + sequence.put(further));
         self.ids_issued += further;
         further + 1
@@ -158,6 +139,7 @@ impl Generator {
         let space = &self.spaces[kind as usize];
         let (id_ms, stride) = (layout.time_of(last), layout.sequence.put(1));
         let id = last.checked_add(stride)?;
+        let (start, end) = request.minter.sequences(layout.tick_of(last)).into_inner();
         let applies = now_ms == space.issued_ms
             && now_ms == space.pace.reached_ms
             && last > space.floor
@@ -165,7 +147,7 @@ impl Generator {
             && id_ms <= space.pace.limit_ms(now_ms, layout.tick_ms, false, request.policy)
             // The tick exists. No ID is negative, so it only has to fit its field.
             && layout.tick_of(last) >> layout.time.bits == 0
-            && layout.sequence.get(last) < layout.sequence.max()
+            && (start..end).contains(&layout.sequence.get(last))
             && layout.below_time().get(last)
                 == fixed | layout.sequence.put(layout.sequence.get(last));
         applies.then_some(id)
@@ -175,7 +157,7 @@ impl Generator {
     /// its new IDs share.
     #[inline]
     fn series(&self, request: &Request) -> (i64, i64) {
-        let Minter { kind, ref layout, worker } = *request.minter;
+        let Minter { kind, ref layout, worker, .. } = *request.minter;
         let gene = gene::of_key(request.key);
         match kind {
             Kind::Plain => (self.last_id, layout.worker.put(worker)),
@@ -206,7 +188,8 @@ impl Generator {
         clock: &impl Clock,
         random: impl FnOnce() -> u32,
     ) -> Result<Step, Refusal> {
-        let &Request { minter: &Minter { kind, ref layout, .. }, policy, waited_ms, .. } = request;
+        let &Request { minter, policy, waited_ms, .. } = request;
+        let &Minter { kind, ref layout, .. } = minter;
         let space = self.spaces[kind as usize];
         let top_ms = if space.top == 0 { i64::MIN } else { layout.time_of(space.top) };
         let now_ms = self.watch.check(wall_ms, clock, policy.max_drift_ms, top_ms);
@@ -226,12 +209,9 @@ impl Generator {
                 false => Err(Refusal::ClockBehind { by_ms: behind_ms }),
             };
         }
-        if space.top == 0 && now_ms < layout.epoch_ms {
-            return Err(Refusal::BeforeEpoch { epoch_ms: layout.epoch_ms });
-        }
 
         let (last, fixed) = self.series(request);
-        let (mut tick, mut sequence) = successor(last.max(space.floor), fixed, layout);
+        let (mut tick, mut sequence) = minter.successor(last.max(space.floor), fixed);
 
         // Keep `id % n` even. A new tick starts at a random point, unless demand
         // is such that all of it is needed. IDs that merely count on, ahead of
@@ -240,18 +220,22 @@ impl Generator {
         let now_tick = layout.tick_at(now_ms);
         let new_tick = now_tick > layout.tick_of(last) && now_tick >= tick || last < space.floor;
         if now_tick > tick {
-            (tick, sequence) = (now_tick, 0);
+            (tick, sequence) = (now_tick, *minter.sequences(now_tick).start());
         }
+        let (start, end) = minter.sequences(tick).into_inner();
         if new_tick && waited_ms.is_none() {
-            sequence = sequence.max(i64::from(random()) & layout.sequence.max());
+            sequence = sequence.max(start + (i64::from(random()) & (end - start)));
         } else if now_ms != space.issued_ms {
-            sequence = layout.sequence.max().min(sequence + i64::from(random() & 1));
+            sequence = end.min(sequence + i64::from(random() & 1));
         }
 
         if tick > layout.last_tick() {
             return Err(Refusal::Expired { at_ms: layout.expires_ms() });
         }
         let id_ms = layout.start_of(tick);
+        if id_ms < layout.opens_ms() {
+            return Err(Refusal::BeforeEpoch { epoch_ms: layout.epoch_ms });
+        }
         let limit_ms = pace.limit_ms(now_ms, layout.tick_ms, waited_ms.is_some(), policy);
         if id_ms > limit_ms {
             return Ok(self.wait(request, id_ms - limit_ms));
@@ -266,56 +250,6 @@ impl Generator {
     fn wait(&mut self, request: &Request, ms: i64) -> Step {
         self.waits += i64::from(request.waited_ms.is_none());
         Step::Wait(ms)
-    }
-
-    /// Moves above a mark that `stamp` did not write. `replayed_ms` is the time
-    /// of the last commit that recovery replayed, if there was one.
-    ///
-    /// A mark too far ahead is refused rather than taken in: it belongs to one
-    /// database, and must not stop the others.
-    pub fn resume(
-        &mut self,
-        &Minter { kind, ref layout, .. }: &Minter,
-        (mark, stamp): (Mark, Stamp),
-        replayed_ms: Option<i64>,
-        policy: &Policy,
-        clock: &impl Clock,
-    ) -> Result<(), Refusal> {
-        let mark_ms = (mark.bound > 0).then(|| layout.time_of(mark.bound));
-        let now_ms = self.watch.now(clock, policy.max_drift_ms, mark_ms.unwrap_or(i64::MIN));
-        let reached_ms = mark_ms.map_or(now_ms, |ms| ms - AHEAD_MS);
-        if policy.too_far(reached_ms.saturating_sub(now_ms)) {
-            return Err(too_far_behind(mark.bound, now_ms, layout));
-        }
-
-        let space = &mut self.spaces[kind as usize];
-        space.floor = space.floor.max(mark.bound);
-
-        // A mark that was further ahead of its writer's clock than a burst explains
-        // had an excuse, such as a promotion. It is no sign of a clock that is behind.
-        let pace = &mut space.pace;
-        match mark.reached_ms.filter(|&ms| reached_ms.saturating_sub(ms) > policy.max_lead_ms) {
-            Some(clock_ms) => {
-                let lead_ms = reached_ms + AHEAD_MS + layout.tick_ms - now_ms.max(clock_ms);
-                pace.excused_ms = pace.excused_ms.max(lead_ms);
-                pace.reached_ms = pace.reached_ms.max(clock_ms);
-            }
-            None => pace.reached_ms = pace.reached_ms.max(reached_ms),
-        }
-
-        // The old primary was last heard of at its mark or, if it made no IDs
-        // for a while before it failed, at a later commit. It may have gone on
-        // for the margin, in a burst. Counting from the clock too keeps us clear
-        // of another standby that resumed from the same mark and failed at once.
-        let replayed_ms = replayed_ms.filter(|ms| !policy.too_far(ms - now_ms));
-        let heard_ms = mark_ms.max(replayed_ms).max(mark.stamp.map(|_| now_ms));
-        if let Some(heard_ms) = heard_ms.filter(|_| mark.may_be_stale(stamp)) {
-            let resume_ms = heard_ms + policy.failover_margin_ms + policy.max_lead_ms;
-            space.floor = space.floor.max(layout.ceiling(resume_ms));
-            space.pace.excused_ms = space.pace.excused_ms.max(resume_ms - now_ms);
-        }
-        space.top = space.top.max(space.floor);
-        Ok(())
     }
 
     /// Returns a bound that every later ID of `kind` will be above, and sees to that.
@@ -333,33 +267,6 @@ impl Generator {
         let now_ms = self.watch.now(clock, max_drift_ms, layout.time_of(space.top));
         space.floor = layout.ceiling(now_ms - 1).clamp(space.floor, space.top);
         space.floor
-    }
-
-    /// Forgets the IDs of `kind` if they, or the stored bound `marked`, lie
-    /// further ahead of `now_ms` than a burst explains. Returns the bound that
-    /// was given up and the one that takes its place.
-    pub fn rewind(
-        &mut self,
-        kind: Kind,
-        layout: &Layout,
-        marked: i64,
-        now_ms: i64,
-        policy: &Policy,
-    ) -> Option<(i64, i64)> {
-        let top = self.top(kind).max(marked);
-        let reach_ms = now_ms + policy.max_lead_ms + AHEAD_MS;
-        if top <= layout.ceiling(reach_ms) {
-            return None;
-        }
-        // Another database's IDs may be sound; if so, stay above them.
-        let sound = Some(self.top(kind)).filter(|&top| top <= layout.ceiling(reach_ms));
-        let floor = layout.ceiling(now_ms).max(sound.unwrap_or(0));
-        self.spaces[kind as usize] = Space { floor, top: floor, ..Space::default() };
-        match kind {
-            Kind::Plain => self.last_id = 0,
-            Kind::Gene => self.last_of_gene.fill(0),
-        }
-        Some((top, floor))
     }
 
     /// The next place in the order of UUIDs. Never waits or refuses: a ticket
@@ -384,17 +291,6 @@ impl Generator {
         }
         now_ms
     }
-}
-
-/// The tick and sequence of the smallest ID above `bound` that has the `fixed`
-/// bits. `bound` may come from any worker or layout.
-#[inline]
-fn successor(bound: i64, fixed: i64, layout: &Layout) -> (i64, i64) {
-    let tick = layout.tick_of(bound);
-    // Within a tick, our IDs are `fixed` plus the multiples of one stride.
-    let past_first = layout.below_time().get(bound) - fixed;
-    let sequence = if past_first < 0 { 0 } else { (past_first >> layout.sequence.shift) + 1 };
-    if sequence > layout.sequence.max() { (tick + 1, 0) } else { (tick, sequence) }
 }
 
 /// Names the plainest cause of a last ID that lies far ahead.

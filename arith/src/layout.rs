@@ -158,6 +158,12 @@ impl Layout {
         format!("{epoch_ms} {tick_ms} {} {} {}", time.shift, worker.shift, worker.bits)
     }
 
+    /// Whether IDs of the two layouts sort by time among each other.
+    pub fn counts_time_like(&self, other: &Layout) -> bool {
+        (self.epoch_ms, self.tick_ms, self.time.shift)
+            == (other.epoch_ms, other.tick_ms, other.time.shift)
+    }
+
     /// All the bits below the time, as one field.
     pub const fn below_time(&self) -> Field {
         Field { shift: 0, bits: self.time.shift }

@@ -1,15 +1,21 @@
 //! Noticing that a server is a copy of another, and has kept its worker ID.
 //!
-//! Each database records who last made IDs in it. That record is copied along with the data.
-//! What identifies a data directory is not, since the file system gives it out. So a copy
+//! A server records that it is the one that makes IDs. That record is copied along with the
+//! data. What identifies a data directory is not, since the file system gives it out. So a copy
 //! finds its own worker ID on record beside another directory.
+//!
+//! So does a promoted standby, but that has changed lane or worker ID, and must never be refused.
+//! The difference is that it has started a timeline of its own, and stayed in the cluster.
 
 use std::fmt;
+use std::str::FromStr;
+
+use crate::workers::Workers;
 
 /// A data directory, as the file system and `initdb` know it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Directory {
-    /// PostgreSQL's system identifier. Data with another one came by `pg_upgrade` or a dump.
+    /// PostgreSQL's system identifier.
     pub system: u64,
     pub inode: u64,
     /// Unix nanoseconds, or 0 where the file system doesn't say.
@@ -24,29 +30,24 @@ impl Directory {
     }
 }
 
-/// A server that makes IDs.
+/// A server that makes IDs, or will once it has a worker ID.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Maker {
     pub directory: Directory,
-    pub worker: i64,
+    pub workers: Workers,
     pub timeline: u32,
+    /// PostgreSQL's major version, which 0.2.0 did not record.
+    pub major: Option<u32>,
     /// Its host and port, without spaces. They change without a copy, so they are only reported.
     pub address: String,
 }
 
-impl Maker {
-    fn is(&self, other: &Maker) -> bool {
-        self.directory.is(other.directory)
-            && (self.worker, self.timeline) == (other.worker, other.timeline)
-    }
-}
-
-/// Another server that used our worker ID on this data, and may still be using it.
+/// Another server that has our data, and may make our IDs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Twin {
     pub address: String,
-    /// Whether we were its standby. A failover must not stop for want of a superuser.
-    pub was_our_primary: bool,
+    /// False if it had no worker ID when it was put on record. It may have got ours since.
+    pub has_our_worker: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,62 +56,91 @@ pub struct Origin {
     pub twin: Option<Twin>,
 }
 
+/// The twin that `us` has, going by the `records` among our data and a superuser's acceptance.
+/// `is_timeline_inherited` tells whether our timeline is known to have begun on another server.
+pub fn find_twin(
+    us: &Maker,
+    records: &[&Origin],
+    is_timeline_inherited: bool,
+    acceptance: Option<&Origin>,
+) -> Option<Twin> {
+    // A record from before the worker ID was set counts only for want of a later one.
+    let is_worker_known = records.iter().any(|record| record.maker.workers.is_set());
+    (records.iter())
+        .filter(|record| record.maker.workers.is_set() == is_worker_known)
+        .filter(|record| !acceptance.is_some_and(|it| it.vouches_for(us, record)))
+        .find_map(|record| record.twin_of(us, is_timeline_inherited))
+}
+
 impl Origin {
-    /// What is on record once `maker` has made an ID. `accepted` tells for whom a superuser
-    /// has vouched, and is asked only if it matters.
-    pub fn after<E>(
-        stored: Option<&Origin>,
-        maker: Maker,
-        accepted: impl FnOnce() -> Result<Option<Maker>, E>,
-    ) -> Result<Origin, E> {
-        let twin = stored.and_then(|stored| stored.twin_of(&maker));
-        let is_accepted = twin.is_some() && accepted()?.is_some_and(|it| it.is(&maker));
-        Ok(Origin { maker, twin: twin.filter(|_| !is_accepted) })
+    fn twin_of(&self, us: &Maker, is_timeline_inherited: bool) -> Option<Twin> {
+        let Maker { directory, workers, timeline, major, ref address } = self.maker;
+        let is_copy = if workers.is_set() && us.workers.is_set() && !workers.overlaps(us.workers) {
+            return None;
+        } else if directory.system != us.directory.system {
+            // pg_createsubscriber promotes a standby, and makes it a system of its own. The
+            // publisher's next promotion takes the same place. pg_upgrade starts again at
+            // timeline 1, and leaves no server behind.
+            us.timeline > timeline && (major.is_none() || major == us.major)
+        } else if us.timeline != timeline && is_timeline_inherited {
+            true
+        } else if directory.is(us.directory) {
+            return self.twin.clone();
+        } else {
+            us.timeline == timeline
+        };
+        is_copy.then(|| Twin { address: address.clone(), has_our_worker: workers.is_set() })
     }
 
-    fn twin_of(&self, maker: &Maker) -> Option<Twin> {
-        let last = &self.maker;
-        if (last.directory.system, last.worker) != (maker.directory.system, maker.worker) {
-            None
-        } else if last.directory.is(maker.directory) {
-            self.twin.clone()
-        } else {
-            let was_our_primary = last.timeline != maker.timeline;
-            Some(Twin { address: last.address.clone(), was_our_primary })
-        }
+    /// Whether this record of a superuser's acceptance clears `us` of what `record` shows.
+    fn vouches_for(&self, us: &Maker, record: &Origin) -> bool {
+        let Maker { directory, workers, timeline, .. } = self.maker;
+        let is_this_server = directory.is(us.directory) && timeline == us.timeline;
+        // A subscriber's standbys inherit its break with the publisher.
+        let is_this_system = directory.system == us.directory.system
+            && directory.system != record.maker.directory.system;
+        workers.overlaps(us.workers) && (is_this_server || is_this_system)
     }
 
     /// Reads what `Display` wrote. A later release may add words at the end.
     pub fn parse(text: &[u8]) -> Option<Origin> {
+        fn number<T: FromStr>(word: Option<&str>) -> Option<T> {
+            word?.parse().ok()
+        }
         let mut words = str::from_utf8(text).ok()?.split_ascii_whitespace();
-        let mut number = || words.next()?.parse::<u64>().ok();
-        let directory = Directory { system: number()?, inode: number()?, born_ns: number()? };
-        let (worker, timeline) = (number()?.try_into().ok()?, number()?.try_into().ok()?);
-        let maker = Maker { directory, worker, timeline, address: words.next()?.into() };
-        let twin = match words.next()? {
-            ALONE => None,
-            cause => {
-                Some(Twin { address: words.next()?.into(), was_our_primary: cause == PROMOTED })
-            }
-        };
+        let (system, inode) = (number(words.next())?, number(words.next())?);
+        let directory = Directory { system, inode, born_ns: number(words.next())? };
+        let (first, timeline) = (number::<i32>(words.next())?.into(), number(words.next())?);
+        let (address, standing) = (words.next()?.into(), words.next()?);
+        let other = if standing == ALONE { None } else { Some(words.next()?) };
+        // 0.2.0 also has "promoted-from", which lanes have made harmless.
+        let twin = other
+            .filter(|_| [COPIED, MAYBE_COPIED].contains(&standing))
+            .map(|address| Twin { address: address.into(), has_our_worker: standing == COPIED });
+        // 0.2.0's record ends here, and has the worker ID that was in use.
+        let workers = Workers { first, count: number::<i32>(words.next()).unwrap_or(1).into() };
+        let maker = Maker { directory, workers, timeline, major: number(words.next()), address };
         Some(Origin { maker, twin })
     }
 }
 
 const ALONE: &str = "alone";
 const COPIED: &str = "copied-from";
-const PROMOTED: &str = "promoted-from";
+const MAYBE_COPIED: &str = "copied-early-from";
 
 /// The stored form.
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Maker { directory: Directory { system, inode, born_ns }, worker, timeline, address } =
+        let Maker { directory, workers: Workers { first, count }, timeline, major, address } =
             &self.maker;
-        write!(f, "{system} {inode} {born_ns} {worker} {timeline} {address} ")?;
+        let Directory { system, inode, born_ns } = directory;
+        write!(f, "{system} {inode} {born_ns} {first} {timeline} {address} ")?;
         match &self.twin {
-            None => f.write_str(ALONE),
-            Some(Twin { address, was_our_primary: false }) => write!(f, "{COPIED} {address}"),
-            Some(Twin { address, was_our_primary: true }) => write!(f, "{PROMOTED} {address}"),
+            None => f.write_str(ALONE)?,
+            Some(Twin { address, has_our_worker: true }) => write!(f, "{COPIED} {address}")?,
+            Some(Twin { address, has_our_worker: false }) => write!(f, "{MAYBE_COPIED} {address}")?,
         }
+        write!(f, " {count}")?;
+        major.map_or(Ok(()), |major| write!(f, " {major}"))
     }
 }

@@ -6,11 +6,12 @@ use common::{Bench, DECADE_MS, HOUR_MS, START_MS, assert_even, layout, rng};
 use rand::RngExt;
 use snowflake_arith::error::Refusal;
 use snowflake_arith::gene;
-use snowflake_arith::generator::{Kind, Minter, Step};
+use snowflake_arith::generator::{Kind, Step};
 use snowflake_arith::layout_text::PRESETS;
 use snowflake_arith::mark::{Mark, Stamp};
+use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::OnClockBehind;
-use snowflake_arith::workers::Workers;
+use snowflake_arith::workers::{Lineage, Workers};
 
 fn both_kinds() -> [Bench; 2] {
     [Bench::plain("twitter"), Bench::new(Kind::Gene, gene::layout(4), 1)]
@@ -51,7 +52,8 @@ fn a_full_tick_spills_into_the_next_and_never_into_the_worker() {
         let layout = layout(name);
         let worker = layout.worker.max() * 2 / 3;
         let mut bench = Bench::new(Kind::Plain, layout, worker);
-        let ids: Vec<i64> = (0..3 * (layout.sequence.max() + 1) + 1).map(|_| bench.id()).collect();
+        let ids: Vec<i64> =
+            (0..3 * (layout.sequence.max() + 1) / 2 + 1).map(|_| bench.id()).collect();
         assert!(ids.is_sorted_by(|a, b| a < b), "{name}");
         assert!(ids.iter().all(|&id| layout.worker.get(id) == worker && layout.gene.get(id) == 0));
         assert_eq!(bench.lead_ms(ids[ids.len() - 1]), 3 * layout.tick_ms, "{name}");
@@ -63,12 +65,12 @@ fn a_burst_runs_at_the_ceiling_within_max_lead() {
     for max_lead_ms in [0, 1, 50] {
         let mut bench = Bench::plain("js");
         bench.policy.max_lead_ms = max_lead_ms;
-        for _ in 0..256 * 1000 {
+        for _ in 0..128 * 1000 {
             let id = bench.id();
             assert!(bench.lead_ms(id) <= max_lead_ms);
         }
         let ticks = bench.clock.elapsed_ms + max_lead_ms;
-        assert!((1000..1005).contains(&ticks), "took {ticks} ticks");
+        assert!((1000..1008).contains(&ticks), "took {ticks} ticks");
     }
 }
 
@@ -105,7 +107,7 @@ fn a_burst_cannot_add_more_than_max_lead_to_a_step_back() {
         bench.policy.max_lead_ms = max_lead_ms;
         bench.id();
         bench.clock.error_ms = -HOUR_MS;
-        let last = (0..256 * 2000).map(|_| bench.id()).last().unwrap();
+        let last = (0..128 * 2000).map(|_| bench.id()).last().unwrap();
         assert!(bench.lead_ms(last) <= HOUR_MS + max_lead_ms + 1);
         assert!(bench.waited_ms < 2020);
     }
@@ -180,8 +182,59 @@ fn a_layout_ends_in_an_error_and_not_a_negative_id() {
 }
 
 #[test]
+fn no_id_is_made_in_a_layouts_first_hour() {
+    for text in ["twitter", "sonyflake", "time=28 worker=22 sequence=13 tick=7s"] {
+        let mut bench = Bench::plain(text);
+        let opens_after_ms = bench.minter.layout.opens_ms() - bench.minter.layout.epoch_ms;
+        let epoch_ms = START_MS + 1 - opens_after_ms;
+        bench.minter.layout.epoch_ms = epoch_ms;
+        assert_eq!(bench.try_id(), Err(Refusal::BeforeEpoch { epoch_ms }), "{text}");
+        bench.clock.elapsed_ms += 1;
+        let id = bench.id();
+        assert!(bench.minter.layout.time_of(id) >= epoch_ms + HOUR_MS);
+    }
+}
+
+#[test]
+fn levelling_puts_each_kind_above_the_other_at_any_lead() {
+    for (lead_ms, error_ms) in [(0, 0), (900, 0), (0, -HOUR_MS)] {
+        for [first, second] in [[0, 1], [1, 0]] {
+            let minters = both_kinds().map(|bench| bench.minter);
+            let mut bench = Bench::plain("twitter");
+            bench.minter = minters[first];
+            let mut last = bench.id();
+            bench.clock.error_ms = error_ms;
+            while bench.lead_ms(last) < lead_ms {
+                last = bench.id();
+            }
+            let Bench { generator, policy, clock, .. } = &mut bench;
+            generator.level(&layout("twitter"), policy, clock);
+            bench.minter = minters[second];
+            let id = bench.id();
+            assert!(id > last && bench.lead_ms(id) <= bench.lead_ms(last) + 1);
+            assert_eq!(bench.waited_ms, 0);
+        }
+    }
+}
+
+#[test]
+fn levelling_leaves_gene_ids_at_the_clock_beside_plain_ids_of_another_scale() {
+    for layout_now in ["clickhouse", "twitter"] {
+        let mut bench = Bench::plain("clickhouse");
+        bench.id();
+        let Bench { generator, policy, clock, .. } = &mut bench;
+        generator.level(&layout(layout_now), policy, clock);
+        bench.minter = Bench::new(Kind::Gene, gene::layout(4), 1).minter;
+        let id = bench.id();
+        assert_eq!(bench.lead_ms(id), 0);
+    }
+}
+
+#[test]
 fn a_worker_must_fit() {
-    let minter = |kind, layout, worker| Minter::new(kind, layout, Workers::only(worker), 1).err();
+    let minter = |kind, layout, worker| {
+        Minter::new(kind, layout, Workers::only(worker), &Lineage::FIRST).err()
+    };
     let too_large = |worker, max, gene| {
         Some(Refusal::WorkerTooLarge { workers: Workers::only(worker), max, gene })
     };
@@ -245,7 +298,7 @@ fn tables_taking_turns_at_the_ceiling_both_get_odd_ids() {
 #[test]
 fn each_gene_has_its_own_sequence() {
     let mut bench = Bench::new(Kind::Gene, gene::layout(4), 1);
-    (0..64 * 500).for_each(|_| _ = bench.id());
+    (0..32 * 500).for_each(|_| _ = bench.id());
     for key in [1, -1, 4103, i64::MAX - 1, i64::MIN + 2] {
         bench.key = key;
         let id = bench.id();

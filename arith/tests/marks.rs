@@ -4,7 +4,9 @@ mod common;
 
 use common::{START_MS, layout};
 use snowflake_arith::cover::{Cover, Covers, History};
+use snowflake_arith::generator::Kind;
 use snowflake_arith::mark::{Mark, Stamp};
+use snowflake_arith::server_mark::ServerMarks;
 
 #[test]
 fn only_a_mark_of_our_own_is_raised_early() {
@@ -60,4 +62,28 @@ fn a_history_forgets_the_stalest_mark_and_one_that_something_else_wrote() {
     assert_eq!(history.up_to(cover(12)).earliest_for(11), Some(cover(11)));
     assert_eq!(history.up_to(cover(13)).earliest_for(11), Some(cover(13)));
     assert_eq!(history.up_to(cover(12)).earliest_for(13), None);
+}
+
+#[test]
+fn the_servers_mark_is_flushed_rarely_and_covers_every_id_in_any_boot() {
+    let (layout, boot, next_boot) = (layout("twitter"), [1; 16], [2; 16]);
+    let (mut marks, mut on_disk) = (ServerMarks::default(), Vec::new());
+    let (mut flushed, mut flushes) = (0, 0);
+    for now_ms in (START_MS..START_MS + 100_000).step_by(250) {
+        let bound = layout.ceiling(now_ms + 1000);
+        if let Some(far) = marks.raise(Kind::Gene, &layout, (bound, now_ms), flushed) {
+            (on_disk, flushed, flushes) = (marks.to_bytes(boot), far, flushes + 1);
+        }
+        let read = |bytes: &[u8], boot| ServerMarks::from_bytes(bytes, boot).unwrap();
+        let near = Mark { bound, stamp: None, reached_ms: Some(now_ms) };
+        assert_eq!(read(&marks.to_bytes(boot), boot).get(Kind::Gene), near);
+        let far = read(&on_disk, next_boot).get(Kind::Gene).bound;
+        assert!((bound..=layout.ceiling(now_ms + 31_000)).contains(&far));
+        assert_eq!(read(&on_disk, next_boot).get(Kind::Plain), Mark::default());
+    }
+    assert_eq!(flushes, 4);
+
+    assert_eq!(on_disk.len(), ServerMarks::LEN);
+    on_disk[40] ^= 1;
+    assert_eq!([&on_disk[..], &[]].map(|bytes| ServerMarks::from_bytes(bytes, boot)), [None; 2]);
 }

@@ -17,9 +17,6 @@ postgresql:
     snowflake_ext.worker_id: 4
     snowflake_ext.worker_count: 4
 
-    # A backup that is started as a primary, without a promotion, refuses to make IDs.
-    snowflake_ext.on_copy: error
-
     # Nobody can give one member other settings with ALTER SYSTEM. Before PostgreSQL 17 there is
     # no such parameter, and Patroni leaves it out with a warning.
     allow_alter_system: "off"

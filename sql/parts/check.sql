@@ -12,7 +12,6 @@ BEGIN
     SELECT * FROM (
         SELECT * FROM snowflake_internal.check_obstacles(ids)
         UNION SELECT * FROM snowflake_internal.check_copy()
-        UNION SELECT * FROM snowflake_internal.check_standbys()
         UNION SELECT * FROM snowflake_internal.check_expiry()
         UNION SELECT * FROM snowflake_internal.check_clock()
         UNION SELECT * FROM snowflake_internal.check_in_flight()

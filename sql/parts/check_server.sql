@@ -1,7 +1,6 @@
 -- The checks of the server, and of the extension's versions.
 
--- What stops IDs. A refused copy is left to check_copy(), and is the one obstacle
--- that names the original.
+-- What stops IDs.
 CREATE FUNCTION snowflake_internal.check_obstacles(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -16,38 +15,16 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         WHERE gene_obstacle IS DISTINCT FROM obstacle
           AND (gene_mark IS NOT NULL OR EXISTS (SELECT FROM unnest(ids) WHERE kind = 'gene'))
     ) AS found (what, why, how)
-    WHERE why IS NOT NULL AND (strpos(why, copied_from) > 0) IS NOT TRUE
+    WHERE why IS NOT NULL
 $$;
 
+-- A copy that on_copy lets make IDs. One that is refused is an obstacle.
 CREATE FUNCTION snowflake_internal.check_copy() RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT severity, 'server', format(message.problem, copied_from),
-           first_step || ' If the other server makes no more IDs, a superuser can call '
-                         'snowflake_accept_copy() instead.'
-    FROM snowflake_internal.health JOIN (VALUES
-        (false, 'error', 'it is a copy of %s, and has the same worker ID',
-         'Give this server another snowflake_ext.worker_id, and reload.'),
-        (true, 'warning', 'it has kept the worker ID of its old primary, %s',
-         'Raise snowflake_ext.worker_count, so that each promotion takes another.')
-    ) AS message (copied_by_promotion, severity, problem, first_step) USING (copied_by_promotion)
-$$;
-
--- Of the clients that stream WAL, pg_basebackup and pg_receivewal replay none, and a
--- logical subscriber is connected to a database. A standby that is away is known by
--- the feedback that it left in its slot.
-CREATE FUNCTION snowflake_internal.check_standbys() RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'warning', 'server',
-           format('it %s a standby, and a promotion would keep the worker ID',
-                  CASE WHEN in_recovery THEN 'is' ELSE 'has' END),
-           'Give the primary and its standbys the same snowflake_ext.worker_id and a '
-           'snowflake_ext.worker_count above 1, and reload. No other server may use that range.'
-    FROM snowflake_internal.health
-    WHERE worker_count = 1 AND (
-        in_recovery
-        OR EXISTS (SELECT FROM pg_stat_replication JOIN pg_stat_activity USING (pid)
-                   WHERE replay_lsn IS NOT NULL AND datid IS NULL)
-        OR EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical' AND xmin IS NOT NULL))
+    SELECT 'error', 'server', format('it is a copy of %s, and may repeat its IDs', copied_from),
+           'Give this server another snowflake_ext.worker_id, and reload. If the other server '
+           'makes no more IDs, a superuser can call snowflake_accept_copy() instead.'
+    FROM snowflake_internal.health WHERE copied_from IS NOT NULL AND obstacle IS NULL
 $$;
 
 -- A layout that has ended is an obstacle.

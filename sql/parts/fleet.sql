@@ -156,7 +156,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
            nullif(concat_ws('; ',
                'could not be asked: ' || it.failure,
                (it.health).trouble,
-               'it has kept the worker ID of ' || (it.health).copied_from,
+               'it is a copy of ' || CASE WHEN (it.health).trouble IS NULL THEN (it.health).copied_from END,
                (SELECT 'its worker IDs overlap with those of '
                        || string_agg(other.name, ', ' ORDER BY other.number)
                 FROM members AS other

@@ -34,3 +34,11 @@ CREATE FUNCTION snowflake_internal.seed_marks() RETURNS void
 AS 'MODULE_PATHNAME', 'seed_marks_wrapper' LANGUAGE c;
 SELECT snowflake_internal.seed_marks();
 DROP FUNCTION snowflake_internal.seed_marks();
+
+-- A column may have changed from plain to gene IDs, or back; see src/ids/kinds.rs.
+CREATE FUNCTION snowflake_internal.level_kinds() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'level_kinds_wrapper' LANGUAGE c;
+CREATE EVENT TRIGGER snowflake_ext_kinds ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER DOMAIN')
+EXECUTE FUNCTION snowflake_internal.level_kinds();
+ALTER EVENT TRIGGER snowflake_ext_kinds ENABLE ALWAYS;

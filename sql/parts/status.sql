@@ -1,7 +1,8 @@
 -- Health, and the ways out of a wrong clock and of being a copy.
 
 -- An obstacle is what stops IDs or, on a standby, would stop them once it was
--- promoted. A remedy is its hint.
+-- promoted. A remedy is its hint. copied_by_promotion is never true, and keeps its place
+-- because the columns after it are found by theirs.
 CREATE FUNCTION snowflake_internal.generator_status(
     OUT worker_id integer, OUT layout text, OUT expires_at timestamptz,
     OUT last_id bigint, OUT clock_lead interval, OUT ids_issued bigint, OUT waits bigint,
@@ -55,6 +56,11 @@ COMMENT ON VIEW snowflake_metrics IS 'the health of the generator as numbers, fo
 -- Its page says which server last made IDs here; see src/ids/copies.rs.
 CREATE SEQUENCE snowflake_internal.origin;
 SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.origin');
+
+CREATE FUNCTION snowflake_internal.record_origin() RETURNS void
+AS 'MODULE_PATHNAME', 'record_origin_wrapper' LANGUAGE c;
+SELECT snowflake_internal.record_origin();
+DROP FUNCTION snowflake_internal.record_origin();
 
 CREATE FUNCTION snowflake_accept_copy() RETURNS void
 AS 'MODULE_PATHNAME', 'snowflake_accept_copy_wrapper' LANGUAGE c VOLATILE;

@@ -35,3 +35,9 @@ fn gene_next(key: i64) -> i64 {
 fn seed_marks() {
     ids::seed_marks().or_raise();
 }
+
+/// An event trigger.
+#[pg_extern(sql = false)]
+fn level_kinds() {
+    ids::level_kinds();
+}

@@ -44,7 +44,7 @@ fn generator_status(call: Call) -> RowDatum {
         // 0.1.0's row ends here.
         is_standby.into_datum(),
         twin.as_ref().map(|twin| twin.address.as_str()).into_datum(),
-        twin.as_ref().map(|twin| twin.was_our_primary).into_datum(),
+        twin.as_ref().map(|_| false).into_datum(),
         obstacle(&plain),
         remedy(&plain),
         obstacle(&gene),
@@ -56,6 +56,11 @@ fn generator_status(call: Call) -> RowDatum {
         (server::system_identifier() as i64).into_datum(),
     ])
     .or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn record_origin() {
+    ids::record_origin().or_raise();
 }
 
 #[pg_extern(sql = false)]

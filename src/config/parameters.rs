@@ -135,7 +135,7 @@ pub enum OnCopy {
 
 pub const ON_COPY_NAME: &CStr = c"snowflake_ext.on_copy";
 pub const ON_COPY_SLOT: usize = 8;
-static ON_COPY: GucSetting<OnCopy> = GucSetting::<OnCopy>::new(OnCopy::Warn);
+static ON_COPY: GucSetting<OnCopy> = GucSetting::<OnCopy>::new(OnCopy::Error);
 
 pub const LAYOUT_NAME: &CStr = c"snowflake_ext.layout";
 static LAYOUT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(Some(c"twitter"));

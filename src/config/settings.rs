@@ -6,11 +6,12 @@
 use std::ffi::CStr;
 
 use snowflake_arith::gene;
-use snowflake_arith::generator::{Kind, Minter};
+use snowflake_arith::generator::Kind;
 use snowflake_arith::layout::Layout;
+use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::{OnClockBehind, Policy};
 use snowflake_arith::settings::{NamedLayout, Values};
-use snowflake_arith::workers::Workers;
+use snowflake_arith::workers::{Lineage, Workers};
 
 use super::parameters::{
     Behind, FAILOVER_MARGIN, GENE_WORKER_BITS, Integer, LAYOUT_NAME, MAX_CLOCK_DRIFT, MAX_LEAD,
@@ -43,8 +44,8 @@ impl Settings {
         Ok(Workers { first: self.integer(&WORKER_ID)?, count: self.integer(&WORKER_COUNT)? })
     }
 
-    pub fn minter(&self, kind: Kind, timeline: u32) -> Result<Minter> {
-        Ok(Minter::new(kind, self.layout(kind)?, self.workers()?, timeline)?)
+    pub fn minter(&self, kind: Kind, lineage: &Lineage) -> Result<Minter> {
+        Ok(Minter::new(kind, self.layout(kind)?, self.workers()?, lineage)?)
     }
 
     pub fn refuses_copies(&self) -> Result<bool> {

@@ -39,9 +39,13 @@ impl From<Refusal> for Error {
                 ))
             }
             Refusal::BeforeEpoch { epoch_ms } => {
-                let message = format!("clock is before the layout's epoch, {}", utc(epoch_ms));
+                let message = format!(
+                    "clock is before the layout's epoch, {}, or within an hour after it",
+                    utc(epoch_ms)
+                );
                 Error::new(NOT_READY, message)
-                    .hint("Correct the clock, or the epoch in snowflake_ext.layout.")
+                    .detail("The numbers of a layout's first hour are left to serial IDs.")
+                    .hint("Correct the clock, or give snowflake_ext.layout an earlier epoch.")
             }
             Refusal::Expired { at_ms } => {
                 Error::new(EXHAUSTED, format!("layout expired at {}", utc(at_ms))).hint(
@@ -102,23 +106,25 @@ impl Error {
         Error::about_twin(NOT_READY, twin)
     }
 
-    fn about_twin(code: PgSqlErrorCode, Twin { address, was_our_primary }: &Twin) -> Self {
-        let (message, first_step) = match was_our_primary {
+    fn about_twin(code: PgSqlErrorCode, Twin { address, has_our_worker }: &Twin) -> Self {
+        let (has, hint) = match has_our_worker {
             true => (
-                format!("this server has kept the worker ID of its old primary, {address}"),
-                "Raise snowflake_ext.worker_count, so that each promotion takes another.",
+                "has",
+                "Give this server a snowflake_ext.worker_id that the other doesn't own, and \
+                 reload. If the other makes no more IDs, a superuser can call \
+                 snowflake_accept_copy() instead.",
             ),
             false => (
-                format!("this server is a copy of {address}, and has the same worker ID"),
-                "Give this server another snowflake_ext.worker_id, and reload.",
+                "may have",
+                "The other had made no ID when it was copied. See that this server has a \
+                 snowflake_ext.worker_id of its own, and then have a superuser call \
+                 snowflake_accept_copy().",
             ),
         };
-        Error::new(code, message).detail("If both make IDs, they will make the same ones.").hint(
-            format!(
-                "{first_step} If the other makes no more IDs, a superuser can call \
-                 snowflake_accept_copy() instead."
-            ),
-        )
+        let message = format!("this server is a copy of {address}, and {has} the same worker ID");
+        Error::new(code, message)
+            .detail("If both make IDs under one worker ID, they will make the same ones.")
+            .hint(hint)
     }
 }
 
@@ -136,7 +142,7 @@ impl Error {
             .hint("Correct the clock or, if it is right, call snowflake_reset_clock().")
     }
 
-    pub fn copy_tolerated(twin: &Twin) -> Self {
+    pub fn copy_noticed(twin: &Twin) -> Self {
         Error::about_twin(WARNING, twin)
     }
 

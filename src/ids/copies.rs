@@ -1,13 +1,18 @@
 //! Whether this server is a copy of another that has the same worker ID.
 //!
-//! `snowflake_arith::origin` decides. The record is a note on the page of a sequence, so
-//! standbys and physical copies get it, and dumps and `pg_upgrade` don't. A superuser's
-//! acceptance is a file instead, because it speaks for all databases at once. It names
-//! this data directory, and so means nothing in a copy.
+//! `snowflake_arith::origin` decides, from two records, either of which may show a copy:
+//!
+//! - The database's is a note on the page of a sequence. Standbys get it through the WAL, however
+//!   old they are, and dumps don't.
+//! - The server's is a file. It speaks for the databases that the original never used.
+//!
+//! A superuser's acceptance is another file. It names this data directory, and so means nothing
+//! in a copy.
 
 use pgrx::pg_sys;
 use snowflake_arith::error::Refusal;
-use snowflake_arith::origin::{Maker, Origin, Twin};
+use snowflake_arith::origin::{self, Maker, Origin, Twin};
+use snowflake_arith::workers::Workers;
 
 use super::{in_force, shared, warnings};
 use crate::config::Settings;
@@ -15,70 +20,110 @@ use crate::errors::{Error, Result};
 use crate::pg::sequence::Sequence;
 use crate::pg::{backend, server, wal};
 
+const RECORD: &str = "snowflake_ext.origin";
 const ACCEPTANCE: &str = "snowflake_ext.accepted";
 
-/// This database's record, as it is and as the next ID would leave it.
-struct Record {
-    sequence: Sequence,
-    stored: Option<Origin>,
+/// The records as they are, and as the next ID would leave them.
+struct Records {
+    /// `None` in a database that has yet to be updated from 0.1.0.
+    sequence: Option<Sequence>,
+    in_database: Option<Origin>,
+    in_file: Option<Origin>,
     next: Origin,
 }
 
-impl Record {
-    /// `None` in a database that has yet to be updated from 0.1.0. Not on a standby.
-    fn open(settings: &Settings) -> Result<Option<Self>> {
-        let found = Sequence::open_named(c"snowflake_internal", c"origin", pg_sys::AccessShareLock);
-        let Some(sequence) = found else { return Ok(None) };
-        let stored = Origin::parse(sequence.read()?.note());
-        let maker = this_server(settings)?;
-        let is_outdated = match stored.as_ref().map(|stored| stored.maker.timeline) {
-            Some(then) if then != maker.timeline => {
-                let parent = server::parent_timeline(maker.timeline)?;
-                settings.workers()?.has_moved_between(then, parent, maker.timeline)
-            }
-            _ => false,
+impl Records {
+    /// Not on a standby.
+    fn read(settings: &Settings) -> Result<Self> {
+        let sequence =
+            Sequence::open_named(c"snowflake_internal", c"origin", pg_sys::AccessShareLock);
+        let in_database = match &sequence {
+            Some(sequence) => Origin::parse(sequence.read()?.note()),
+            None => None,
         };
-        let next = Origin::after(stored.as_ref().filter(|_| !is_outdated), maker, || {
-            server::read_file(ACCEPTANCE).map(|text| Some(Origin::parse(&text)?.maker))
-        })?;
-        Ok(Some(Record { sequence, stored, next }))
+        let (in_file, maker) = (read(RECORD)?, this_server(settings)?);
+        let stored = Vec::from_iter(in_file.iter().chain(&in_database));
+        // Nearly always the records are this server's own, and no other file need be read.
+        let twin = match stored.iter().all(|it| it.maker == maker && it.twin.is_none()) {
+            true => None,
+            false => {
+                let is_inherited = server::is_timeline_inherited(maker.timeline)?;
+                origin::find_twin(&maker, &stored, is_inherited, read(ACCEPTANCE)?.as_ref())
+            }
+        };
+        Ok(Records { sequence, in_database, in_file, next: Origin { maker, twin } })
+    }
+
+    fn store(&self) -> Result<()> {
+        if self.in_file.as_ref() != Some(&self.next) {
+            write(RECORD, &self.next)?;
+        }
+        if let Some(sequence) = &self.sequence
+            && self.in_database.as_ref() != Some(&self.next)
+        {
+            let mut page = sequence.write()?;
+            page.log_note(&self.next.to_string());
+            let lsn = page.lsn();
+            drop(page);
+            // The first mark comes later in the WAL, and takes this record along.
+            wal::flush_in_background(lsn);
+        }
+        Ok(())
     }
 }
 
+fn read(file: &str) -> Result<Option<Origin>> {
+    Ok(Origin::parse(&server::read_file(file)?))
+}
+
+fn write(file: &str, origin: &Origin) -> Result<()> {
+    server::write_file(file, &format!("{origin}\n"))
+}
+
 fn this_server(settings: &Settings) -> Result<Maker> {
-    let timeline = wal::timeline();
-    let worker = settings.workers()?.on(timeline).ok_or(Refusal::WorkerUnset)?;
-    Ok(Maker { directory: server::directory()?, worker, timeline, address: server::address() })
+    Ok(Maker {
+        directory: server::directory()?,
+        workers: settings.workers().unwrap_or(Workers::only(-1)),
+        timeline: wal::timeline(),
+        major: Some(server::major_version()),
+        address: server::address(),
+    })
 }
 
 /// The server whose worker ID this one has kept, if any. Not on a standby.
 pub fn twin(settings: &Settings) -> Result<Option<Twin>> {
-    Ok(Record::open(settings)?.and_then(|record| record.next.twin))
+    Ok(Records::read(settings)?.next.twin)
 }
 
 /// An error if the settings forbid IDs beside this twin.
 pub fn tolerate(twin: Option<&Twin>, settings: &Settings) -> Result<()> {
     match twin {
-        Some(twin) if !twin.was_our_primary && settings.refuses_copies()? => {
-            Err(Error::copy_refused(twin))
-        }
+        Some(twin) if settings.refuses_copies()? => Err(Error::copy_refused(twin)),
         _ => Ok(()),
     }
 }
 
 /// Puts this server on record as the maker of the database's IDs, unless it is refused.
 pub fn register(settings: &Settings) -> Result<()> {
-    let Some(Record { sequence, stored, next }) = Record::open(settings)? else { return Ok(()) };
-    tolerate(next.twin.as_ref(), settings)?;
-    if stored.as_ref() != Some(&next) {
-        let mut page = sequence.write()?;
-        page.log_note(&next.to_string());
-        let lsn = page.lsn();
-        drop(page);
-        // No guarantee rests on this record, so nobody waits for it.
-        wal::flush_in_background(lsn);
+    let records = Records::read(settings)?;
+    tolerate(records.next.twin.as_ref(), settings)?;
+    records.store()?;
+    records.next.twin.inspect(warnings::warn_of_twin);
+    Ok(())
+}
+
+/// Starts the records when the extension is created or updated, since the server may be copied
+/// before its next ID. If it is a copy already, they are left to show that.
+pub fn record_origin() -> Result<()> {
+    let settings = in_force::latest().settings;
+    let records = Records::read(&settings)?;
+    match &records.next.twin {
+        None => records.store()?,
+        Some(twin) if settings.workers().is_ok_and(Workers::is_set) => {
+            Error::copy_noticed(twin).warn();
+        }
+        Some(_) => {}
     }
-    next.twin.inspect(warnings::warn_of_twin);
     Ok(())
 }
 
@@ -91,6 +136,10 @@ pub fn accept_copy() -> Result<()> {
         return Err(Error::standby("accept a copy"));
     }
     shared::check()?;
-    let maker = this_server(&in_force::latest().settings)?;
-    server::write_file(ACCEPTANCE, &format!("{}\n", Origin { maker, twin: None }))
+    let settings = in_force::latest().settings;
+    if !settings.workers()?.is_set() {
+        return Err(Refusal::WorkerUnset.into());
+    }
+    write(ACCEPTANCE, &Origin { maker: this_server(&settings)?, twin: None })?;
+    register(&settings)
 }

@@ -12,18 +12,19 @@ use std::cell::{Cell, RefCell};
 use snowflake_arith::clock::Clock;
 use snowflake_arith::comb::Ticket;
 use snowflake_arith::cover::{Cover, Covers};
-use snowflake_arith::generator::{Kind, Minter, Request, Step};
+use snowflake_arith::generator::{Kind, Request, Step};
 use snowflake_arith::mark::{Mark, Stamp};
+use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::Policy;
 
 use super::holds::LedgerAccess;
 use super::in_force::{self, InForce};
 use super::marks::{self, Marks};
-use super::{copies, shared, standby, warnings};
+use super::{copies, kinds, server_mark, shared, standby, warnings};
 use crate::errors::{Error, Result};
 use crate::pg::backend::{self, Statement};
 use crate::pg::clock::{self, SystemClock};
-use crate::pg::{random, wal};
+use crate::pg::{random, server, wal};
 
 /// What a backend knows about making one kind of ID, as of one statement.
 struct StatementState {
@@ -165,10 +166,10 @@ pub fn seed_marks() -> Result<()> {
     STATES.set([None, None]);
     for kind in Kind::ALL {
         let shared = shared::lock();
-        let (top, incarnation) =
-            (shared.generator.top(kind).max(shared.marked[kind as usize]), shared.incarnation);
+        let (marked, incarnation) = (shared.marked[kind as usize], shared.incarnation);
+        let top = shared.generator.top(kind).max(marked);
         drop(shared);
-        if top > 0 {
+        if marked > 0 {
             Marks::open(kind)?.seed(top, incarnation)?;
         }
     }
@@ -181,18 +182,22 @@ impl StatementState {
         if backend::is_standby() {
             return Err(Error::standby("generate IDs"));
         }
-        let (mut in_force, timeline) = (in_force::latest(), wal::timeline());
-        if in_force.settings.minter(kind, timeline).is_err() {
+        let (mut in_force, lineage) = (in_force::latest(), &server::lineage(wal::timeline())?);
+        if in_force.settings.minter(kind, lineage).is_err() {
             in_force = in_force::after_reload();
         }
         let InForce { settings, version, incarnation } = in_force;
-        let (minter, policy) = (settings.minter(kind, timeline)?, settings.policy()?);
+        let (minter, policy) = (settings.minter(kind, lineage)?, settings.policy()?);
         copies::register(&settings)?;
+        server_mark::resume(kind, &minter.layout, &policy)?;
         let stamp = marks::stamp(incarnation);
         let cover = match marks::peek(kind, stamp) {
             Some(cover) => Some(cover),
             None => Marks::open(kind)?.resume(&minter, &policy, stamp)?,
         };
+        if cover.is_none() {
+            kinds::resume_level(kind, &settings, stamp)?;
+        }
         let mut state = StatementState {
             statement: Statement::current(),
             version,

@@ -10,12 +10,13 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys;
 use snowflake_arith::cover::{Cover, Covers};
-use snowflake_arith::generator::{Kind, Minter};
+use snowflake_arith::generator::Kind;
 use snowflake_arith::layout::Layout;
 use snowflake_arith::mark::{Mark, Stamp};
+use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::Policy;
 
-use super::shared;
+use super::{server_mark, shared};
 use crate::errors::{Error, Result};
 use crate::pg::clock::SystemClock;
 use crate::pg::page::{Bookmark, Page, Reading, Row, Writing};
@@ -110,6 +111,25 @@ impl Marks {
         Ok(cover)
     }
 
+    /// Moves the generator just above each copy that it did not write, for the sake of the other
+    /// kind. A mark that is too far ahead stops only its own.
+    pub fn heed(&self, layout: &Layout, policy: &Policy, stamp: Stamp) -> Result<()> {
+        for copy in 0..self.copies.len() {
+            let page = self.page(copy)?;
+            let mark = read(&page);
+            if mark.bound > 0 && !mark.is_own(stamp) {
+                _ = shared::lock().generator.rise_above(
+                    self.kind,
+                    layout,
+                    mark,
+                    policy,
+                    &SystemClock,
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Raises each copy that fails to cover `id` or is due, and tells what covers
     /// IDs now. `None` if the generator was reset since `incarnation` made the ID,
     /// which must then be dropped.
@@ -124,6 +144,7 @@ impl Marks {
         incarnation: u64,
     ) -> Result<Option<Covers>> {
         let (bound, stamp) = (Mark::bound_for(id, now_ms, layout), stamp(incarnation));
+        server_mark::raise(self.kind, layout, bound, incarnation)?;
         let mut pages = self.lock()?;
         let before = pages.iter().fold(ALL, with);
         let were_own = pages.iter().all(|page| read(page).is_own(stamp));

@@ -5,18 +5,19 @@
 //! memory lives. All backends step with the same settings (`in_force`).
 //!
 //! A crash forgets the generator. So each database has marks, which are durable
-//! bounds on its IDs (`marks`). No ID is returned until they cover it, and a
-//! generator moves above any mark that it did not write itself (`issue`).
+//! bounds on its IDs (`marks`), and the server has one for them all (`server_mark`). No ID is
+//! returned until they cover it, and a generator moves above any mark that it did not write
+//! itself (`issue`). Plain and gene IDs are levelled where a column may change over (`kinds`).
 //!
-//! Two servers stay apart by their worker IDs. A promotion moves on to another
-//! (`snowflake_arith::workers`), and a copy that has not is noticed (`copies`).
+//! Two servers stay apart by their worker IDs. A promotion moves on to another, or to the
+//! other lane (`snowflake_arith::workers`), and a copy that has not is refused (`copies`).
 //!
 //! IDs commit in another order than they are made in. So each transaction's lowest ID
 //! is entered in a ledger (`holds`, `ledger_area`), from which a reader learns how far
 //! it can go without passing a row (`horizon`).
 //!
-//! Locks are taken in this order: a sequence's relation lock, its buffer lock,
-//! the generator's LWLock. The last two are never held across a flush or a
+//! Locks are taken in this order: a sequence's relation lock, the lock on the server's mark, a
+//! buffer lock, the generator's LWLock. The last two are never held across a flush or a
 //! sleep, and the first only where it keeps nothing but DDL waiting.
 
 mod copies;
@@ -24,6 +25,7 @@ mod holds;
 mod horizon;
 pub mod in_force;
 mod issue;
+mod kinds;
 #[allow(unsafe_code)]
 mod ledger_area;
 mod many;
@@ -31,15 +33,17 @@ mod marks;
 mod reset;
 #[allow(unsafe_code)]
 mod segment;
+mod server_mark;
 #[allow(unsafe_code)]
 mod shared;
 mod standby;
 mod status;
 mod warnings;
 
-pub use copies::accept_copy;
+pub use copies::{accept_copy, record_origin};
 pub use horizon::{holders, horizon};
 pub use issue::{last, next, seed_marks, ticket};
+pub use kinds::level_kinds;
 pub use many::Many;
 pub use reset::reset_clock;
 pub use shared::init;

@@ -31,13 +31,22 @@ pub struct Shared {
     pub settings: Reading,
     /// For each kind, the highest bound that this incarnation put in any database's mark.
     pub marked: [i64; 2],
+    pub server_mark: [ServerMarkState; 2],
     pub quiet_until: QuietUntil,
     pub generator: Generator,
     pub history: History,
     /// The monotonic time until which a synchronous standby counts as overdue.
     pub standby_overdue_until: i64,
-    /// As in `quiet_until`, for the warning that this server is a copy.
-    pub twin_quiet_until: i64,
+}
+
+/// What this incarnation has done with the server's mark of one kind.
+#[repr(C)]
+#[derive(Default)]
+pub struct ServerMarkState {
+    /// Whether the generator has moved above it.
+    pub is_resumed: bool,
+    /// The highest far bound that is known to be on disk, or 0.
+    pub flushed: i64,
 }
 
 /// For each warning, the monotonic time before which it is not given again.
@@ -47,6 +56,7 @@ pub struct QuietUntil {
     pub behind: i64,
     pub jump: i64,
     pub expiry: i64,
+    pub twin: i64,
 }
 
 #[repr(C)]
@@ -149,11 +159,11 @@ fn attach() -> Result<NonNull<Locked>> {
             incarnation,
             settings: Reading::default(),
             marked: [0; 2],
+            server_mark: Default::default(),
             quiet_until: QuietUntil::default(),
             generator: Generator::new(Watch::new(clock::server_start().ms(), &SystemClock)),
             history: History::default(),
             standby_overdue_until: 0,
-            twin_quiet_until: 0,
         };
         // SAFETY: the area is aligned and large enough, and nobody uses it yet.
         // `Shared` holds no pointers.

@@ -3,14 +3,15 @@
 use snowflake_arith::generator::{Generator, Kind, Request};
 use snowflake_arith::mark::{Mark, Stamp};
 use snowflake_arith::origin::Twin;
+use snowflake_arith::workers::Lineage;
 
 use super::in_force::{self, InForce};
 use super::marks::Marks;
-use super::{copies, shared, standby};
+use super::{copies, server_mark, shared, standby};
 use crate::config::Settings;
 use crate::errors::{Error, Result};
 use crate::pg::clock::SystemClock;
-use crate::pg::{backend, wal};
+use crate::pg::{backend, server, wal};
 
 pub struct Status {
     pub settings: Settings,
@@ -41,7 +42,7 @@ pub struct Health {
 /// What both kinds of ID would be made with.
 struct Trial<'a> {
     settings: &'a Settings,
-    timeline: u32,
+    lineage: Lineage,
     stamp: Stamp,
     twin: Option<&'a Twin>,
 }
@@ -49,14 +50,14 @@ struct Trial<'a> {
 /// Changes nothing but the settings in force, and never waits.
 pub fn status() -> Result<Status> {
     let InForce { settings, incarnation, .. } = in_force::latest();
-    let (is_standby, timeline) = (backend::is_standby(), wal::timeline());
-    let worker = settings.workers().ok().and_then(|workers| workers.on(timeline));
+    let (is_standby, lineage) = (backend::is_standby(), server::lineage(wal::timeline())?);
+    let worker = settings.workers().ok().and_then(|workers| workers.on(&lineage));
     let twin = if is_standby || worker.is_none() { None } else { copies::twin(&settings)? };
     let mut generator = shared::check().is_ok().then(|| shared::lock().generator.clone());
 
-    let timeline = timeline + u32::from(is_standby);
-    let stamp = Stamp::new(incarnation, timeline);
-    let trial = Trial { settings: &settings, timeline, stamp, twin: twin.as_ref() };
+    let lineage = if is_standby { lineage.promoted(0) } else { lineage };
+    let stamp = Stamp::new(incarnation, lineage.timeline);
+    let trial = Trial { settings: &settings, lineage, stamp, twin: twin.as_ref() };
     let plain = trial.health(Kind::Plain, generator.as_mut())?;
     let gene = trial.health(Kind::Gene, generator.as_mut())?;
     Ok(Status { settings, incarnation, is_standby, worker, twin, generator, plain, gene })
@@ -70,14 +71,16 @@ impl Trial<'_> {
             return Ok(Health { mark, lead_ms: None, obstacle: shared::check().err() });
         };
         let foreign = copies.into_iter().filter(|mark| !mark.is_own(self.stamp));
-        let top = foreign.clone().map(|mark| mark.bound).fold(generator.top(kind), i64::max);
+        let of_server = server_mark::unresumed(kind)?;
+        let bounds = foreign.clone().chain(of_server).map(|mark| mark.bound);
+        let top = bounds.fold(generator.top(kind), i64::max);
 
         let lead_ms = self.settings.layout(kind).ok().map(|layout| {
             let top_ms = if top == 0 { i64::MIN } else { layout.time_of(top) };
             let max_drift_ms = self.settings.max_drift_ms().unwrap_or(i32::MAX.into());
             top_ms.saturating_sub(generator.watch.now(&SystemClock, max_drift_ms, top_ms)).max(0)
         });
-        let obstacle = self.rehearse(kind, foreign, generator.clone()).err();
+        let obstacle = self.rehearse(kind, of_server, foreign, generator.clone()).err();
         Ok(Health { mark, lead_ms, obstacle })
     }
 
@@ -85,12 +88,16 @@ impl Trial<'_> {
     fn rehearse(
         &self,
         kind: Kind,
+        of_server: Option<Mark>,
         foreign: impl Iterator<Item = Mark>,
         mut generator: Generator,
     ) -> Result<()> {
         let (minter, policy) =
-            (&self.settings.minter(kind, self.timeline)?, &self.settings.policy()?);
+            (&self.settings.minter(kind, &self.lineage)?, &self.settings.policy()?);
         copies::tolerate(self.twin, self.settings)?;
+        if let Some(mark) = of_server {
+            generator.rise_above(kind, &minter.layout, mark, policy, &SystemClock)?;
+        }
         for mark in foreign {
             let replayed_ms = wal::last_replayed_ms();
             generator.resume(minter, (mark, self.stamp), replayed_ms, policy, &SystemClock)?;

@@ -52,7 +52,7 @@ pub fn warn_of_expiry(expires_ms: i64, now_ms: i64) {
 }
 
 pub fn warn_of_twin(twin: &Twin) {
-    if is_due(&mut shared::lock().twin_quiet_until, MINUTE_MS) {
-        Error::copy_tolerated(twin).warn();
+    if is_due(&mut shared::lock().quiet_until.twin, MINUTE_MS) {
+        Error::copy_noticed(twin).warn();
     }
 }

@@ -7,6 +7,8 @@ use std::{fs, io};
 
 use pgrx::pg_sys;
 use snowflake_arith::origin::Directory;
+use snowflake_arith::server_mark::Boot;
+use snowflake_arith::workers::Lineage;
 
 use crate::errors::{Error, Result};
 
@@ -41,14 +43,48 @@ pub fn address() -> String {
     format!("{host}:{port}")
 }
 
-/// The timeline that this one branched off. It need not be the one before, since a promotion
-/// skips the numbers that it knows to be taken.
-pub fn parent_timeline(timeline: u32) -> Result<u32> {
-    let history = read_file(&format!("pg_wal/{timeline:08X}.history"))?;
-    let history = String::from_utf8_lossy(&history);
-    let mut parents =
-        history.lines().filter_map(|line| line.split_whitespace().next()?.parse().ok());
-    Ok(parents.next_back().unwrap_or(timeline - 1))
+pub fn major_version() -> u32 {
+    pg_sys::PG_MAJORVERSION_NUM
+}
+
+fn history_file(timeline: u32) -> String {
+    format!("pg_wal/{timeline:08X}.history")
+}
+
+/// The timelines that led to `timeline`. As for PostgreSQL, one without a history has no parent.
+pub fn lineage(timeline: u32) -> Result<Lineage> {
+    if timeline == 1 {
+        return Ok(Lineage::FIRST);
+    }
+    let history = read_file(&history_file(timeline))?;
+    Ok(Lineage::parse(&String::from_utf8_lossy(&history), timeline))
+}
+
+/// Whether `timeline` is known to have begun on another server, whose files were then copied.
+///
+/// A base backup names the timeline that it was taken on, and recovery keeps that label. A copy
+/// that keeps the files' times has a history file that was written before it came to be.
+pub fn is_timeline_inherited(timeline: u32) -> Result<bool> {
+    if timeline == 1 {
+        return Ok(false);
+    }
+    let label = read_file("backup_label.old")?;
+    let wanted = format!("START TIMELINE: {timeline}");
+    let was_copied = |file: fs::Metadata| Ok(file.modified()? < file.created()?);
+    Ok(label.split(|&byte| byte == b'\n').any(|line| line == wanted.as_bytes())
+        || fs::metadata(history_file(timeline)).and_then(was_copied).unwrap_or(false))
+}
+
+/// The kernel's name for the present run of the machine, if it tells.
+pub fn boot() -> Option<Boot> {
+    let text = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    u128::from_str_radix(&text.trim().replace('-', ""), 16).ok().map(u128::to_be_bytes)
+}
+
+/// Waits until what has been written to `file` is on disk, unless the setting `fsync` is off.
+pub fn flush(file: &fs::File) -> io::Result<()> {
+    // SAFETY: reads a setting.
+    if unsafe { pg_sys::enableFsync } { file.sync_all() } else { Ok(()) }
 }
 
 /// A file of the data directory, which is empty if it isn't there.

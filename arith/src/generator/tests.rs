@@ -8,13 +8,14 @@ use common::{START_MS, TestClock, layout, rng};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::{Generator, Kind, Minter, Request, Step};
+use super::{Generator, Kind, Request, Step};
 use crate::clock::{Clock, Watch};
 use crate::gene;
 use crate::layout::Layout;
 use crate::mark::{Mark, Stamp};
+use crate::minter::Minter;
 use crate::pace::{OnClockBehind, Policy};
-use crate::workers::Workers;
+use crate::workers::{Lineage, Workers};
 
 /// Few sequence bits, so that ticks overflow. The last reads as the first does,
 /// but has expired.
@@ -28,7 +29,8 @@ const LAYOUTS: [&str; 4] = [
 fn any_settings(rng: &mut StdRng, layouts: &[Layout]) -> ([Minter; 2], Policy) {
     let layouts =
         [layouts[rng.random_range(0..layouts.len())], gene::layout(rng.random_range(6..=8))];
-    let worker = rng.random_range(0..3);
+    let workers = Workers { first: rng.random_range(0..3), count: rng.random_range(1..3) };
+    let lineage = if rng.random() { Lineage::FIRST } else { Lineage::FIRST.promoted(0) };
     let policy = Policy {
         max_lead_ms: [0, 1, 5, 1000][rng.random_range(0..4)],
         on_clock_behind: [OnClockBehind::Continue, OnClockBehind::Wait, OnClockBehind::Error]
@@ -38,9 +40,7 @@ fn any_settings(rng: &mut StdRng, layouts: &[Layout]) -> ([Minter; 2], Policy) {
         failover_margin_ms: 20,
     };
     (
-        Kind::ALL.map(|kind| {
-            Minter::new(kind, layouts[kind as usize], Workers::only(worker), 1).unwrap()
-        }),
+        Kind::ALL.map(|kind| Minter::new(kind, layouts[kind as usize], workers, &lineage).unwrap()),
         policy,
     )
 }

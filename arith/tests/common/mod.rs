@@ -6,11 +6,12 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use snowflake_arith::clock::{Clock, Watch};
 use snowflake_arith::error::Refusal;
-use snowflake_arith::generator::{Generator, Kind, Minter, Request, Step};
+use snowflake_arith::generator::{Generator, Kind, Request, Step};
 use snowflake_arith::layout::Layout;
 use snowflake_arith::ledger::{Commit, Head, Holder, Ledger, Lengths};
+use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::{OnClockBehind, Policy};
-use snowflake_arith::workers::Workers;
+use snowflake_arith::workers::{Lineage, Workers};
 
 /// 2026-01-01 00:00 UTC
 pub const START_MS: i64 = 1_767_225_600_000;
@@ -68,7 +69,7 @@ impl Bench {
         Bench {
             generator: Generator::new(Watch::new(START_MS, &clock)),
             clock,
-            minter: Minter::new(kind, layout, Workers::only(worker), 1).unwrap(),
+            minter: Minter::new(kind, layout, Workers::only(worker), &Lineage::FIRST).unwrap(),
             policy: DEFAULTS,
             key: 0,
             waited_ms: 0,

@@ -4,7 +4,10 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod faults;
 mod transactions;
+
+use std::collections::HashSet;
 
 use common::{DECADE_MS, DEFAULTS, HOUR_MS, TestClock, layout, rng};
 use rand::RngExt;
@@ -13,11 +16,13 @@ use snowflake_arith::clock::{Clock, Watch};
 use snowflake_arith::cover::{Cover, Covers, History};
 use snowflake_arith::error::Refusal;
 use snowflake_arith::gene;
-use snowflake_arith::generator::{Generator, Kind, Minter, Request, Step};
+use snowflake_arith::generator::{Generator, Kind, Request, Step};
 use snowflake_arith::layout::Layout;
 use snowflake_arith::mark::{AHEAD_MS, Mark, Stamp};
+use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::{OnClockBehind, Policy};
-use snowflake_arith::workers::Workers;
+use snowflake_arith::server_mark::{Boot, ServerMarks};
+use snowflake_arith::workers::{Lineage, Workers};
 use transactions::Transactions;
 
 const BACKENDS: usize = 12;
@@ -40,6 +45,12 @@ enum Without {
     Flush,
     Resume,
     Margin,
+    /// A promoted server stays in its parent's lane.
+    Lanes,
+    /// Each database resumes above its own marks only.
+    ServerMark,
+    /// The server's mark is written, but never flushed.
+    FarBound,
     /// An ID that only an early mark covers leaves without waiting for that mark.
     WaitForEarlyMark,
     /// The horizon is that of a new snapshot.
@@ -81,6 +92,22 @@ impl Page {
     }
 }
 
+/// The server's mark, and what shared memory knows of it.
+#[derive(Default)]
+struct MarkFile {
+    boot: Boot,
+    written: Vec<u8>,
+    on_disk: Vec<u8>,
+    is_resumed: [bool; 2],
+    flushed: [i64; 2],
+}
+
+impl MarkFile {
+    fn read(&self) -> ServerMarks {
+        ServerMarks::from_bytes(&self.written, self.boot).unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Phase {
     Idle,
@@ -108,17 +135,22 @@ struct World {
     history: History,
     lsn: u64,
     stamp: Stamp,
-    timeline: u32,
+    lineage: Lineage,
     version: u64,
     workers: Workers,
     layouts: [Layout; 2],
     policy: Policy,
     pages: [[Page; 2]; DATABASES],
+    mark_file: MarkFile,
     backends: [Backend; BACKENDS],
     /// The highest ID made since shared memory was created.
     made: [i64; SERIES],
     /// The highest ID that any client of a database has ever seen.
     seen: [[i64; SERIES]; DATABASES],
+    /// The same for all databases, on this server.
+    seen_here: [i64; SERIES],
+    /// The IDs that have left since the cluster split in two, if it has.
+    since_split: Option<HashSet<(usize, i64)>>,
     delivered: u64,
     /// How many of those left while a later mark than theirs was not yet durable.
     overlapped: u64,
@@ -151,7 +183,10 @@ impl World {
             history: History::default(),
             lsn: 0,
             stamp: Stamp::new(0, 1),
-            timeline: 1,
+            lineage: Lineage::FIRST,
+            mark_file: MarkFile::default(),
+            seen_here: [0; SERIES],
+            since_split: None,
             version: 0,
             workers: Workers::only(1),
             layouts: [layout(LAYOUTS[0]), gene::layout(8)],
@@ -180,8 +215,13 @@ impl World {
             let backend = self.rng.random_range(0..BACKENDS);
             match self.rng.random_range(0..20_000) {
                 0..4 => self.set_clock(),
+                // The two halves of a split cluster keep its settings.
+                4..8 | 11 | 12 if self.since_split.is_some() => {}
                 4..8 => self.reload(),
                 8..11 => {
+                    if self.rng.random() {
+                        self.restart_machine();
+                    }
                     self.crash();
                     // Prepared transactions may end before the first ID is made.
                     (0..30 * u32::from(self.has_readers)).try_for_each(|_| self.transact())?;
@@ -191,7 +231,8 @@ impl World {
                 13..20 => self.clock.elapsed_ms += self.pick(&[500, 20_000, HOUR_MS]),
                 20..30 => self.clock.elapsed_ms += 300,
                 30..35 => self.flush_in_background(),
-                35..200 => self.ship(),
+                35..38 => self.generator.level(&self.layouts[0], &self.policy, &self.clock),
+                38..200 => self.ship(),
                 200..600 => self.backends[backend].phase = Phase::Idle,
                 600..1400 => self.clock.elapsed_ms += 1,
                 1400..5000 if self.has_readers => self.transact()?,
@@ -200,78 +241,6 @@ impl World {
             }
         }
         Ok(())
-    }
-
-    fn set_clock(&mut self) {
-        self.clock.error_ms = self.pick(&[0, 0, 0, -3, 3, -700, -2000, -HOUR_MS, 9000, DECADE_MS]);
-    }
-
-    fn reload(&mut self) {
-        use OnClockBehind::{Continue, Error, Wait};
-        self.version += 1;
-        self.workers = Workers { first: self.rng.random_range(0..13), count: self.pick(&[1, 4]) };
-        self.layouts = [layout(self.pick(&LAYOUTS)), gene::layout(self.pick(&[4, 7, 8]))];
-        self.policy.max_lead_ms = self.pick(&[0, 5, 1000, 3000]);
-        self.policy.on_clock_behind = self.pick(&[Continue, Continue, Continue, Wait, Error]);
-    }
-
-    fn crash(&mut self) {
-        self.set_clock();
-        // A server that starts with a wild clock has no way to know.
-        self.clock.error_ms %= DECADE_MS;
-        let mut watch = Watch::new(self.clock.wall_ms(), &self.clock);
-        watch.trust(&self.clock);
-        self.generator = Generator::new(watch);
-        self.stamp = Stamp::new(self.rng.random(), self.timeline);
-        self.made = [0; SERIES];
-        self.backends.iter_mut().for_each(|backend| backend.phase = Phase::Idle);
-        self.history = History::default();
-        self.transactions.crash();
-        for page in self.pages.as_flattened_mut() {
-            (page.buffer, page.unflushed) = (page.flushed, Vec::new());
-        }
-    }
-
-    fn flush_in_background(&mut self) {
-        self.pages.as_flattened_mut().iter_mut().for_each(|page| page.flush(u64::MAX));
-    }
-
-    fn ship(&mut self) {
-        self.pages.as_flattened_mut().iter_mut().for_each(|page| page.shipped = page.flushed);
-    }
-
-    /// Loses the marks that were not shipped, as far as the margin is meant to cover.
-    fn promote(&mut self) {
-        for pages in &mut self.pages {
-            for (page, layout) in pages.iter_mut().zip(&self.layouts) {
-                let lost_ms =
-                    layout.time_of(page.flushed.bound) - layout.time_of(page.shipped.bound);
-                // A mark that was stale at the last promotion has used its margin up.
-                let is_fresh = !page.shipped.may_be_stale(self.stamp);
-                if is_fresh && lost_ms <= self.policy.failover_margin_ms - 4 {
-                    page.flushed = page.shipped;
-                }
-                page.shipped = page.flushed;
-            }
-        }
-        let bounds = self.pages.each_ref().map(|pages| pages.each_ref().map(|p| p.flushed.bound));
-        self.transactions.lose_wal(bounds);
-        self.timeline += 1;
-        self.crash();
-    }
-
-    /// Restores a dump of every database on a new server.
-    fn restore(&mut self) {
-        // What a promotion lost is not in the dump, and a dump promises only its own rows.
-        if self.pages.as_flattened().iter().any(|page| page.buffer.may_be_stale(self.stamp)) {
-            return;
-        }
-        for page in self.pages.as_flattened_mut() {
-            page.flushed = Mark { bound: page.buffer.bound, ..Mark::default() };
-        }
-        self.timeline = 1;
-        self.ship();
-        self.crash();
     }
 
     /// Moves one backend on by one of the steps that the server takes atomically.
@@ -315,13 +284,21 @@ impl World {
 
     fn raise(&mut self, backend: &Backend, id: i64, now_ms: i64, layout: &Layout) -> Covers {
         let kind = kind_of(backend.series);
+        let (bound, reached_ms) =
+            (Mark::bound_for(id, now_ms, layout), self.generator.reached_ms(kind));
+        let (mut marks, file) = (self.mark_file.read(), &mut self.mark_file);
+        let to_flush = marks.raise(kind, layout, (bound, reached_ms), file.flushed[kind as usize]);
+        file.written = marks.to_bytes(file.boot);
+        if let Some(far) = to_flush.filter(|_| self.without != Without::FarBound) {
+            (file.on_disk, file.flushed[kind as usize]) = (file.written.clone(), far);
+        }
+
         let page = &mut self.pages[backend.database][kind as usize];
         let (before, was_own) = (page.cover(), page.buffer.is_own(self.stamp));
         if !page.buffer.wants_raising(id, now_ms, layout, self.stamp) {
             return if was_own { self.history.up_to(before) } else { Covers::only(before) };
         }
-        let (bound, reached_ms) =
-            (Mark::bound_for(id, now_ms, layout), Some(self.generator.reached_ms(kind)));
+        let reached_ms = Some(reached_ms);
         self.lsn += 1;
         (page.buffer, page.lsn) = (Mark { bound, stamp: Some(self.stamp), reached_ms }, self.lsn);
         page.unflushed.push((self.lsn, page.buffer, id <= before.bound));
@@ -330,8 +307,17 @@ impl World {
 
     fn begin_statement(&mut self, backend: &mut Backend) -> Result<Phase, String> {
         let kind = kind_of(backend.series);
-        let minter =
-            Minter::new(kind, self.layouts[kind as usize], self.workers, self.timeline).unwrap();
+        let mut minter =
+            Minter::new(kind, self.layouts[kind as usize], self.workers, &self.lineage).unwrap();
+        if self.without == Without::Lanes {
+            minter.lane = Lineage::FIRST.lane();
+        }
+        let is_resumed = std::mem::replace(&mut self.mark_file.is_resumed[kind as usize], true);
+        if !is_resumed && !matches!(self.without, Without::ServerMark | Without::Resume) {
+            let mark = self.mark_file.read().get(kind);
+            (self.generator.rise_above(kind, &minter.layout, mark, &self.policy, &self.clock))
+                .map_err(|refusal| format!("could not resume: {refusal:?}"))?;
+        }
         (backend.minter, backend.version, backend.durable) = (Some(minter), self.version, 0);
         let page = &self.pages[backend.database][kind as usize];
         let (mark, is_own) = (page.buffer, page.buffer.is_own(self.stamp));
@@ -361,12 +347,12 @@ impl World {
         let top = self.generator.top(minter.kind);
         match self.generator.step(&request, &self.clock, || self.rng.random()) {
             Ok(Step::Id { id, now_ms, .. }) => {
-                let earlier =
-                    self.made[backend.series].max(self.seen[backend.database][backend.series]);
+                let earlier = (self.made[backend.series].max(self.seen_here[backend.series]))
+                    .max(self.seen[backend.database][backend.series]);
                 if id <= earlier {
                     return Err(format!("repeat: {id} after {earlier}"));
                 }
-                assert_eq!(Some(layout.worker.get(id)), self.workers.on(self.timeline));
+                assert_eq!(Some(layout.worker.get(id)), self.workers.on(&self.lineage));
                 assert_eq!(layout.gene.get(id), key);
                 assert!(now_ms < common::START_MS + DECADE_MS / 2, "followed a wild jump");
                 self.made[backend.series] = id;
@@ -396,6 +382,10 @@ impl World {
         self.transactions.store(n, kind_of(backend.series), id);
         let seen = &mut self.seen[backend.database][backend.series];
         *seen = id.max(*seen);
+        self.seen_here[backend.series] = id.max(self.seen_here[backend.series]);
+        if let Some(ids) = &mut self.since_split {
+            ids.insert((backend.series, id));
+        }
         self.delivered += 1;
         Phase::Ready { waiting_since: None }
     }
@@ -416,10 +406,33 @@ fn no_id_is_at_or_below_an_earlier_one() {
 
 #[test]
 fn each_protection_is_needed() {
-    for without in [Without::Flush, Without::Resume, Without::Margin, Without::WaitForEarlyMark] {
+    use Without::{FarBound, Flush, Margin, Resume, ServerMark, WaitForEarlyMark};
+    for without in [Flush, Resume, Margin, WaitForEarlyMark, ServerMark, FarBound] {
         let failure = (0..40).find_map(|seed| World::new(seed, without).run(500_000).err());
-        assert!(failure.is_some_and(|failure| failure.starts_with("repeat")));
+        assert!(failure.is_some_and(|failure| failure.starts_with("repeat")), "{without:?}");
     }
+}
+
+/// How many IDs an old primary and its promoted standby both make, and how many each makes.
+fn split_brain(seed: u64, without: Without) -> (usize, usize) {
+    // The same seed gives both the same past.
+    let [old, new] = [false, true].map(|is_promoted| {
+        let mut world = World::with_readers(seed, without);
+        assert_eq!(world.run(30_000), Ok(()), "seed {seed}");
+        world.split(is_promoted);
+        assert_eq!(world.run(100_000), Ok(()), "seed {seed}");
+        world.since_split.unwrap()
+    });
+    (old.intersection(&new).count(), old.len().min(new.len()))
+}
+
+#[test]
+fn a_split_brain_repeats_no_id_and_skips_no_row() {
+    let (repeats, made): (Vec<_>, Vec<_>) =
+        (0..60).map(|seed| split_brain(seed, Without::Nothing)).unzip();
+    assert_eq!(repeats, [0; 60]);
+    assert!(made.iter().sum::<usize>() > 500_000, "only {made:?} IDs");
+    assert!((0..60).any(|seed| split_brain(seed, Without::Lanes).0 > 0));
 }
 
 #[test]
