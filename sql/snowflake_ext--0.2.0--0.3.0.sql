@@ -25,6 +25,61 @@ BEGIN
     END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.level_kinds() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'level_kinds_wrapper' LANGUAGE c;
+
+CREATE EVENT TRIGGER snowflake_ext_kinds ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER DOMAIN')
+EXECUTE FUNCTION snowflake_internal.level_kinds();
+
+ALTER EVENT TRIGGER snowflake_ext_kinds ENABLE ALWAYS;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.record_origin() RETURNS void
+AS 'MODULE_PATHNAME', 'record_origin_wrapper' LANGUAGE c;
+
+SELECT snowflake_internal.record_origin();
+
+DROP FUNCTION snowflake_internal.record_origin();
+
+CREATE OR REPLACE FUNCTION snowflake_internal.survey_fleet(servers name[], path text)
+RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,
+               clock_offset interval, problem text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH answers (name, answer, place) AS MATERIALIZED (
+        SELECT '(this server)', to_jsonb(health.*) || jsonb_build_object('our_clock', clock), 0
+        FROM snowflake_internal.health
+        UNION ALL
+        SELECT name, snowflake_internal.ask_foreign_server(name, path), 1
+        FROM snowflake_internal.foreign_servers(servers) AS name
+        UNION ALL
+        SELECT *, 2 FROM snowflake_internal.ask_citus_nodes() WHERE servers IS NULL
+    ), members AS MATERIALIZED (
+        SELECT row_number() OVER (ORDER BY place, name COLLATE "C") AS number, name,
+               jsonb_populate_record(NULL::snowflake_internal.health, answer) AS health,
+               (answer ->> 'our_clock')::timestamptz AS our_clock, answer ->> 'failure' AS failure
+        FROM answers
+    )
+    SELECT it.name, (it.health).first_worker_id,
+           CASE WHEN it.failure IS NULL THEN coalesce((it.health).worker_count, 1) END,
+           (it.health).layout, (it.health).clock - it.our_clock,
+           nullif(concat_ws('; ',
+               'could not be asked: ' || it.failure,
+               (it.health).trouble,
+               'it is a copy of ' || CASE WHEN (it.health).trouble IS NULL THEN (it.health).copied_from END,
+               (SELECT 'its worker IDs overlap with those of '
+                       || string_agg(other.name, ', ' ORDER BY other.number)
+                FROM members AS other
+                WHERE other.number <> it.number
+                  AND snowflake_internal.can_collide(it.health, other.health)),
+               CASE WHEN coalesce((it.health).layout_fingerprint <> (here.health).layout_fingerprint,
+                                  lower((it.health).layout) <> lower((here.health).layout))
+                    THEN 'its layout differs from that of this server' END,
+               CASE WHEN (it.health).gene_worker_bits <> (here.health).gene_worker_bits
+                    THEN 'its gene_worker_bits differs from that of this server' END), '')
+    FROM members AS it JOIN members AS here ON here.number = 1
+    ORDER BY it.number
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.without_not_null_names(shape text[]) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT regexp_replace(fact, format('^(%1$s: NOT NULL )%1$s (%1$s)$', identifier), E'\\1\\2')
@@ -61,3 +116,57 @@ BEGIN
                           CASE WHEN m.is_switched THEN 'snowflake_move_finish' ELSE 'snowflake_move_undo' END);
     END IF;
 END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_obstacles(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'error', 'server',
+           format(CASE WHEN in_recovery THEN 'a promotion would leave it unable to make %s: %s'
+                       ELSE 'it cannot make %s: %s' END, what, why),
+           how
+    FROM snowflake_internal.health, LATERAL (
+        SELECT 'IDs', obstacle, remedy
+        UNION ALL
+        SELECT 'gene IDs', gene_obstacle, gene_remedy
+        WHERE gene_obstacle IS DISTINCT FROM obstacle
+          AND (gene_mark IS NOT NULL OR EXISTS (SELECT FROM unnest(ids) WHERE kind = 'gene'))
+    ) AS found (what, why, how)
+    WHERE why IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_copy() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'error', 'server', format('it is a copy of %s, and may repeat its IDs', copied_from),
+           'Give this server another snowflake_ext.worker_id, and reload. If the other server '
+           'makes no more IDs, a superuser can call snowflake_accept_copy() instead.'
+    FROM snowflake_internal.health WHERE copied_from IS NOT NULL AND obstacle IS NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_check()
+RETURNS TABLE (severity text, object text, problem text, hint text)
+LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    ids CONSTANT snowflake_internal.id_column[] := ARRAY(SELECT snowflake_internal.id_columns());
+BEGIN
+    RETURN QUERY
+    SELECT * FROM (
+        SELECT * FROM snowflake_internal.check_obstacles(ids)
+        UNION SELECT * FROM snowflake_internal.check_copy()
+        UNION SELECT * FROM snowflake_internal.check_expiry()
+        UNION SELECT * FROM snowflake_internal.check_clock()
+        UNION SELECT * FROM snowflake_internal.check_in_flight()
+        UNION SELECT * FROM snowflake_internal.check_versions()
+        UNION SELECT * FROM snowflake_internal.check_rows_ahead(ids)
+        UNION SELECT * FROM snowflake_internal.check_narrow_ids(ids)
+        UNION SELECT * FROM snowflake_internal.check_foreign_keys(ids)
+        UNION SELECT * FROM snowflake_internal.check_reference_names(ids)
+        UNION SELECT * FROM snowflake_internal.check_plain_gene_keys(ids)
+        UNION SELECT * FROM snowflake_internal.check_gene_defaults()
+        UNION SELECT * FROM snowflake_internal.check_pruning(ids)
+        UNION SELECT * FROM snowflake_internal.check_ranges(ids)
+    ) AS found
+    ORDER BY found.severity COLLATE "C", found.object COLLATE "C", found.problem COLLATE "C";
+END $$;
+
+-- A promotion changes lane, so a standby with one worker ID is no finding.
+DROP FUNCTION snowflake_internal.check_standbys;

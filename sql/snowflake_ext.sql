@@ -164,6 +164,14 @@ AS 'MODULE_PATHNAME', 'seed_marks_wrapper' LANGUAGE c;
 SELECT snowflake_internal.seed_marks();
 DROP FUNCTION snowflake_internal.seed_marks();
 
+-- A column may have changed from plain to gene IDs, or back; see src/ids/kinds.rs.
+CREATE FUNCTION snowflake_internal.level_kinds() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'level_kinds_wrapper' LANGUAGE c;
+CREATE EVENT TRIGGER snowflake_ext_kinds ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER DOMAIN')
+EXECUTE FUNCTION snowflake_internal.level_kinds();
+ALTER EVENT TRIGGER snowflake_ext_kinds ENABLE ALWAYS;
+
 -- Giving a new row the gene ID for its key. See src/planner/default.rs.
 
 CREATE FUNCTION snowflake_internal.default_support(internal) RETURNS internal
@@ -384,7 +392,8 @@ IS 'the unfinished transactions of this database that have made IDs, and so hold
 -- Health, and the ways out of a wrong clock and of being a copy.
 
 -- An obstacle is what stops IDs or, on a standby, would stop them once it was
--- promoted. A remedy is its hint.
+-- promoted. A remedy is its hint. copied_by_promotion is never true, and keeps its place
+-- because the columns after it are found by theirs.
 CREATE FUNCTION snowflake_internal.generator_status(
     OUT worker_id integer, OUT layout text, OUT expires_at timestamptz,
     OUT last_id bigint, OUT clock_lead interval, OUT ids_issued bigint, OUT waits bigint,
@@ -438,6 +447,11 @@ COMMENT ON VIEW snowflake_metrics IS 'the health of the generator as numbers, fo
 -- Its page says which server last made IDs here; see src/ids/copies.rs.
 CREATE SEQUENCE snowflake_internal.origin;
 SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.origin');
+
+CREATE FUNCTION snowflake_internal.record_origin() RETURNS void
+AS 'MODULE_PATHNAME', 'record_origin_wrapper' LANGUAGE c;
+SELECT snowflake_internal.record_origin();
+DROP FUNCTION snowflake_internal.record_origin();
 
 CREATE FUNCTION snowflake_accept_copy() RETURNS void
 AS 'MODULE_PATHNAME', 'snowflake_accept_copy_wrapper' LANGUAGE c VOLATILE;
@@ -1027,7 +1041,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
            nullif(concat_ws('; ',
                'could not be asked: ' || it.failure,
                (it.health).trouble,
-               'it has kept the worker ID of ' || (it.health).copied_from,
+               'it is a copy of ' || CASE WHEN (it.health).trouble IS NULL THEN (it.health).copied_from END,
                (SELECT 'its worker IDs overlap with those of '
                        || string_agg(other.name, ', ' ORDER BY other.number)
                 FROM members AS other
@@ -5172,8 +5186,7 @@ $$;
 
 -- The checks of the server, and of the extension's versions.
 
--- What stops IDs. A refused copy is left to check_copy(), and is the one obstacle
--- that names the original.
+-- What stops IDs.
 CREATE FUNCTION snowflake_internal.check_obstacles(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -5188,38 +5201,16 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         WHERE gene_obstacle IS DISTINCT FROM obstacle
           AND (gene_mark IS NOT NULL OR EXISTS (SELECT FROM unnest(ids) WHERE kind = 'gene'))
     ) AS found (what, why, how)
-    WHERE why IS NOT NULL AND (strpos(why, copied_from) > 0) IS NOT TRUE
+    WHERE why IS NOT NULL
 $$;
 
+-- A copy that on_copy lets make IDs. One that is refused is an obstacle.
 CREATE FUNCTION snowflake_internal.check_copy() RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT severity, 'server', format(message.problem, copied_from),
-           first_step || ' If the other server makes no more IDs, a superuser can call '
-                         'snowflake_accept_copy() instead.'
-    FROM snowflake_internal.health JOIN (VALUES
-        (false, 'error', 'it is a copy of %s, and has the same worker ID',
-         'Give this server another snowflake_ext.worker_id, and reload.'),
-        (true, 'warning', 'it has kept the worker ID of its old primary, %s',
-         'Raise snowflake_ext.worker_count, so that each promotion takes another.')
-    ) AS message (copied_by_promotion, severity, problem, first_step) USING (copied_by_promotion)
-$$;
-
--- Of the clients that stream WAL, pg_basebackup and pg_receivewal replay none, and a
--- logical subscriber is connected to a database. A standby that is away is known by
--- the feedback that it left in its slot.
-CREATE FUNCTION snowflake_internal.check_standbys() RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'warning', 'server',
-           format('it %s a standby, and a promotion would keep the worker ID',
-                  CASE WHEN in_recovery THEN 'is' ELSE 'has' END),
-           'Give the primary and its standbys the same snowflake_ext.worker_id and a '
-           'snowflake_ext.worker_count above 1, and reload. No other server may use that range.'
-    FROM snowflake_internal.health
-    WHERE worker_count = 1 AND (
-        in_recovery
-        OR EXISTS (SELECT FROM pg_stat_replication JOIN pg_stat_activity USING (pid)
-                   WHERE replay_lsn IS NOT NULL AND datid IS NULL)
-        OR EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical' AND xmin IS NOT NULL))
+    SELECT 'error', 'server', format('it is a copy of %s, and may repeat its IDs', copied_from),
+           'Give this server another snowflake_ext.worker_id, and reload. If the other server '
+           'makes no more IDs, a superuser can call snowflake_accept_copy() instead.'
+    FROM snowflake_internal.health WHERE copied_from IS NOT NULL AND obstacle IS NULL
 $$;
 
 -- A layout that has ended is an obstacle.
@@ -5783,7 +5774,6 @@ BEGIN
     SELECT * FROM (
         SELECT * FROM snowflake_internal.check_obstacles(ids)
         UNION SELECT * FROM snowflake_internal.check_copy()
-        UNION SELECT * FROM snowflake_internal.check_standbys()
         UNION SELECT * FROM snowflake_internal.check_expiry()
         UNION SELECT * FROM snowflake_internal.check_clock()
         UNION SELECT * FROM snowflake_internal.check_in_flight()

@@ -19,7 +19,7 @@ def test_a_short_campaign(box):
     campaign = Campaign(box, seed=7)
     campaign.run(faults=12, ids=500_000)
     verdict = check(campaign.history)
-    assert len(campaign.faults) == 7
+    assert len(campaign.faults) == 8
     assert campaign.early_marks > 0
     assert verdict.values > 500_000
     assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
@@ -31,7 +31,7 @@ def test_a_short_campaign_with_split_brains(box):
     campaign = FleetCampaign(box, seed=7)
     campaign.run(faults=12, ids=500_000)
     verdict = check(campaign.history)
-    assert campaign.faults["split_brain"] == 3
+    assert campaign.faults["split_brain"] == 4
     assert campaign.mover.calls > campaign.mover.reshards > 0
     assert campaign.mover.differences == 0
     assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
@@ -39,8 +39,9 @@ def test_a_short_campaign_with_split_brains(box):
 
 
 @pytest.mark.once
-def test_the_same_campaign_finds_duplicates_with_one_worker_id(box):
-    campaign = FleetCampaign(box, seed=7, worker_count=1)
+def test_the_same_campaign_finds_duplicates_without_lanes(spare_box):
+    sabotage.install_without("lanes", spare_box)
+    campaign = FleetCampaign(spare_box, seed=7)
     campaign.run(faults=12, ids=500_000)
     assert check(campaign.history).duplicates > 0
 
@@ -58,6 +59,8 @@ def test_the_checker_tells_overlap_from_disorder_and_repeats():
     assert check([first, Batch("a", 3, 4, [2, 10])]) == Verdict(5, 0, 1)
     assert check([Batch("a", 0, 1, [5, 5, 4])]) == Verdict(3, 1, 2)
     assert check([first, Batch("a", 3, 4, [2, 3], era=1)]) == Verdict(5, 1, 0)
+    assert check([first, Batch("a", 3, 4, [2], database="b")]) == Verdict(4, 0, 1)
+    assert check([first, Batch("a", 3, 4, [2], database="b", server=1)]) == Verdict(4, 0, 0)
 
 
 def test_the_checker_of_cursors_tells_a_missed_row_from_a_lost_one():

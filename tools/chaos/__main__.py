@@ -5,7 +5,7 @@ import sys
 
 from tools.chaos import sabotage
 from tools.chaos.campaign import Campaign
-from tools.chaos.fleet import WORKER_COUNT, FleetCampaign
+from tools.chaos.fleet import FleetCampaign
 from tools.chaos.history import check, check_readings
 from tools.sandbox import Sandbox
 
@@ -38,13 +38,13 @@ def main() -> None:
     parser.add_argument("--ids", type=int, default=50_000_000, help="at least this many IDs")
     parser.add_argument("--seed", type=int, default=1, help="chooses the faults")
     parser.add_argument("--only", choices=["margin", "fleet"], help="run one of the two campaigns")
-    parser.add_argument("--worker-count", type=int, default=WORKER_COUNT, help="for the fleet")
+    parser.add_argument("--worker-count", type=int, help="give the fleet a range")
     parser.add_argument("--without", choices=sabotage.EDITS, help="take this protection out")
     options = parser.parse_args()
     if options.faults < 1:
         parser.error("--faults must be at least 1")
-    if not 1 <= options.worker_count <= WORKER_COUNT:
-        parser.error(f"--worker-count must be from 1 to {WORKER_COUNT}")
+    if options.worker_count is not None and not 1 <= options.worker_count <= 15:
+        parser.error("--worker-count must be from 1 to 15")
 
     is_well = True
     for name in [options.only] if options.only else ["margin", "fleet"]:

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from tools.chaos.feed import DATABASE as FEED
 from tools.chaos.feed import WRITERS, Feed
 from tools.chaos.history import Batch, Reading
 from tools.chaos.outages import through_outages
@@ -45,19 +46,34 @@ Fetch = Callable[[Connection, int], Sequence[int]]
 PLAIN = partial(ids, "SELECT snowflake_next_many(%s)")
 GENE = partial(ids, "SELECT gene_next(7) FROM generate_series(1, %s)")
 
-# Each client's series, how it fetches, and the most that it asks for at once.
-CLIENTS: list[tuple[str, Fetch, int]] = [
-    ("plain", PLAIN, 20_000),
-    ("plain", PLAIN, 20_000),
-    ("plain", PLAIN, 3),
-    ("gene", GENE, 200),
-    ("gene", GENE, 3),
-    ("counter", lease, 300),
-    ("counter", lease, 3),
+QUIET = "quiet"
+
+
+@dataclass(frozen=True)
+class Client:
+    series: str
+    fetch: Fetch
+    # The most that it asks for at once.
+    most: int
+    database: str = "postgres"
+
+    def is_steady(self) -> bool:
+        """Whether it goes on under a steady load. A bulk load could outrun the clock, and a
+        counter's flushes would take each early mark along."""
+        return self.series != "counter" and self.most < 10
+
+
+CLIENTS = [
+    Client("plain", PLAIN, 20_000),
+    Client("plain", PLAIN, 20_000),
+    Client("plain", PLAIN, 3),
+    Client("plain", PLAIN, 20_000, QUIET),
+    Client("gene", GENE, 200),
+    Client("gene", GENE, 3),
+    Client("gene", GENE, 200, QUIET),
+    Client("counter", lease, 300),
+    Client("counter", lease, 3),
 ]
-# Those that go on under a steady load. A bulk load could outrun the clock, and a counter's flushes
-# would take each early mark along.
-STEADY = {n for n, (series, _, most) in enumerate(CLIENTS) if series != "counter" and most < 10}
 
 
 def wait_for_an_early_mark(connection: Connection) -> None:
@@ -86,7 +102,7 @@ class Primary:
 
 
 class Campaign:
-    """Servers that rely on their marks and the failover margin, with one worker ID at a time."""
+    """One primary at a time, whose marks and failover margin must keep IDs rising."""
 
     def __init__(
         self, sandbox: Sandbox, seed: int, settings: dict[str, object] | None = None
@@ -99,6 +115,8 @@ class Campaign:
         self.ids = 0
         self.early_marks = 0
         self._is_steady = False
+        # A database whose clients are resting.
+        self._resting: str | None = None
         self._lock = threading.Lock()
         self._done = threading.Event()
         # What the servers' clocks are set around, in seconds from the real one.
@@ -106,6 +124,7 @@ class Campaign:
         # The highest ID that clients have received on each timeline.
         self._highest: Counter[int] = Counter()
         server = sandbox.server(SETTINGS | (settings or {}), clock=True)
+        server.execute(f"CREATE DATABASE {QUIET} TEMPLATE postgres", "template1")
         server.execute("SELECT counter_create('chaos')")
         self._wild_jump = DECADE
         if server.value("SHOW debug_assertions") == "on":
@@ -122,7 +141,13 @@ class Campaign:
     def menu(self) -> list[Callable[[Server], None]]:
         """The faults of one round."""
         menu = [self.move_clock] * 3 + [self.kill_server, self.kill_backend, self.restart] * 2
-        return [*menu, self.change_worker, self.promote_in_sync, self.promote_with_loss]
+        return [
+            *menu,
+            self.swap_databases,
+            self.change_worker,
+            self.promote_in_sync,
+            self.promote_with_loss,
+        ]
 
     def era(self, primary: Primary) -> int:
         """IDs must rise across all servers with the same era."""
@@ -155,6 +180,9 @@ class Campaign:
     def _primary_of(self, client: int) -> Primary | None:
         return self._primary if client < len(CLIENTS) else self._deposed
 
+    def _is_resting(self, client: int) -> bool:
+        return CLIENTS[client % len(CLIENTS)].database == self._resting
+
     def _client(self, n: int) -> None:
         sizes = random.Random(f"{self.seed}/{n}")
 
@@ -165,18 +193,20 @@ class Campaign:
         through_outages(session, self._done)
 
     def _fetch_from(self, primary: Primary, n: int, sizes: random.Random) -> None:
-        series, fetch, most = CLIENTS[n % len(CLIENTS)]
+        client = CLIENTS[n % len(CLIENTS)]
+        series = client.series
         name = f"{series} {primary.losses}" if series == "counter" else series
-        with closing(primary.server.connect()) as connection:
+        with closing(primary.server.connect(client.database)) as connection:
             connection.execute("BEGIN")
             while not self._done.wait(0.002) and self._primary_of(n) is primary:
-                if self._is_steady and n not in STEADY:
+                if (self._is_steady and not client.is_steady()) or self._is_resting(n):
                     continue
                 asked = time.monotonic()
-                values = fetch(connection, sizes.randint(1, most))
+                values = client.fetch(connection, sizes.randint(1, client.most))
                 era = 0 if series == "counter" else self.era(primary)
                 with self._lock:
-                    self.history.append(Batch(name, asked, time.monotonic(), values, era))
+                    answered, place = time.monotonic(), (client.database, primary.timeline)
+                    self.history.append(Batch(name, asked, answered, values, era, *place))
                     self._answers[n] += 1
                     if series != "counter":
                         self.ids += len(values)
@@ -186,7 +216,8 @@ class Campaign:
 
     def _let_clients_work(self, ids: int = 0) -> None:
         """Returns once there are `ids` IDs, and each client has asked and been answered anew."""
-        goals = {n: count + 2 for n, count in enumerate(self._answers) if self._primary_of(n)}
+        working = [n for n in range(len(self._answers)) if self._primary_of(n)]
+        goals = {n: self._answers[n] + 2 for n in working if not self._is_resting(n)}
         has_feed_worked = self.feed.turns_from_now()
 
         def have_worked() -> bool:
@@ -194,7 +225,8 @@ class Campaign:
                 if client.done():
                     client.result()
             are_answered = all(self._answers[n] >= goals[n] for n in goals)
-            return has_feed_worked() and are_answered and self.ids >= ids
+            is_fed = has_feed_worked() or self._resting is not None
+            return is_fed and are_answered and self.ids >= ids
 
         wait_until(have_worked, "every client is served", 300)
         time.sleep(self.random.uniform(0, 0.1))
@@ -237,6 +269,20 @@ class Campaign:
             self._set_clock(server)
             server.kill_backend()
 
+    def swap_databases(self, server: Server) -> None:
+        """One database falls behind the others. After a crash it goes first, with the clock behind."""
+        self._resting = QUIET
+        self._set_clock_past(server, server.value("SELECT snowflake_next()"), 3)
+        self._let_clients_work()
+        server.execute(f"ALTER DATABASE {FEED} ALLOW_CONNECTIONS false")
+        self._resting = "postgres"
+        server.kill()
+        server.set_clock(self._true_offset - 5)
+        server.start()
+        self._let_clients_work()
+        server.execute(f"ALTER DATABASE {FEED} ALLOW_CONNECTIONS true")
+        self._resting = None
+
     def change_worker(self, server: Server) -> None:
         server.reload({"snowflake_ext.worker_id": self.random.randrange(16)})
 
@@ -252,6 +298,12 @@ class Campaign:
 
     def _set_clock(self, server: Server, offsets: Sequence[float] = OFFSETS) -> None:
         server.set_clock(self._true_offset + self.random.choice(offsets))
+
+    def _set_clock_past(self, server: Server, id: int, seconds: float) -> None:
+        """Lets time pass until it is this long after the time in `id`."""
+        made_at = server.value(f"SELECT snowflake_time({id})").timestamp()
+        self._true_offset = max(self._true_offset, made_at + seconds - time.time())
+        server.set_clock(self._true_offset)
 
     def _start(self, server: Server) -> Server:
         self._set_clock(server)

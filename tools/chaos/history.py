@@ -10,13 +10,18 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Batch:
-    """The answer to one query. Values of one series never repeat, and within an era they rise."""
+    """The answer to one query. Values of one series never repeat.
+
+    They rise within a database for as long as an era lasts, and over all databases of a server.
+    """
 
     series: str
     asked: float
     answered: float
     values: Sequence[int]
     era: int = 0
+    database: str = ""
+    server: int = 0
 
 
 @dataclass
@@ -34,10 +39,16 @@ def check(history: Iterable[Batch]) -> Verdict:
     for batches in by_series.values():
         verdict.values += sum(len(batch.values) for batch in batches)
         verdict.duplicates += _duplicates(batches)
-        era = operator.attrgetter("era")
-        for _, of_one_era in itertools.groupby(sorted(batches, key=era), era):
-            verdict.out_of_order += _out_of_order(list(of_one_era))
+        verdict.out_of_order += max(
+            sum(map(_out_of_order, _grouped(batches, "era", scope)))
+            for scope in ("database", "server")
+        )
     return verdict
+
+
+def _grouped(batches: list[Batch], *fields: str) -> list[list[Batch]]:
+    key = operator.attrgetter(*fields)
+    return [list(group) for _, group in itertools.groupby(sorted(batches, key=key), key)]
 
 
 def _duplicates(batches: list[Batch]) -> int:
