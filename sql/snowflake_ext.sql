@@ -1069,8 +1069,12 @@ IS 'the worker IDs, layouts and clocks of this server and its shard servers, and
 -- Counters. Each is a sequence in the schema snowflake_counter, so PostgreSQL
 -- keeps its owner, its grants and its value. A line of its comment, the label,
 -- has its segment and, where the sequence can't be named so, its name.
+--
+-- Like public, the schema belongs to the owner of the database. CREATE on it lets
+-- a role create counters, and also make claims.
 
 CREATE SCHEMA snowflake_counter;
+ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;
 SELECT snowflake_internal.make_private('SCHEMA', 'snowflake_counter');
 GRANT USAGE ON SCHEMA snowflake_counter TO PUBLIC;
 COMMENT ON SCHEMA snowflake_counter IS 'the sequences behind the counters of snowflake_ext';
@@ -6887,9 +6891,13 @@ IS 'true for the first claim of an ID within ttl, false for a collision';
 -- copies, and of two copies the higher holds.
 GRANT UPDATE ON SEQUENCE snowflake_internal.dumped_mark, snowflake_internal.dumped_gene_mark
 TO pg_database_owner;
-GRANT CREATE ON SCHEMA snowflake_counter TO pg_database_owner;
 GRANT INSERT ON snowflake_internal.counters TO pg_database_owner;
 GRANT INSERT, UPDATE ON snowflake_internal.claims TO pg_database_owner;
+
+-- A dump leaves out what an extension's script has granted. An update grants
+-- through this what belongs to the database, and has to be dumped with it.
+CREATE FUNCTION snowflake_internal.run_outside_script(statement text) RETURNS void
+AS 'MODULE_PATHNAME', 'run_outside_script_wrapper' LANGUAGE c VOLATILE STRICT;
 
 -- A dump would repeat the comment, which only the extension's owner may set.
 COMMENT ON EXTENSION snowflake_ext IS NULL;

@@ -111,6 +111,11 @@ def settings(**values):
     return {f"snowflake_ext.{name}": value for name, value in values.items()}
 
 
+def admit(session, *roles):
+    """Lets the roles create counters and make claims."""
+    session.run(f"GRANT CREATE ON SCHEMA snowflake_counter TO {', '.join(roles)}")
+
+
 def rises(values):
     return all(a < b for a, b in itertools.pairwise(values))
 

@@ -5,7 +5,7 @@ import random
 import time
 
 import pytest
-from helpers import Session, concurrently, in_background, repeating
+from helpers import Session, admit, concurrently, in_background, repeating
 
 CLAIMS = "SELECT count(*) FROM snowflake_internal.claims"
 
@@ -17,6 +17,7 @@ def add_expired(db, scope, count):
 
 @pytest.mark.parametrize(("ending", "second"), [("COMMIT", False), ("ROLLBACK", True)])
 def test_a_second_claim_waits_for_the_first(db, ending, second):
+    admit(db, "alice", "bob")
     alice, bob = db.another("alice"), db.another("bob")
     assert alice.value("BEGIN; SELECT snowflake_claim('s', 1)")
     with in_background(bob.value, "SELECT snowflake_claim('s', 1)") as claim:

@@ -1,7 +1,7 @@
 """Counters beside plain SQL on their sequences, and beside users' event triggers."""
 
 import pytest
-from helpers import Session, code_blocks, in_background
+from helpers import Session, admit, code_blocks, in_background
 
 LOGGER = """
     CREATE TABLE ddl_log (tag text, role name, object text);
@@ -25,6 +25,7 @@ def alter(db, options):
 
 @pytest.mark.parametrize("has_default_privileges", [False, True])
 def test_event_triggers_run_as_the_caller_with_the_callers_path(db, has_default_privileges):
+    admit(db, "alice")
     alice = db.another("alice")
     if has_default_privileges:
         alice.run("ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO bob, PUBLIC")
@@ -40,6 +41,7 @@ def test_event_triggers_run_as_the_caller_with_the_callers_path(db, has_default_
 
 
 def test_a_temporary_table_gets_no_code_run_as_superuser(db):
+    admit(db, "alice")
     alice = db.another("alice")
     alice.run("""
         CREATE TEMP TABLE ddl_log (tag text, role name, object text);
@@ -62,6 +64,7 @@ def test_a_temporary_table_gets_no_code_run_as_superuser(db):
     ],
 )
 def test_an_event_triggers_error_arrives_as_it_was_raised(db, event, tag):
+    admit(db, "alice")
     db.run(f"""
         CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS $$
         BEGIN RAISE 'frozen' USING ERRCODE = 'FR0ZE', HINT = 'Ask the DBA.'; END $$;

@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from helpers import Session, concurrently, in_background, repeating
+from helpers import Session, admit, concurrently, in_background, repeating
 
 MAX = 2**63 - 1
 
@@ -112,6 +112,7 @@ def test_nextval_on_the_sequence_never_meets_our_values(server):
 
 
 def test_a_counter_belongs_to_its_creator(db):
+    admit(db, "alice", "bob")
     alice, bob = db.another("alice"), db.another("bob")
     alice.run("SELECT counter_create('c'), counter_next('c')")
     for call in ["next('c')", "lease('c', 1)", "current('c')", "create('c')", "drop('c')"]:

@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from helpers import Session, settings
+from helpers import Session, admit, settings
 from moving import MOVE, PREPARE, UNDO, interrupted, owner_of, phase, plain_tables
 
 MARKS = ["mark", "gene_mark", "dumped_mark", "dumped_gene_mark", "origin"]
@@ -27,6 +27,7 @@ def test_marks_are_out_of_reach_even_after_generous_grants(db):
               ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO alice;
               CREATE EXTENSION snowflake_ext;
               GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO alice""")
+    admit(db, "bob")
     db.another("bob").run("SELECT counter_create('his')")
     alice = db.another("alice")
     for mark in MARKS:
@@ -132,6 +133,7 @@ def test_an_ordinary_role_uses_the_extension_from_any_schema(db, schema):
     db.run("DROP EXTENSION snowflake_ext; CREATE SCHEMA hers AUTHORIZATION alice")
     db.run(f"CREATE SCHEMA {schema}; GRANT USAGE ON SCHEMA {schema} TO alice")
     db.run(f"CREATE EXTENSION snowflake_ext SCHEMA {schema}")
+    admit(db, "alice")
     alice = db.another("alice", options="-c search_path=hers")
     alice.run(f"""
         CREATE TABLE "it's" ("I D" serial PRIMARY KEY);

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from helpers import DECADE, HOUR, Session, in_background, seconds_ahead
+from helpers import DECADE, HOUR, Session, admit, in_background, seconds_ahead
 from sample import NEXT_OF_EACH, assert_whole, dump_and_restore, fill, pg_upgrade
 
 from tools.sandbox import Sandbox
@@ -57,6 +57,7 @@ def test_a_dump_from_the_far_future_stops_only_its_own_database(box, server, nex
 
 def test_the_owner_of_a_database_can_dump_it(db):
     db.run("SELECT snowflake_next()")
+    admit(db, "alice")
     db.another("alice").run("SELECT counter_create('hers')")
     dump = db.server.client("pg_dump", "--username=alice", database=db.database)
     assert "setval('snowflake_internal.dumped_mark'" in dump

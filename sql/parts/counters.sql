@@ -1,8 +1,12 @@
 -- Counters. Each is a sequence in the schema snowflake_counter, so PostgreSQL
 -- keeps its owner, its grants and its value. A line of its comment, the label,
 -- has its segment and, where the sequence can't be named so, its name.
+--
+-- Like public, the schema belongs to the owner of the database. CREATE on it lets
+-- a role create counters, and also make claims.
 
 CREATE SCHEMA snowflake_counter;
+ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;
 SELECT snowflake_internal.make_private('SCHEMA', 'snowflake_counter');
 GRANT USAGE ON SCHEMA snowflake_counter TO PUBLIC;
 COMMENT ON SCHEMA snowflake_counter IS 'the sequences behind the counters of snowflake_ext';

@@ -2,11 +2,12 @@
 
 use pgrx::pg_extern;
 
-use crate::claims;
 use crate::errors::OrRaise;
 use crate::pg::datum::{Interval, Text};
+use crate::{claims, counters};
 
 #[pg_extern(sql = false)]
 fn snowflake_claim(scope: Text, id: i64, ttl: Interval) -> bool {
+    counters::require_admission("claim an ID").or_raise();
     claims::claim(scope.bytes(), id, ttl).or_raise()
 }

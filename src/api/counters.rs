@@ -1,5 +1,7 @@
 //! Counters.
 
+use std::ffi::CString;
+
 use pgrx::datum::Range;
 use pgrx::{IntoDatum, pg_extern, pg_sys};
 use snowflake_arith::counter_label::Label;
@@ -9,6 +11,7 @@ use crate::counters::{self, Values};
 use crate::errors::{Error, OrRaise};
 use crate::pg::call::Call;
 use crate::pg::datum::{RowDatum, Text};
+use crate::pg::ddl;
 use crate::pg::event::Event;
 
 fn checked_segment(segment: i32) -> u32 {
@@ -69,4 +72,11 @@ fn label_counter(name: Text, sequence: Text, segment: i32) {
 fn observe_counters(call: Call) {
     let event = Event::of(&call).ok_or_else(Error::not_an_event_trigger);
     event.and_then(|event| counters::observe(&event)).or_raise();
+}
+
+#[pg_extern(sql = false)]
+fn run_outside_script(statement: Text) {
+    // A text holds no zero byte.
+    let result = ddl::run_outside_script(&CString::new(statement.bytes()).unwrap_or_default());
+    result.or_raise();
 }

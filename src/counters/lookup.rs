@@ -13,12 +13,18 @@ use super::{label, registry};
 use crate::errors::{Error, Result};
 use crate::pg::relation::{self, Name, Relation};
 use crate::pg::sequence::Sequence;
-use crate::pg::{backend, classes};
+use crate::pg::{backend, classes, role};
 
 pub const SCHEMA: &CStr = c"snowflake_counter";
 
 const TO_TAKE: u32 = pg_sys::ACL_USAGE | pg_sys::ACL_UPDATE;
 const TO_READ: u32 = pg_sys::ACL_USAGE | pg_sys::ACL_SELECT;
+
+/// Names and IDs go to whoever comes first, so not every role may come. As for a table in
+/// `public`, it takes CREATE on the schema.
+pub fn require_admission(action: &str) -> Result<()> {
+    role::may_create_in(SCHEMA).then_some(()).ok_or_else(|| Error::not_admitted(action))
+}
 
 pub fn find(name: &[u8], mode: u32) -> Result<Option<Sequence>> {
     if name.len() > MAX_NAME_LEN {

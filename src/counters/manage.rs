@@ -47,12 +47,16 @@ fn resize(name: &[u8], segment: u32) -> Result<bool> {
 
 /// Makes a new counter. False if another transaction had taken the name.
 fn define(name: &[u8], start: i64, segment: u32) -> Result<bool> {
+    lookup::require_admission("create a counter")?;
     let target = Target { schema: SCHEMA, name: &Name::new(&sequence_name(name)) };
     restore::forget(target.name);
-    let options = format!("MINVALUE {} START {start}", i64::MIN);
-    let Some(oid) = target.create(&options, |new| label::record(new, name, segment))? else {
+    if !target.create(&format!("MINVALUE {} START {start}", i64::MIN))? {
         return Ok(false);
-    };
+    }
+    let sequence = lookup::open(name, pg_sys::AccessShareLock)?;
+    label::record(&sequence, name, segment)?;
+    let oid = sequence.oid();
+    drop(sequence);
     target.make_private(oid)?;
     target.show_to_database_owner().map(|()| true)
 }

@@ -8,14 +8,14 @@ use pgrx::pg_sys::{self, Oid};
 use snowflake_arith::counter_label::{Label, MAX_LABELLED_LEN};
 
 use super::label;
-use super::lookup::SCHEMA;
+use super::lookup::{SCHEMA, require_admission};
 use super::stored::{self, Stored};
 use crate::errors::{Error, Result};
-use crate::pg::backend;
 use crate::pg::ddl::Target;
 use crate::pg::event::{Command, Event, Moment};
 use crate::pg::relation::{self, Name};
 use crate::pg::sequence::Sequence;
+use crate::pg::{backend, role};
 
 thread_local! {
     /// The floor of each counter that this session has removed with DROP SEQUENCE.
@@ -32,13 +32,13 @@ pub fn forget(sequence: &CStr) {
 }
 
 /// Does our part of a command on counters' sequences. It runs with the caller's rights, and
-/// touches only what the caller owns. For the rest, the command itself is going to fail.
+/// touches only what the caller owns or may drop. For the rest, the command itself is going to fail.
 pub fn observe(event: &Event) -> Result<()> {
     event.for_each_sequence(|moment, command, oid| {
         // No lock here is stronger than the one that the command itself takes.
-        let open = |mode| {
-            Some(oid).filter(|&oid| is_our_counter(oid)).and_then(|oid| Sequence::open(oid, mode))
-        };
+        let is_allowed =
+            is_our_counter(oid) || matches!(command, Command::Drop) && is_in_our_schema(oid);
+        let open = |mode| is_allowed.then(|| Sequence::open(oid, mode)).flatten();
         match (moment, command) {
             (Moment::Before, Command::Drop) => {
                 open(pg_sys::AccessExclusiveLock).inspect(keep_floor);
@@ -57,7 +57,7 @@ pub fn observe(event: &Event) -> Result<()> {
                 open(pg_sys::ShareUpdateExclusiveLock).inspect(keep_label);
             }
             (Moment::After, Command::Comment) => {
-                open(pg_sys::ShareUpdateExclusiveLock).inspect(put_label_back);
+                open(pg_sys::ShareUpdateExclusiveLock).as_ref().map_or(Ok(()), settle_label)?;
             }
             _ => {}
         }
@@ -68,6 +68,12 @@ pub fn observe(event: &Event) -> Result<()> {
 /// Takes no lock, so that a stranger can't make others queue.
 fn is_our_counter(oid: Oid) -> bool {
     relation::schema(SCHEMA).is_some_and(|schema| relation::is_ours_in(schema, oid))
+}
+
+/// Whether a relation is among the counters, and the caller owns their schema. Takes no lock either.
+fn is_in_our_schema(oid: Oid) -> bool {
+    relation::schema(SCHEMA)
+        .is_some_and(|schema| relation::is_in(schema, oid) && role::owns_schema(schema))
 }
 
 /// What lies below a counter's start counts as given. A damaged page must not stop a drop.
@@ -97,12 +103,22 @@ fn keep_label(sequence: &Sequence) {
     });
 }
 
-fn put_label_back(sequence: &Sequence) {
-    if let Some(label) = DISPLACED.with_borrow_mut(|displaced| displaced.remove(&sequence.oid()))
-        && label::read(sequence.oid()).is_none()
-    {
-        label::write(sequence, &label);
+/// Puts the label back if the new comment has none. A new label may give the counter another
+/// name, which takes the same privilege as renaming its sequence.
+fn settle_label(sequence: &Sequence) -> Result<()> {
+    let (old, own) =
+        (DISPLACED.with_borrow_mut(|all| all.remove(&sequence.oid())), sequence.name());
+    let name_in = |label: &Label| label.name_for(own.to_bytes()).map(Vec::from);
+    match (old, label::read(sequence.oid())) {
+        (Some(old), None) => label::write(sequence, &old),
+        (old, Some(new))
+            if name_in(&new).is_some_and(|name| old.as_ref().and_then(name_in) != Some(name)) =>
+        {
+            require_admission("name a counter")?;
+        }
+        _ => {}
     }
+    Ok(())
 }
 
 /// Makes a row of 0.1.0's registry into a label. The row is of no use if its sequence is
@@ -120,6 +136,7 @@ pub fn convert(name: &[u8], sequence_name: &[u8], segment: u32) -> Result<()> {
     else {
         return Ok(());
     };
+    require_admission("name a counter")?;
     sequence.hold_lock();
     label::write(&sequence, &Label::new(name, segment));
     match Stored::highest_taken(&sequence) {

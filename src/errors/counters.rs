@@ -17,6 +17,12 @@ impl Error {
         Error::new(Code::ERRCODE_UNDEFINED_OBJECT, message).hint("Create it with counter_create().")
     }
 
+    pub fn not_admitted(action: &str) -> Self {
+        Error::new(DENIED, format!("permission denied to {action}"))
+            .detail("This takes the CREATE privilege on the schema snowflake_counter.")
+            .hint("The schema's owner can GRANT CREATE ON SCHEMA snowflake_counter to your role.")
+    }
+
     pub fn counter_not_allowed(name: &[u8]) -> Self {
         Error::new(DENIED, format!("permission denied for counter {}", named(name)))
             .hint("Its owner can GRANT USAGE on the sequence that snowflake_counters lists for it.")

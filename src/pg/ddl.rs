@@ -4,22 +4,15 @@
 //! `user_code`, so the caller of these functions must hold nothing but memory.
 
 use std::ffi::{CStr, CString};
+use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, ObjectAddress, Oid, SysCacheIdentifier};
+use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 
 use super::lock::Turn;
 use super::relation::{Name, Relation};
-use super::{backend, classes, user_code};
+use super::{classes, user_code};
 use crate::errors::Result;
-
-// pgrx has no bindings for commands/sequence.h.
-unsafe extern "C-unwind" {
-    fn DefineSequence(
-        state: *mut pg_sys::ParseState,
-        statement: *mut pg_sys::CreateSeqStmt,
-    ) -> ObjectAddress;
-}
 
 /// A sequence's name, with its schema's.
 #[derive(Clone, Copy)]
@@ -39,38 +32,22 @@ impl Target<'_> {
         }
     }
 
-    /// Creates the sequence for the caller, who needs no privilege on the schema, and lets
-    /// `finish` see it first. If another transaction has taken the name, this waits for it to
-    /// end, and returns `None`.
-    pub fn create(
-        self,
-        options: &str,
-        finish: impl FnOnce(&Relation) -> Result<()>,
-    ) -> Result<Option<Oid>> {
-        let (text, mut created) = (self.statement("CREATE SEQUENCE", options.as_bytes()), None);
-        // SAFETY: the text is one CREATE SEQUENCE.
-        unsafe {
-            let parsed = pg_sys::raw_parser(text.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
-            let statement = (*(*(*parsed).elements).ptr_value.cast::<pg_sys::RawStmt>()).stmt;
-            user_code::as_command(statement, || {
-                let schema = pg_sys::get_namespace_oid(self.schema.as_ptr(), false);
-                let turn = Turn::take(schema, self.name.to_bytes());
-                if let Some(rival) = classes::holder_of(schema, self.name)? {
-                    drop(turn);
-                    Relation::open(rival, pg_sys::AccessShareLock);
-                    return Ok(None);
-                }
-                let address = define_sequence(statement.cast());
-                drop(turn);
-                Relation::open(address.objectId, pg_sys::AccessShareLock)
-                    .as_ref()
-                    .map(finish)
-                    .transpose()?;
-                created = Some(address.objectId);
-                Ok(Some(address))
-            })?;
+    /// Creates the sequence. If another transaction has taken the name, this waits for it to
+    /// end, and returns false.
+    pub fn create(self, options: &str) -> Result<bool> {
+        // SAFETY: a catalog lookup, which raises an error if there is no such schema.
+        let schema = unsafe { pg_sys::get_namespace_oid(self.schema.as_ptr(), false) };
+        let turn = Turn::take(schema, self.name.to_bytes());
+        if let Some(rival) = classes::holder_of(schema, self.name)? {
+            drop(turn);
+            Relation::open(rival, pg_sys::AccessShareLock);
+            return Ok(false);
         }
-        Ok(created)
+        // After an error, the turn is left to the abort.
+        let turn = ManuallyDrop::new(turn);
+        user_code::execute(&self.statement("CREATE SEQUENCE", options.as_bytes()))?;
+        drop(ManuallyDrop::into_inner(turn));
+        Ok(true)
     }
 
     /// Takes back whatever ALTER DEFAULT PRIVILEGES did to a sequence that we have just made.
@@ -82,16 +59,7 @@ impl Target<'_> {
 
     /// Lets whoever owns the database read the sequence, as pg_dump must.
     pub fn show_to_database_owner(self) -> Result<()> {
-        let grant = self.statement("GRANT SELECT ON SEQUENCE", b"TO pg_database_owner");
-        // In an extension's script, a grant counts as one that the extension came with, and
-        // pg_dump would leave it out.
-        // SAFETY: writes a global, which the script's end resets even after an error.
-        unsafe {
-            let was_in_script = (&raw mut pg_sys::creating_extension).replace(false);
-            let result = user_code::execute(&grant);
-            pg_sys::creating_extension = was_in_script;
-            result
-        }
+        run_outside_script(&self.statement("GRANT SELECT ON SEQUENCE", b"TO pg_database_owner"))
     }
 
     pub fn remove(self) -> Result<()> {
@@ -99,22 +67,15 @@ impl Target<'_> {
     }
 }
 
-/// This is the one place where the extension raises its rights, which it does to pass the
-/// check on the schema. DefineSequence only writes catalogs and a page: it fires no trigger
-/// and evaluates no expression.
-///
-/// # Safety
-/// `statement` is a parse tree whose options are all constants.
-unsafe fn define_sequence(statement: *mut pg_sys::CreateSeqStmt) -> ObjectAddress {
-    // SAFETY: the caller's promise. Errors are PostgreSQL's own, and the guard passes them on.
+/// Runs a statement as if no extension's script were running. A grant in such a script counts
+/// as one that the extension came with, and pg_dump leaves it out.
+pub fn run_outside_script(statement: &CStr) -> Result<()> {
+    // SAFETY: writes a global, which the script's end resets even after an error.
     unsafe {
-        let state = pg_sys::make_parsestate(null_mut());
-        let address = backend::as_superuser(|caller| {
-            (*statement).ownerId = caller;
-            pg_sys::ffi::pg_guard_ffi_boundary(|| DefineSequence(state, statement))
-        });
-        pg_sys::CommandCounterIncrement();
-        address
+        let was_in_script = (&raw mut pg_sys::creating_extension).replace(false);
+        let result = user_code::execute(statement);
+        pg_sys::creating_extension = was_in_script;
+        result
     }
 }
 

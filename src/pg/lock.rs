@@ -18,7 +18,7 @@ unsafe extern "C" {
 
 /// The right to look for a key and add it, which one backend has at a time. It is given
 /// up at once, so that a transaction may add any number of keys. Keys with the same hash
-/// share their turns, so its holder must not wait for another transaction.
+/// share their turns, so its holder gives it up before it waits for a rival.
 pub struct Turn {
     owner: Oid,
     hash: Oid,

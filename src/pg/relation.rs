@@ -30,6 +30,11 @@ pub fn find(schema: Oid, name: &CStr) -> Option<Oid> {
     (oid != pg_sys::InvalidOid).then_some(oid)
 }
 
+pub fn is_in(schema: Oid, oid: Oid) -> bool {
+    // SAFETY: a catalog lookup, which returns the invalid OID if there is no such relation.
+    unsafe { pg_sys::get_rel_namespace(oid) == schema }
+}
+
 /// Whether a relation is in this schema, and the current role has its owner's privileges.
 pub fn is_ours_in(schema: Oid, oid: Oid) -> bool {
     // SAFETY: catalog lookups. The tuple is read before it is released.

@@ -1,4 +1,5 @@
-//! Running a statement as another role, as REFRESH MATERIALIZED VIEW does for a view's owner.
+//! The current role's rights, and running a statement as another role, as REFRESH MATERIALIZED
+//! VIEW does for a view's owner.
 
 use std::ffi::{CStr, CString};
 
@@ -7,6 +8,32 @@ use pgrx::pg_sys::{self, Oid};
 use super::datum::{OwnedText, Text};
 use super::user_code;
 use crate::errors::{Error, Result};
+
+/// Whether the current role has CREATE on a schema.
+pub fn may_create_in(schema: &CStr) -> bool {
+    const CREATE: pg_sys::AclMode = pg_sys::ACL_CREATE as pg_sys::AclMode;
+    // SAFETY: catalog lookups. The first raises an error if there is no such schema.
+    unsafe {
+        let (schema, role) =
+            (pg_sys::get_namespace_oid(schema.as_ptr(), false), pg_sys::GetUserId());
+        #[cfg(feature = "pg15")]
+        let result = pg_sys::pg_namespace_aclcheck(schema, role, CREATE);
+        #[cfg(not(feature = "pg15"))]
+        let result = pg_sys::object_aclcheck(pg_sys::NamespaceRelationId, schema, role, CREATE);
+        result == pg_sys::AclResult::ACLCHECK_OK
+    }
+}
+
+/// Whether the current role has the privileges of a schema's owner, who may drop all that is in it.
+pub fn owns_schema(schema: Oid) -> bool {
+    // SAFETY: a catalog lookup, which raises an error if there is no such schema.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        return pg_sys::pg_namespace_ownercheck(schema, pg_sys::GetUserId());
+        #[cfg(not(feature = "pg15"))]
+        return pg_sys::object_ownercheck(pg_sys::NamespaceRelationId, schema, pg_sys::GetUserId());
+    }
+}
 
 /// Refuses unless the current user both has the role's rights and may become it.
 fn check_may_act_as(role: Oid) -> Result<()> {

@@ -11,7 +11,7 @@
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, HeapTuple, MemoryContext, Node, Oid, TupleDesc};
+use pgrx::pg_sys::{self, Datum, HeapTuple, MemoryContext, Oid, TupleDesc};
 
 use crate::errors::{Error, Result};
 
@@ -20,8 +20,6 @@ unsafe extern "C" {
     fn domain_check(value: Datum, null: bool, domain: Oid, extra: *mut c_void, at: MemoryContext);
     fn SPI_execute(statement: *const c_char, read_only: bool, limit: c_long) -> c_int;
     fn SPI_getvalue(row: HeapTuple, row_type: TupleDesc, column: c_int) -> *mut c_char;
-    fn EventTriggerDDLCommandStart(statement: *mut Node);
-    fn EventTriggerDDLCommandEnd(statement: *mut Node);
 }
 
 /// `PG_TRY`, for one call.
@@ -75,35 +73,5 @@ pub(super) fn first_value(statement: &CStr) -> Result<Option<Vec<u8>>> {
         let value = (!text.is_null()).then(|| CStr::from_ptr(text).to_bytes().to_vec());
         pg_sys::SPI_finish();
         Ok(value)
-    }
-}
-
-/// Runs `work` as the DDL command `statement`, between the event triggers for it.
-/// `work` returns the object that it has created, if any.
-///
-/// # Safety
-/// `statement` is the parse tree of a command that event triggers support.
-pub(super) unsafe fn as_command(
-    statement: *mut Node,
-    work: impl FnOnce() -> Result<Option<pg_sys::ObjectAddress>>,
-) -> Result<()> {
-    /// Ends the query however we leave, which only frees memory.
-    struct Query;
-
-    impl Drop for Query {
-        fn drop(&mut self) {
-            // SAFETY: it was begun, and any query within it has ended.
-            unsafe { pg_sys::EventTriggerEndCompleteQuery() };
-        }
-    }
-
-    // SAFETY: these are the steps of ProcessUtilitySlow.
-    unsafe {
-        let _query = pg_sys::EventTriggerBeginCompleteQuery().then(|| Query);
-        catching(|| EventTriggerDDLCommandStart(statement))?;
-        if let Some(created) = work()? {
-            pg_sys::EventTriggerCollectSimpleCommand(created, Default::default(), statement);
-        }
-        catching(|| EventTriggerDDLCommandEnd(statement))
     }
 }
