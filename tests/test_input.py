@@ -1,5 +1,7 @@
 """Arguments as people type them. The spellings themselves are tried in arith/tests/."""
 
+import re
+
 import pytest
 from helpers import Session, settings
 
@@ -34,25 +36,66 @@ def test_a_short_code_is_refused_with_the_way_to_pad_it(db):
 @pytest.mark.parametrize(
     ("call", "warning"),
     [
-        ("snowflake_serial('SO', '+0900')", "utc_offset is 15 minutes, not 9 hours"),
         ("snowflake_serial_id('2022062900074010517A000', '-300')", "utc_offset is -5 minutes, not -3 hours"),
         ("snowflake_time(n, 'js epoch=202101')",
          "epoch 202101 is read as Unix milliseconds, 1970-01-01 00:03:22.101 UTC"),
     ],
 )  # fmt: skip
-def test_a_likely_slip_is_taken_as_it_stands_with_one_warning(db, call, warning):
+def test_what_a_slip_made_is_decoded_with_one_warning(db, call, warning):
     assert db.value(f"SELECT count({call}) FROM generate_series(1, 50) AS n") == 50
     assert db.notices == [warning]
 
 
-def test_a_slip_in_the_layout_setting_is_pointed_out_when_set_and_when_first_used(box):
-    server = box.server()
-    admin = Session(server)
-    admin.run("LOAD 'snowflake_ext'")
-    admin.run("ALTER SYSTEM SET snowflake_ext.layout = 'twitter epoch=202101'")
-    assert len(admin.notices) == 1 and "read as Unix milliseconds" in admin.notices[0]
-    server.reload(settings())
-    sessions = [Session(server) for _ in range(2)]
-    for session in sessions:
-        session.run("SELECT snowflake_time(0)")
-    assert [session.notices for session in sessions] == [admin.notices, []]
+@pytest.mark.parametrize(
+    ("offset", "meant"),
+    [
+        ("+0900", "+09:00"),
+        ("-0300", "-03:00"),
+        ("+0530", "+05:30"),
+        ("480", "+08:00"),
+        ("8", "+08:00"),
+    ],
+)
+def test_a_slip_in_an_offset_makes_no_serial_number(db, offset, meant):
+    for call in (
+        f"snowflake_serial('SO', '{offset}')",
+        f"snowflake_serial_of({ID}, 'SO', '{offset}')",
+    ):
+        db.fails("22023", re.escape(f"Write '{meant}'"), f"SELECT {call}")
+
+
+def test_a_serial_number_that_was_made_with_a_slip_gives_its_id(db):
+    assert db.value("SELECT snowflake_serial_id('SO2022062816224010517A000', '+0900')") == ID
+
+
+@pytest.mark.parametrize(
+    ("epoch", "meant"),
+    [("202101", "2021-01-01"), ("210315", "2021-03-15"), ("202101020800", "2021-01-02T08:00:00")],
+)
+def test_an_epoch_that_looks_like_a_date_cannot_be_set(db, epoch, meant):
+    db.run("LOAD 'snowflake_ext'")
+    setting = f"ALTER SYSTEM SET snowflake_ext.layout = 'js epoch={epoch}'"
+    try:
+        db.fails("22023", f"epoch={meant} ", setting)
+    finally:
+        db.run("ALTER SYSTEM RESET snowflake_ext.layout")
+
+
+def test_a_server_that_has_such_an_epoch_is_told_how_to_keep_its_ids_rising(box):
+    server = box.server(settings(layout="twitter epoch=1970-01-01T00:03:22.101"))
+    session = Session(server)
+    before = session.value("SELECT snowflake_next()")
+    time = session.value(f"SELECT snowflake_time({before})")
+
+    session.run("BEGIN")
+    server.reload(settings(layout="twitter epoch=202101"))
+    assert session.value(f"SELECT snowflake_time({before})") == time
+    session.run("COMMIT")
+    session.fails("22023", "epoch=2021-01-01 ", "SELECT snowflake_next()")
+    assert "epoch 202101" in session.value("SELECT problem FROM snowflake_status")
+
+    remedy = session.value("SELECT remedy FROM snowflake_internal.health")
+    (same,) = re.findall(r"epoch=1970\S+", remedy)
+    server.reload(settings(layout=f"twitter {same}"))
+    assert session.value("SELECT snowflake_next()") > before
+    assert session.value(f"SELECT snowflake_time({before})") == time

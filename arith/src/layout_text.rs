@@ -233,6 +233,20 @@ fn looks_like_a_date(number: i64) -> bool {
     }
 }
 
+/// The date that the digits of an epoch spell, as it should have been written.
+pub fn date_in_digits(number: i64) -> Option<String> {
+    let digits = number.to_string();
+    // Year and month, or else a year without its century, or else a date and time.
+    let readings = match digits.len() {
+        6 => vec![format!("{digits}01000000"), format!("20{digits}000000")],
+        _ => vec![format!("{digits:0<14}")],
+    };
+    let mut dates =
+        readings.iter().filter_map(|full| DateTime::strptime("%Y%m%d%H%M%S", full).ok());
+    let at = dates.find(|at| (1970..2100).contains(&at.year()))?;
+    Some(if at.time() == Time::MIN { at.date().to_string() } else { at.to_string() })
+}
+
 /// Reads a date or time, in UTC unless it has an offset. A year that comes first
 /// leaves no doubt about the rest, so slashes or dots may stand for the hyphens.
 fn iso_8601(value: &str) -> Option<i64> {

@@ -29,25 +29,30 @@ pub fn check_prefix(prefix: &str) -> Result<(), Invalid> {
     prefix.chars().nth(MAX_PREFIX_CHARS).map_or(Ok(()), |_| Err(Invalid::LongPrefix))
 }
 
+/// SQL reads '+0900' as 900 seconds, and '540' and '9' as that many too. No place is so near UTC.
+pub fn slip(offset_us: i64) -> Option<Slip> {
+    let seconds = offset_us / 1_000_000;
+    let meant_minutes = match (seconds.abs(), seconds.abs() % 100) {
+        (0 | 1800.., _) => return None,
+        (..=MAX_OFFSET_HOURS, _) => seconds * 60,
+        (100.., 0 | 30 | 45) => seconds / 100 * 60 + seconds % 100,
+        _ => seconds,
+    };
+    (meant_minutes % 15 == 0 || seconds % 60 == 0)
+        .then_some(Slip::UtcOffset { seconds, meant_minutes })
+}
+
 impl Serials {
     pub fn new(layout: Layout, offset_us: i64) -> Result<Self, Invalid> {
         if layout.time.shift > LOW_BITS {
             return Err(Invalid::SerialLayout(layout.time.shift));
         }
         let seconds = offset_us / 1_000_000;
-        // SQL reads '8' as eight seconds, where hours were surely meant.
         if offset_us % 60_000_000 != 0 || seconds.abs() > MAX_OFFSET_HOURS * 3600 {
             return Err(Invalid::UtcOffset);
         }
         let offset = Offset::from_seconds(seconds as i32).map_err(|_| Invalid::UtcOffset)?;
         Ok(Serials { layout, offset })
-    }
-
-    /// SQL reads '+0900' as 900 seconds, and '540' as 540. Both are whole minutes.
-    pub fn slip(&self) -> Option<Slip> {
-        let seconds = i64::from(self.offset.seconds());
-        let meant_minutes = if seconds % 100 == 0 { seconds / 100 * 60 } else { seconds };
-        (1..30 * 60).contains(&seconds.abs()).then_some(Slip::UtcOffset { seconds, meant_minutes })
     }
 
     /// What follows the prefix. An ID that could not be read back from it is refused.

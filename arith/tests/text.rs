@@ -9,7 +9,7 @@ use snowflake_arith::codec::Format;
 use snowflake_arith::error::{Invalid, Slip};
 use snowflake_arith::layout::Layout;
 use snowflake_arith::layout_text::PRESETS;
-use snowflake_arith::serial::Serials;
+use snowflake_arith::serial::{self, Serials};
 
 const HOUR_US: i64 = 3_600_000_000;
 
@@ -62,13 +62,11 @@ fn a_serial_number_may_be_grouped() {
 
 #[test]
 fn an_offset_of_a_few_minutes_is_pointed_out() {
-    let meant = |seconds: i64| match Serials::new(layout("twitter"), seconds * 1_000_000) {
-        Ok(serials) => serials.slip().map(|slip| match slip {
-            Slip::UtcOffset { meant_minutes, .. } => meant_minutes,
-            other => panic!("{other:?}"),
-        }),
-        Err(invalid) => panic!("{invalid:?}"),
+    let meant = |seconds: i64| match serial::slip(seconds * 1_000_000)? {
+        Slip::UtcOffset { meant_minutes, .. } => Some(meant_minutes),
+        other => panic!("{other:?}"),
     };
+    assert_eq!([9, 800, -930, 545].map(meant), [540, 480, -570, 345].map(Some));
     assert_eq!([900, -300, 1200, 480].map(meant), [540, -180, 720, 480].map(Some));
     assert_eq!([0, 1800, -3600, 32_400].map(meant), [None; 4]);
 }

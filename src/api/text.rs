@@ -24,38 +24,43 @@ fn snowflake_decode(encoded: Text, format: Text) -> i64 {
     format.utf8().parse::<Format>().or_raise().decode(encoded.utf8()).or_raise()
 }
 
-/// Whether a call site has warned of its offset.
-#[derive(Default)]
-struct HasWarned(Cell<bool>);
-
-fn serials(utc_offset: Interval, call: &Call) -> Result<Serials> {
+fn serials(utc_offset: Interval) -> Result<Serials> {
     if utc_offset.months() != 0 || utc_offset.days() != 0 {
         return Err(Invalid::UtcOffset.into());
     }
     let layout = in_force::with(|settings| settings.layout(Kind::Plain))?;
-    let serials = Serials::new(layout, utc_offset.micros())?;
-    if serials.slip().is_some() && !call.kept::<HasWarned>().0.replace(true) {
-        Error::warn_of(serials.slip());
-    }
-    Ok(serials)
+    Ok(Serials::new(layout, utc_offset.micros())?)
+}
+
+fn serials_as_meant(utc_offset: Interval) -> Result<Serials> {
+    Error::refuse(serial::slip(utc_offset.micros()))?;
+    serials(utc_offset)
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_serial(prefix: Text, utc_offset: Interval, call: Call) -> OwnedText {
+fn snowflake_serial(prefix: Text, utc_offset: Interval) -> OwnedText {
     serial::check_prefix(prefix.utf8()).or_raise();
-    serials(utc_offset, &call).or_raise();
+    serials_as_meant(utc_offset).or_raise();
     let id = ids::next(Kind::Plain, 0).or_raise();
     // Asked again, as making the ID may have brought a new layout into force.
-    prefix.followed_by(&serials(utc_offset, &call).or_raise().digits(id).or_raise())
+    prefix.followed_by(&serials(utc_offset).or_raise().digits(id).or_raise())
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_serial_of(id: i64, prefix: Text, utc_offset: Interval, call: Call) -> OwnedText {
+fn snowflake_serial_of(id: i64, prefix: Text, utc_offset: Interval) -> OwnedText {
     serial::check_prefix(prefix.utf8()).or_raise();
-    prefix.followed_by(&serials(utc_offset, &call).or_raise().digits(id).or_raise())
+    prefix.followed_by(&serials_as_meant(utc_offset).or_raise().digits(id).or_raise())
 }
 
+/// Whether a call site has warned of its offset.
+#[derive(Default)]
+struct HasWarned(Cell<bool>);
+
+/// Serial numbers that were once made with a slip in their offset must still give their IDs.
 #[pg_extern(sql = false)]
 fn snowflake_serial_id(serial: Text, utc_offset: Interval, call: Call) -> i64 {
-    serials(utc_offset, &call).or_raise().id(serial.utf8()).or_raise()
+    let serials = serials(utc_offset).or_else(|_| serials_as_meant(utc_offset)).or_raise();
+    let slip = serial::slip(utc_offset.micros());
+    Error::warn_of(slip.filter(|_| !call.kept::<HasWarned>().0.replace(true)));
+    serials.id(serial.utf8()).or_raise()
 }

@@ -212,11 +212,8 @@ impl guc::Check for Layout {
         let text = str::from_utf8(value).ok().filter(|text| text.is_ascii());
         let text = text.ok_or_else(|| Invalid::Layout("A layout is ASCII text.".into()))?;
         let (_, slip) = layout_text::parse(text)?;
-        // That is ALTER SYSTEM. Every process checks the value again when it reads it.
-        if IS_DEFINED.get() && backend::is_in_transaction() {
-            Error::warn_of(slip);
-        }
-        Ok(())
+        // One that is in the configuration already must still decode its IDs. It makes no more.
+        Error::refuse(slip.filter(|_| IS_DEFINED.get() && backend::is_altering_system()))
     }
 
     fn current() -> Option<CString> {

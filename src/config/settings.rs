@@ -8,6 +8,7 @@ use std::ffi::CStr;
 use snowflake_arith::gene;
 use snowflake_arith::generator::Kind;
 use snowflake_arith::layout::Layout;
+use snowflake_arith::layout_text;
 use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::{OnClockBehind, Policy};
 use snowflake_arith::settings::{NamedLayout, Values};
@@ -45,6 +46,9 @@ impl Settings {
     }
 
     pub fn minter(&self, kind: Kind, lineage: &Lineage) -> Result<Minter> {
+        if let (Kind::Plain, Some(text)) = (kind, self.layout_text()) {
+            Error::refuse(layout_text::parse(text)?.1)?;
+        }
         Ok(Minter::new(kind, self.layout(kind)?, self.workers()?, lineage)?)
     }
 

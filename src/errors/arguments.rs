@@ -2,7 +2,7 @@
 
 use pgrx::PgSqlErrorCode as Code;
 use snowflake_arith::error::{Invalid, Slip, utc};
-use snowflake_arith::serial;
+use snowflake_arith::{layout_text, serial};
 
 use super::report::{BAD_ARGUMENT, Error, NOT_READY, WARNING};
 
@@ -71,35 +71,46 @@ impl From<Invalid> for Error {
     }
 }
 
-/// These are warnings.
-impl From<Slip> for Error {
-    fn from(slip: Slip) -> Self {
-        match slip {
-            Slip::Epoch(ms) => {
-                let message = format!("epoch {ms} is read as Unix milliseconds, {}", utc(ms));
-                Error::new(WARNING, message).hint("If it is a date, write it as 2021-01-01.")
-            }
-            Slip::UtcOffset { seconds, meant_minutes } => {
-                let meant = match (meant_minutes / 60, meant_minutes % 60) {
-                    (hours, 0) => format!("{hours} hours"),
-                    _ => format!("{meant_minutes} minutes"),
-                };
-                let message = format!("utc_offset is {} minutes, not {meant}", seconds / 60);
-                Error::new(WARNING, message)
-                    .detail(format!(
-                        "As an interval, a bare {} is that many seconds.",
-                        seconds.abs()
-                    ))
-                    .hint(format!("Write '{meant}' if that is what you mean."))
-            }
+fn slipped(code: Code, slip: Slip) -> Error {
+    match slip {
+        Slip::Epoch(ms) => {
+            let same = utc(ms).replace(" UTC", "Z").replace(' ', "T");
+            let meant = layout_text::date_in_digits(ms).unwrap_or_else(|| "2021-01-01".into());
+            Error::new(code, format!("epoch {ms} is read as Unix milliseconds, {}", utc(ms)))
+                .detail("The epoch looks like a date without its separators.")
+                .hint(format!(
+                    "Write a date as epoch={meant} instead. If IDs have been made with this \
+                     layout, write epoch={same} to keep their times, and to keep new IDs above them."
+                ))
+        }
+        Slip::UtcOffset { seconds, meant_minutes } => {
+            let given = match seconds % 60 {
+                0 => format!("{} minutes", seconds / 60),
+                _ => format!("{seconds} seconds"),
+            };
+            let meant = match meant_minutes % 60 {
+                0 => format!("{} hours", meant_minutes / 60),
+                _ => format!("{meant_minutes} minutes"),
+            };
+            let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, meant_minutes.abs());
+            let spelling = format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60);
+            Error::new(code, format!("utc_offset is {given}, not {meant}"))
+                .detail(format!("As an interval, a bare {} is that many seconds.", seconds.abs()))
+                .hint(format!("Write '{spelling}' if that is what you mean."))
         }
     }
 }
 
 impl Error {
+    /// Nothing new is made with a slip.
+    pub fn refuse(slip: Option<Slip>) -> Result<(), Self> {
+        slip.map_or(Ok(()), |slip| Err(slipped(BAD_ARGUMENT, slip)))
+    }
+
+    /// What was made with one can still be read, and an IMMUTABLE function keeps its result.
     pub fn warn_of(slip: Option<Slip>) {
         if let Some(slip) = slip {
-            Error::from(slip).warn();
+            slipped(WARNING, slip).warn();
         }
     }
 

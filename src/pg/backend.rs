@@ -85,9 +85,11 @@ pub fn check_may_commit(action: &str) -> Result<()> {
     }
 }
 
-pub fn is_in_transaction() -> bool {
-    // SAFETY: callable at any time.
-    unsafe { pg_sys::IsTransactionState() }
+/// Whether the statement is ALTER SYSTEM, which runs only at the top level.
+pub fn is_altering_system() -> bool {
+    // SAFETY: the global is null, or the portal that is running.
+    unsafe { pg_sys::ActivePortal.as_ref() }
+        .is_some_and(|portal| portal.commandTag == pg_sys::CommandTag::CMDTAG_ALTER_SYSTEM)
 }
 
 pub fn is_superuser() -> bool {
