@@ -245,5 +245,5 @@ def test_the_functions_behind_it_take_any_argument(db):
     assert set(db.column(causes)) == {"key", "check", None}
     ends = """SELECT snowflake_internal.last_id_at('-infinity', false),
                      snowflake_internal.last_id_at('infinity', true),
-                     snowflake_internal.time_of_id(-1, false) = snowflake_time(0)"""
+                     snowflake_internal.time_of_id(-1, false) = snowflake_time(0, 'twitter')"""
     assert db.rows(ends) == [(2**22 - 1, 2**63 - 1, True)]

@@ -18,7 +18,7 @@ def test_without_a_worker_id_only_generating_fails(box, next_id):
         )
         status = "SELECT worker_id, layout, last_id, problem FROM snowflake_status"
         assert session.rows(status) == [(None, "twitter", None, "worker ID is not set")]
-        assert session.value("SELECT snowflake_time(1) < comb_time(comb_uuid())")
+        assert session.value("SELECT snowflake_time(2::bigint << 50) < comb_time(comb_uuid())")
 
 
 def test_a_script_can_make_an_id_straight_after_setting_the_worker_id(box, next_id):

@@ -1,6 +1,8 @@
 """Random conditions on the times of IDs give the same rows with time_routing on and off."""
 
+import math
 import random
+import re
 from collections import Counter
 
 import psycopg
@@ -35,9 +37,16 @@ QUERIES = [
     "SELECT min({t}), max({t}) FROM {table} x WHERE {c}",
     "SELECT e.n, (SELECT max(x.id) FROM {table} x WHERE {e}) FROM edges e",
     "SELECT array(SELECT {t} FROM {table} x WHERE {c} ORDER BY 1 {direction} LIMIT 7)",
+    "SELECT array(SELECT {t} FROM {table} x ORDER BY 1 {direction} LIMIT 7)",
+    "SELECT array(SELECT x.id FROM {table} x ORDER BY {t} {direction}, x.id {tie} LIMIT 30)",
+    "SELECT array(SELECT x.id FROM {table} x WHERE {c} OR x.n < 4 ORDER BY {t} {direction}, x.id {tie})",
+    "SELECT array(SELECT x.id FROM {table} x, {parse} p ORDER BY p.created_at {direction}, x.id {tie})",
+    "SELECT array(SELECT {t} FROM edges e LEFT JOIN {table} x ON {e} ORDER BY 1 {direction})",
+    "SELECT x.id FROM {table} x WHERE {t} IS NULL OR {c}",
     "WITH gone AS (DELETE FROM plain x WHERE {c} RETURNING id) TABLE gone",
 ]
-TABLES = ["plain", "ranged", "united", "far"]
+TABLES = ["plain", "keyed", "ranged", "ranged_keys", "united", "far"]
+DIRECTIONS = ["ASC", "DESC", "DESC NULLS LAST", "ASC NULLS FIRST"]
 
 
 def custom_layout(rng):
@@ -53,14 +62,17 @@ def custom_layout(rng):
 
 
 def ids_of(definition, rng):
-    """IDs at both ends of ticks, around the layout's start, middle and end, and a day apart."""
+    """Serial IDs, and both ends of ticks: around the first hour's end, the middle and the end."""
     fields = dict(item.split("=") for item in definition.split())
     bits = sum(int(size) for name, size in fields.items() if name not in ("tick", "epoch"))
     shift, count = bits - int(fields["time"]), 1 << int(fields["time"])
     somewhere = rng.randrange(count // 2)
     ticks = [0, 1, count // 2 - 1, count // 2, count - 1, *range(somewhere, somewhere + 3)]
     ticks += [rng.randrange(min(count, 1 << 27)) for _ in range(6)]
-    ids = {tick << shift | low for tick in ticks for low in (0, (1 << shift) - 1)}
+    length, unit = re.fullmatch(r"(\d+)(m?s)", fields.get("tick", "1ms")).groups()
+    opening = math.ceil(3_600_000 / (int(length) * {"ms": 1, "s": 1000}[unit]))
+    ticks += [opening - 1, opening]
+    ids = {1, 42} | {tick << shift | low for tick in ticks for low in (0, (1 << shift) - 1)}
     return [id - (id >> 63 << 64) for id in sorted(ids)]
 
 
@@ -117,9 +129,10 @@ class Statements:
 
         kinds = {"c": (time, self.value), "p": ("p.created_at", self.value), "e": (time, in_join)}
         conditions = {k: self.condition(*how) for k, how in kinds.items() if f"{{{k}}}" in query}
-        direction = pick(["ASC", "DESC", "DESC NULLS LAST"])
+        direction = pick(DIRECTIONS)
+        tie = pick([direction, direction.split()[0], pick(DIRECTIONS)])
         text = query.format(
-            table=pick(TABLES), t=time, parse=parse, direction=direction, **conditions
+            table=pick(TABLES), t=time, parse=parse, direction=direction, tie=tie, **conditions
         )
         arguments = f"({', '.join(self.parameters)})" if self.parameters else ""
         return text, arguments
@@ -134,6 +147,10 @@ def create_tables(session):
         CREATE TABLE ranged_2 PARTITION OF ranged FOR VALUES FROM (0) TO ({1 << 40});
         CREATE TABLE ranged_3 PARTITION OF ranged FOR VALUES FROM ({1 << 40}) TO ({1 << 62});
         CREATE TABLE ranged_4 PARTITION OF ranged DEFAULT;
+        CREATE TABLE keyed (id bigint PRIMARY KEY, n integer);
+        CREATE TABLE ranged_keys (LIKE keyed INCLUDING ALL) PARTITION BY RANGE (id);
+        CREATE TABLE ranged_keys_1 PARTITION OF ranged_keys FOR VALUES FROM (10) TO ({1 << 50});
+        CREATE TABLE ranged_keys_2 PARTITION OF ranged_keys DEFAULT;
         CREATE EXTENSION postgres_fdw;
         CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{session.server.home}');
         CREATE USER MAPPING FOR CURRENT_USER SERVER far OPTIONS (user 'postgres');
@@ -142,14 +159,17 @@ def create_tables(session):
     """)
 
 
-def fill(session, ids, rng):
+def fill(session, layout, rng):
     """Returns times on and around those of the IDs. It does nothing that would end a plan."""
-    session.run("DELETE FROM plain; DELETE FROM ranged; DELETE FROM edges")
+    ids = ids_of(layout, rng)
+    session.run("".join(f"DELETE FROM {table};" for table in [*TABLES[:4], "edges"]))
     session.run("INSERT INTO plain SELECT * FROM unnest(%s::int8[]) WITH ORDINALITY", [*ids, None])
-    times = session.column("""
+    times = session.column(f"""
         INSERT INTO ranged TABLE plain;
-        SELECT (snowflake_time(id) + shift)::text FROM plain,
-               unnest('{0, 0, 1us, -1us, 1ms, -1ms, 5ms, -1day}'::interval[]) AS shift
+        INSERT INTO keyed SELECT * FROM plain WHERE id IS NOT NULL;
+        INSERT INTO ranged_keys TABLE keyed;
+        SELECT (snowflake_time(id, '{layout}') + shift)::text FROM plain,
+               unnest('{{0, 0, 1us, -1us, 1ms, -1ms, 5ms, -1day}}'::interval[]) AS shift
         WHERE id IS NOT NULL ORDER BY n, shift""")
     edges = [*rng.sample(times, 4), "infinity", None]
     session.run("INSERT INTO edges SELECT * FROM unnest(%s::timestamptz[]) WITH ORDINALITY", edges)
@@ -183,7 +203,7 @@ def test_time_routing_never_changes_a_result(box, seed, request):
     prepared, tally = [], Counter()
     for layout in layouts:
         server.reload(settings(layout=layout))
-        times = fill(on, ids_of(layout, rng), rng)
+        times = fill(on, layout, rng)
         # Some plans that follow the setting were made under the layout before.
         prepared = [each for each in prepared if "time=" not in each[1]][-(count // 3) :]
         for _ in range(count):

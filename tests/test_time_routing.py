@@ -179,8 +179,9 @@ def test_a_cursors_row_can_be_updated(db, time):
 def test_the_latest_and_the_earliest_come_from_the_index(db):
     for query, most in [
         ("SELECT * FROM flat ORDER BY snowflake_time(id) DESC LIMIT 10", 10),
-        ("SELECT snowflake_time(id) FROM months ORDER BY 1 DESC, id DESC LIMIT 10", 10),
-        ("SELECT * FROM flat, snowflake_parse(id) ORDER BY created_at LIMIT 10", 10),
+        ("SELECT snowflake_time(id) FROM months ORDER BY 1 DESC, id DESC LIMIT 10", 12),
+        ("SELECT snowflake_time(id) FROM months ORDER BY 1 DESC NULLS LAST LIMIT 10", 10),
+        ("SELECT * FROM flat, snowflake_parse(id) ORDER BY created_at NULLS FIRST LIMIT 10", 10),
         ("SELECT min(t), max(t) FROM (SELECT snowflake_time(id, 'twitter') AS t FROM months) s", 2),
     ]:
         assert rows_read(db, query) == most, query
@@ -250,9 +251,9 @@ def test_no_new_error_comes_from_a_value_that_was_never_reached(db):
 
 
 def test_a_number_that_is_no_id_has_no_time(db):
-    db.run(f"INSERT INTO flat VALUES (-1, -1), ({1 << 53}, -2), (5, -3)")
+    db.run(f"INSERT INTO flat VALUES (-1, -1), ({1 << 53}, -2), ({1 << 50}, -3)")
     assert db.column(
-        "DELETE FROM flat WHERE snowflake_time(id) < '2010-12-01Z' AND id < 9 RETURNING n"
+        f"DELETE FROM flat WHERE snowflake_time(id) < '2010-12-01Z' AND id < {1 << 51} RETURNING n"
     ) == [-3]
     assert db.column("SELECT n FROM flat WHERE snowflake_time(id, 'js') > '2020-01-01Z'") == []
 

@@ -1,12 +1,13 @@
 //! Taking IDs apart and putting them together.
 //!
-//! A function whose name ends in `_as` is the SQL overload that takes a layout.
+//! A function whose name ends in `_as` is the SQL overload that takes a layout. To name a layout
+//! says that the number is an ID of it. Without one, it may be a serial ID, which has no time.
 
 use pgrx::iter::{SetOfIterator, TableIterator};
 use pgrx::{IntoDatum, name, pg_extern};
 use snowflake_arith::generator::Kind;
 use snowflake_arith::guess;
-use snowflake_arith::layout::Layout;
+use snowflake_arith::layout::{Layout, Parts};
 use snowflake_arith::layout_text::{self, PRESETS};
 
 use crate::errors::{Error, OrRaise, Result};
@@ -28,10 +29,9 @@ pub(super) fn given(call: &Call, text: Text) -> Layout {
     call.kept::<Memo<Layout>>().get(text.bytes(), parse).or_raise()
 }
 
-fn parse(call: &Call, id: i64, layout: Layout) -> Result<RowDatum> {
-    let parts = layout.parse(id)?;
+fn row(call: &Call, created_at: Option<Timestamp>, parts: Parts) -> Result<RowDatum> {
     call.row([
-        Timestamp::from_ms(parts.time_ms)?.into_datum(),
+        created_at.into_datum(),
         parts.worker.into_datum(),
         parts.datacenter.into_datum(),
         parts.machine.into_datum(),
@@ -40,8 +40,12 @@ fn parse(call: &Call, id: i64, layout: Layout) -> Result<RowDatum> {
     ])
 }
 
-fn time(id: i64, layout: Layout) -> Result<Timestamp> {
-    Timestamp::from_ms(layout.parse(id)?.time_ms)
+fn time(parts: Parts) -> Timestamp {
+    Timestamp::from_ms(parts.time_ms).or_raise()
+}
+
+fn time_unless_serial(parts: Parts, layout: Layout) -> Option<Timestamp> {
+    (parts.time_ms >= layout.opens_ms()).then(|| time(parts))
 }
 
 fn floor(at: Timestamp, layout: Layout) -> Result<i64> {
@@ -54,23 +58,26 @@ fn make(at: Timestamp, worker_id: i64, sequence: i64, layout: Layout) -> Result<
 
 #[pg_extern(sql = false)]
 fn snowflake_parse(id: i64, call: Call) -> RowDatum {
-    parse(&call, id, in_force()).or_raise()
+    let layout = in_force();
+    let parts = layout.parse(id).or_raise();
+    row(&call, time_unless_serial(parts, layout), parts).or_raise()
 }
 
 #[pg_extern(sql = false)]
 fn snowflake_parse_as(id: i64, layout: Text, call: Call) -> RowDatum {
-    let layout = given(&call, layout);
-    parse(&call, id, layout).or_raise()
+    let parts = given(&call, layout).parse(id).or_raise();
+    row(&call, Some(time(parts)), parts).or_raise()
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_time(id: i64) -> Timestamp {
-    time(id, in_force()).or_raise()
+fn snowflake_time(id: i64) -> Option<Timestamp> {
+    let layout = in_force();
+    time_unless_serial(layout.parse(id).or_raise(), layout)
 }
 
 #[pg_extern(sql = false)]
 fn snowflake_time_as(id: i64, layout: Text, call: Call) -> Timestamp {
-    time(id, given(&call, layout)).or_raise()
+    time(given(&call, layout).parse(id).or_raise())
 }
 
 #[pg_extern(sql = false)]

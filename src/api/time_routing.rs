@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use pgrx::{Internal, pg_extern};
 use snowflake_arith::generator::Kind;
-use snowflake_arith::span::Test;
+use snowflake_arith::span::{Span, Test};
 
 use super::decoding::{given, in_force};
 use crate::errors::{Error, OrRaise, Result};
@@ -35,8 +35,11 @@ fn passing(
         None => Some(value.span()?.passing(Test::from_symbol(test.bytes())?)),
     };
     let span = span().ok_or_else(Error::not_a_time_test)?.and(instants::FINITE);
-    let layout = if layout.bytes().is_empty() { in_force() } else { given(call, layout) };
-    Ok(span.ids(&layout, negative))
+    if layout.bytes().is_empty() {
+        let layout = in_force();
+        return Ok(span.and(Span { first: layout.opens_ms(), ..Span::ALL }).ids(&layout, negative));
+    }
+    Ok(span.ids(&given(call, layout), negative))
 }
 
 #[pg_extern(sql = false)]

@@ -71,6 +71,22 @@ impl Query {
         unsafe { join_tree::never_nulled((*(*self.0).parse).jointree.cast()) }
     }
 
+    /// A boolean expression, in the form in which the planner keeps a condition.
+    pub(super) fn condition(self, clause: NewExpr, level: Index) -> *mut RestrictInfo {
+        let (root, clause, none) = (self.0, clause.0.cast(), null_mut());
+        // SAFETY: the clause is ours to give away.
+        unsafe {
+            #[cfg(feature = "pg15")]
+            return pg_sys::make_restrictinfo(
+                root, clause, true, false, false, level, none, none, none,
+            );
+            #[cfg(not(feature = "pg15"))]
+            return pg_sys::make_restrictinfo(
+                root, clause, true, false, false, false, level, none, none, none,
+            );
+        }
+    }
+
     /// Whether it may be the query of a cursor FOR UPDATE.
     ///
     /// The planner is not told so, but plans a cursor for `cursor_tuple_fraction`
@@ -263,19 +279,9 @@ impl Conditions {
 
     /// Adds a boolean expression.
     pub fn add(self, clause: NewExpr, security_level: Index) {
-        let (root, clause, level, none) = (self.root, clause.0.cast(), security_level, null_mut());
-        // SAFETY: the clause is ours to give away.
-        unsafe {
-            #[cfg(feature = "pg15")]
-            let info = pg_sys::make_restrictinfo(
-                root, clause, true, false, false, level, none, none, none,
-            );
-            #[cfg(not(feature = "pg15"))]
-            let info = pg_sys::make_restrictinfo(
-                root, clause, true, false, false, false, level, none, none, none,
-            );
-            *self.list = pg_sys::lappend(*self.list, info.cast());
-        }
+        let info = Query(self.root).condition(clause, security_level);
+        // SAFETY: the list holds RestrictInfos, and is the planner's to grow.
+        unsafe { *self.list = pg_sys::lappend(*self.list, info.cast()) };
     }
 
     /// Lets `rewrite` replace the conditions of each security level by others that mean the same.

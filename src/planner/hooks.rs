@@ -10,7 +10,7 @@ use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Index, Oid, PlannerInfo, RangeTblEntry, RelOptInfo, UpperRelationKind};
 
 use super::decoder::Met;
-use super::{default, prune, time};
+use super::{default, prune, time, time_order};
 use crate::errors::OrRaise;
 use crate::pg::plan::{Query, Rel};
 
@@ -48,6 +48,7 @@ unsafe extern "C-unwind" fn on_relation_info(
         pgrx_extern_c_guard(|| {
             let rel = Rel::new(root, rel);
             if let Some(met) = Met::so_far() {
+                time_order::sort_by_id(rel, inherits, met);
                 time::when_set_up(rel, inherits, met);
                 rel.intercept_sizing(Some(on_foreign_size));
             }
@@ -90,6 +91,9 @@ unsafe extern "C-unwind" fn on_pathlist(
             if rel.parent().is_none() {
                 default::fill(rel.query()).or_raise();
                 Met::so_far().inspect(|_| time::when_paths_are_made(rel));
+            }
+            if let Some(met) = Met::so_far() {
+                time_order::offer_two_ranges(rel, met);
             }
             prune::when_paths_are_made(rel);
         });

@@ -3,7 +3,7 @@
 //! A CHECK with `gene_matches` says that two columns have the same gene (`link.rs`). From
 //! that, `default.rs` makes a new row's ID, and `prune.rs` finds a row's partition from the
 //! column that the table is not partitioned by. `time.rs` plans a condition on the time of an ID
-//! as one on the ID. Each of the three gives its own argument.
+//! as one on the ID, and `time_order.rs` a sort. Each of them gives its own argument.
 
 mod clause;
 mod decoder;
@@ -18,6 +18,7 @@ mod prune;
 mod reading;
 mod table;
 mod time;
+mod time_order;
 
 pub use decoder::expect_time;
 pub use default::expect_default;

@@ -9,6 +9,7 @@
 //! - The new condition is true for just the rows for which the old one was. It may be null where
 //!   that was false, so we look only through AND and OR, where the two come to the same.
 //! - A number that is no ID under the layout would have raised an error. It passes no range.
+//! - Nor does a serial ID, whose time is null unless a layout is given. The bounds leave it out.
 //! - A bound never fails, and its value is one that is safe to evaluate early.
 //! - A bound under the layout in force is worked out when the plan runs. Only which bounds there
 //!   are depends on that layout's width, and a backend forgets its plans when the layout changes.
@@ -40,7 +41,6 @@ pub fn when_set_up(rel: Rel, has_children: bool, met: Met) {
             rel.rewrite_in_query(&mut |conditions, never_nulled| {
                 Router::new(&decoders, never_nulled, has_children).rewrite(conditions)
             });
-            sort_by_id(rel, &decoders);
         }
         // A UNION ALL has no hook of its own. This branch is about to inherit its conditions.
         Some(union) if union.is_union() => {
@@ -74,6 +74,13 @@ pub fn send_bounds(rel: Rel, met: Met) {
     });
 }
 
+/// The lowest ID that has a time under the layout in force.
+pub fn first_id() -> Option<NewExpr> {
+    let (test, ever) = (Test::From.symbol().as_bytes(), constant(TIMESTAMPTZOID, i64::MIN));
+    let arguments = [build::text(test), ever, build::text(b""), constant(BOOLOID, 0)];
+    Some(call(bound_function(true)?, INT8OID, arguments))
+}
+
 fn is_bound(expr: Expr) -> bool {
     let function = expr.function().filter(|&function| !catalog::is_built_in(function));
     function.is_some() && [true, false].map(bound_function).contains(&function)
@@ -82,26 +89,6 @@ fn is_bound(expr: Expr) -> bool {
 fn bound_function(is_lower: bool) -> Option<Oid> {
     let name = if is_lower { c"lowest_id" } else { c"highest_id" };
     catalog::internal_function(name, &[TEXTOID, ANYELEMENTOID, TEXTOID, BOOLOID])
-}
-
-/// Sorting by the ID only breaks ties, so it will do if the time is the last key, or if the ID
-/// comes next. PostgreSQL plans `min` and `max` as such a sort, so this serves them too,
-/// if they have a layout: it plans no STABLE function that way.
-fn sort_by_id(rel: Rel, decoders: &Decoders) {
-    let keys = rel.query().sort_keys();
-    let never_nulled = if keys.is_empty() { Vec::new() } else { rel.query().never_nulled() };
-    for (i, key) in keys.iter().enumerate() {
-        if let Some(time) = decoders.read(key.expr, &never_nulled)
-            && time.layout.bits() < 64
-            && let Some(is_descending) = key.is_descending()
-            && keys.get(i + 1).is_none_or(|next| {
-                next.expr.column() == Some(time.column)
-                    && next.is_descending() == Some(is_descending)
-            })
-        {
-            key.replace(build::copy(time.id), is_descending);
-        }
-    }
 }
 
 struct Router<'a> {
@@ -233,7 +220,7 @@ impl Range {
 
         // An open end stops where the layout's IDs of this sign do.
         if lower.is_empty() && !negative {
-            lower.push(constant(INT8OID, 0));
+            lower.push(if self.time.given.is_some() { constant(INT8OID, 0) } else { first_id()? });
         }
         if upper.is_empty() && (negative || self.time.layout.bits() < 63) {
             let value = constant(TIMESTAMPTZOID, i64::MAX);
