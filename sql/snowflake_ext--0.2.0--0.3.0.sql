@@ -82,6 +82,256 @@ $$;
 
 ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.drawn_sequences(tbl regclass, col name) RETURNS SETOF regclass
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
+    SELECT sequence
+    FROM pg_attribute, snowflake_internal.column_sequences(attrelid, attnum)
+    WHERE (attrelid, attname) = (tbl, col) AND is_identity
+    UNION
+    SELECT seqrelid
+    FROM pg_attribute
+    JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    JOIN pg_depend ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, oid, 'pg_class'::regclass)
+    JOIN pg_sequence ON seqrelid = refobjid
+    WHERE (attrelid, attname) = (tbl, col) AND pg_get_expr(adbin, adrelid) ~ '(?<![.\w])nextval\('
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.bare_code(source text) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on AS $$
+    SELECT regexp_replace(lower(replace(source, '"', '')), '--[^\n]*|/\*([^*]|\*(?!/))*\*/', ' ', 'g')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.name_pattern(rel regclass) RETURNS text
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on AS $$
+    SELECT format('(%s\.)?%s(?![\w.])', snowflake_internal.regexp_quote(lower(object_names[1])),
+                  snowflake_internal.regexp_quote(lower(object_names[2])))
+    FROM pg_identify_object_as_address('pg_class'::regclass, rel, 0)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.sequence_readers(tbl regclass, col name, sequence regclass)
+RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    WITH dependent AS MATERIALIZED (
+        SELECT DISTINCT classid, objid, refobjid = sequence AS is_on_sequence FROM pg_depend
+        WHERE refclassid = 'pg_class'::regclass AND refobjid IN (tbl, sequence)
+    ), source (classid, objid, text) AS (
+        SELECT tableoid, oid, prosrc FROM pg_proc WHERE oid >= 16384 AND prosrc ~* 'currval|lastval'
+        UNION ALL
+        SELECT classid, objid, CASE
+            WHEN classid = 'pg_proc'::regclass THEN pg_get_function_sqlbody(objid)
+            WHEN classid = 'pg_rewrite'::regclass AND is_on_sequence THEN pg_get_ruledef(objid)
+            WHEN classid = 'pg_attrdef'::regclass AND is_on_sequence THEN (
+                SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+                WHERE oid = objid AND (adrelid, adnum) NOT IN (
+                    SELECT attrelid, attnum FROM snowflake_internal.family_columns(tbl, col))) END
+        FROM dependent
+    ), code AS MATERIALIZED (
+        SELECT classid, objid, snowflake_internal.bare_code(text) AS body FROM source WHERE text IS NOT NULL
+    )
+    SELECT DISTINCT pg_describe_object(classid, objid, 0) FROM code
+    WHERE body !~ '\m(next|set)val\M' AND (
+        body ~ format('\minsert\s+into\s+%s[^;]*;((?!\minsert\M).)*(\minsert\M[^;]*)?\mlastval\s*\(',
+                      snowflake_internal.name_pattern(tbl))
+        OR body ~ format('\mcurrval[\s(]+(pg_catalog\.)?pg_get_serial_sequence[\s(]+''%s''[^,]*,\s*''%s''',
+                         snowflake_internal.name_pattern(tbl), snowflake_internal.regexp_quote(lower(col)))
+        OR body ~ format('\mcurrval[\s(]+''%s''', snowflake_internal.name_pattern(sequence))
+           AND NOT EXISTS (SELECT FROM code WHERE classid = 'pg_attrdef'::regclass AND body ~ '\mnextval\M'))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.overwriting_triggers(tbl regclass, col name) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
+    SELECT pg_describe_object('pg_trigger'::regclass, oid, 0)
+    FROM snowflake_internal.family_columns(tbl, col), LATERAL (
+        -- Those bits of tgtype mean BEFORE INSERT FOR EACH ROW.
+        SELECT oid, tgfoid FROM pg_trigger
+        WHERE tgrelid = attrelid AND tgtype & 7 = 7 AND tgparentid = 0 AND tgenabled IN ('O', 'A')
+          AND tgqual IS NULL OFFSET 0) AS own
+    WHERE (SELECT snowflake_internal.bare_code(prosrc) FROM pg_proc WHERE oid = tgfoid) ~ format(
+        '^((?!\m(if|case|return)\M).)*(%1$s\s*:?=[\s(]*(select\s+)?%2$s|select\s+%2$s[^;]*\minto\s+%1$s)',
+        format('\mnew\.%s(?!\w)', snowflake_internal.regexp_quote(lower(col))), '(pg_catalog\.)?nextval\M')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_no_sequence_code(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    readers CONSTANT text := string_agg(reader, ', ' ORDER BY reader)
+        FROM snowflake_internal.drawn_sequences(tbl, col) AS sequence,
+             snowflake_internal.sequence_readers(tbl, col, sequence) AS reader;
+    writers CONSTANT text := string_agg(writer, ', ' ORDER BY writer)
+        FROM snowflake_internal.overwriting_triggers(tbl, col) AS writer;
+BEGIN
+    IF readers IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('the IDs of %s are read from its sequence by %s', tbl, readers),
+            DETAIL = 'After adoption, currval() and lastval() would give the ID of another row, or none.',
+            HINT = format('Read the ID with INSERT ... RETURNING %1$I, or as NEW.%1$I in a trigger.', col);
+    ELSIF writers IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('the new IDs would be overwritten by %s', writers),
+            DETAIL = format('It sets column "%s" from nextval(), whose values other servers repeat.', col),
+            HINT = format('Drop the trigger, or have it set the column only if NEW.%I IS NULL.', col);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.row_has_time(tbl regclass, col name, id bigint, at timestamptz, path text)
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+    SELECT EXISTS (
+        SELECT FROM pg_attribute, snowflake_internal.query_with_path(format(
+            'SELECT 1 FROM %s WHERE %I OPERATOR(pg_catalog.=) %s
+                AND %4$I OPERATOR(pg_catalog.>) pg_catalog.to_timestamp(%5$s)
+                AND %4$I OPERATOR(pg_catalog.<) pg_catalog.to_timestamp(%6$s) LIMIT 1',
+            snowflake_internal.qualified_name(tbl), col, id, attname,
+            extract(epoch FROM at - interval '2 days'), extract(epoch FROM at + interval '1 day')),
+            path) AS (one integer)
+        WHERE attrelid = tbl AND atttypid = ANY ('{timestamptz,timestamp,date}'::regtype[])
+          AND has_column_privilege(tbl, attnum, 'SELECT'))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.own_reading(tbl regclass, col name, id bigint, path text,
+    OUT read_as timestamptz, OUT is_confirmed boolean)
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT created_at, worker_id IS NOT DISTINCT FROM 1023
+                       OR snowflake_internal.row_has_time(tbl, col, id, created_at, path)
+    FROM snowflake_parse(id);
+END;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.younger_readings(tbl regclass, col name, id bigint, path text)
+RETURNS TABLE (layout text, read_as timestamptz)
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT layout, created_at FROM snowflake_guess(id) WHERE created_at > snowflake_time(id)
+    ORDER BY snowflake_internal.row_has_time(tbl, col, id, created_at, path) DESC, created_at DESC;
+END;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.first_id_from(at timestamptz) RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.lowest_id('>=', at, '', false)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.refuse_wrong_times(tbl regclass, col name, detail text, advice text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('values in column "%s" of %s would read as a wrong time', col, tbl),
+        DETAIL = detail || ' Retention would delete rows by that time.',
+        HINT = format(
+            '%s backfill those rows with snowflake_make(their_time, 1023, n). If the time is right, or '
+            'you will never judge these rows by it, run this and adopt again: ALTER TABLE %s %sALTER '
+            'COLUMN %I SET DEFAULT %s.snowflake_next();',
+            coalesce(advice || ' Otherwise', 'First'), snowflake_internal.qualified_name(tbl),
+            (SELECT format('ALTER COLUMN %I DROP IDENTITY, ', col) FROM pg_attribute
+             WHERE (attrelid, attname) = (tbl, col) AND attidentity <> ''),
+            col, snowflake_internal.home());
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_small_serials(tbl regclass, col name, path text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    first_id CONSTANT bigint := snowflake_internal.first_id_from('-infinity');
+    lowest CONSTANT bigint := id FROM snowflake_internal.query_with_path(format(
+        'SELECT pg_catalog.min(%1$I)::bigint FROM %2$s WHERE %1$I OPERATOR(pg_catalog.>=) %3$s',
+        col, snowflake_internal.qualified_name(tbl), first_id), path) AS (id bigint);
+BEGIN
+    PERFORM snowflake_internal.refuse_wrong_times(
+        tbl, col, format('%s came from %s, but reads as %s.', lowest, sequence, read_as), NULL)
+    FROM snowflake_internal.drawn_sequences(tbl, col) AS sequence,
+         snowflake_internal.own_reading(tbl, col, lowest, path)
+    WHERE NOT is_confirmed AND CASE WHEN has_sequence_privilege(sequence, 'SELECT, USAGE')
+          THEN pg_sequence_last_value(sequence)::numeric - lowest BETWEEN 0 AND first_id END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_own_layout(tbl regclass, col name, highest bigint, path text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own CONSTANT record := snowflake_internal.own_reading(tbl, col, highest, path);
+    is_of_first_day CONSTANT boolean := highest / 24 < snowflake_internal.first_id_from('-infinity');
+    likeliest text;
+    others text;
+BEGIN
+    IF own.is_confirmed OR own.read_as > now() - interval '6 months' THEN
+        RETURN;
+    END IF;
+    SELECT (array_agg(layout ORDER BY ordinality))[1],
+           string_agg(format('as %s under %s', read_as, layout), ', or ' ORDER BY ordinality)
+    INTO likeliest, others
+    FROM snowflake_internal.younger_readings(tbl, col, highest, path) WITH ORDINALITY;
+    IF likeliest IS NOT NULL OR is_of_first_day THEN
+        PERFORM snowflake_internal.refuse_wrong_times(tbl, col,
+            format('The highest, %s, reads as %s under this server''s layout%s.',
+                   highest, own.read_as, ', but ' || others),
+            'Set snowflake_ext.layout to ' || quote_literal(likeliest)
+            || ' if that made them, and this server has made no IDs yet.');
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_right_times(tbl regclass, col name, highest bigint, path text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF highest >= snowflake_internal.first_id_from('-infinity')
+       AND highest < snowflake_internal.first_id_from(clock_timestamp() + interval '1 day')
+       AND NOT snowflake_internal.defaults_to_next(tbl, col) THEN
+        PERFORM snowflake_internal.require_small_serials(tbl, col, path);
+        PERFORM snowflake_internal.require_own_layout(tbl, col, highest, path);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.first_new_id(tbl regclass, col name, dry_run boolean, path text)
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    highest CONSTANT bigint := snowflake_internal.highest_id(tbl, col, path);
+    upcoming bigint;
+BEGIN
+    -- These come first: once an ID has been made, the layout can't change to one with lower IDs.
+    PERFORM snowflake_internal.require_right_times(tbl, col, highest, path);
+    PERFORM snowflake_internal.require_no_sequence_code(tbl, col);
+
+    EXECUTE format(
+        CASE WHEN dry_run
+            THEN 'SELECT greatest(last_id + 1, %1$s.snowflake_floor(clock_timestamp() + clock_lead))
+                  FROM %1$s.snowflake_status'
+            ELSE 'SELECT %s.snowflake_next()'
+        END, snowflake_internal.home()) INTO upcoming;
+
+    -- IDs only rise, so if the next is above the highest then all are. Moving
+    -- the generator up instead would let any table's owner skew everyone's IDs.
+    IF upcoming <= highest THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('new IDs would not be above those in column "%s" of %s', col, tbl),
+            DETAIL = format('The highest is %s, and the next would be %s.', highest, upcoming),
+            HINT = 'Set snowflake_ext.layout to the layout that made them (snowflake_guess() '
+                   'suggests presets) or, if their clock was ahead, wait for ours to pass it.';
+    END IF;
+    RETURN upcoming;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.carry_out_adoption(
+    tbl regclass, col name, plan text[], upcoming bigint, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    statement text;
+BEGIN
+    IF cardinality(plan) > 0 THEN
+        FOREACH statement IN ARRAY plan LOOP
+            PERFORM snowflake_internal.execute_with_path(statement, path);
+        END LOOP;
+        RAISE NOTICE USING
+            MESSAGE = format('new IDs in column "%s" of %s start at %s', col, tbl, upcoming),
+            DETAIL = 'A lower ID that came from a sequence does not tell the age of its row.',
+            HINT = format('Delete rows by snowflake_time(%I), which is null for those IDs.', col);
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.without_not_null_names(shape text[]) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT regexp_replace(fact, format('^(%1$s: NOT NULL )%1$s (%1$s)$', identifier), E'\\1\\2')
@@ -235,6 +485,46 @@ BEGIN
 END $$;
 SELECT snowflake_internal.admit_counter_owners();
 DROP FUNCTION snowflake_internal.admit_counter_owners();
+
+-- Names what decodes IDs without a layout, and what makes serial numbers with a slip in the offset.
+DO $$
+DECLARE
+    path CONSTANT text := pg_catalog.current_setting('search_path');
+    style CONSTANT text := pg_catalog.current_setting('IntervalStyle');
+    decoders text;
+    slips text;
+BEGIN
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    PERFORM set_config('IntervalStyle', 'postgres', true);
+    SELECT string_agg(DISTINCT object, ', ') FILTER (WHERE pronargs = 1),
+           string_agg(DISTINCT object, ', ') FILTER (
+               WHERE pronargs > 1 AND pg_get_expr(adbin, adrelid) ~ '''-?00:(0[1-9]|[12][0-9]):00''::interval')
+    INTO decoders, slips
+    FROM pg_proc
+    JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_proc'::regclass, pg_proc.oid, 'n')
+    LEFT JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, pg_attrdef.oid),
+    pg_describe_object(classid, objid, 0) AS object
+    WHERE pronamespace = snowflake_internal.home()
+      AND (proname, pronargs) IN (('snowflake_time', 1), ('snowflake_parse', 1),
+                                  ('snowflake_serial', 2), ('snowflake_serial_of', 3))
+      AND (pg_identify_object(classid, objid, 0)).schema IS DISTINCT FROM 'snowflake_internal';
+    PERFORM set_config('IntervalStyle', style, true);
+
+    IF decoders IS NOT NULL THEN
+        RAISE WARNING USING
+            MESSAGE = 'the time of a serial ID is now null',
+            DETAIL = format('These read the time of an ID without a layout: %s.', decoders),
+            HINT = 'If their tables have rows from before an adoption, let them expect a null time, '
+                   'and sort with DESC NULLS LAST.';
+    END IF;
+    IF slips IS NOT NULL THEN
+        RAISE WARNING USING
+            MESSAGE = 'serial numbers are no longer made at an offset of a few minutes',
+            DETAIL = format('These will fail: %s.', slips),
+            HINT = 'Write an offset such as ''+0900'' as ''+09:00''.';
+    END IF;
+    PERFORM set_config('search_path', path, true);
+END $$;
 
 -- A promotion changes lane, so a standby with one worker ID is no finding.
 DROP FUNCTION snowflake_internal.check_standbys;

@@ -94,8 +94,8 @@ def test_a_check_that_may_have_side_effects_is_named_but_not_run(db, check):
 @pytest.mark.parametrize(
     ("declarations", "body", "pattern"),
     [
-        ("", "NEW.id := nextval('s')", "calls nextval"),
-        ("", """SELECT NEXTVAL('s') INTO new."id" """, "calls nextval"),
+        ("", "IF NEW.wide > 0 THEN NEW.id := nextval('s'); END IF", "calls nextval"),
+        ("n bigint;", """n := NEXTVAL('s'); new."id" := n""", "calls nextval"),
         ("", "NEW.wide := nextval('s')", None),
         ("", "NEW.copy := NEW.id", "copy the ID"),
         ("", "NEW.wide := NEW.id", None),

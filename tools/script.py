@@ -42,6 +42,8 @@ PARTS = [
     "adoption_plan",
     "adoption_locks",
     "adoption_warnings",
+    "adoption_code",
+    "adoption_ages",
     "adoption",
     "moving",
     "move_state",

@@ -9,7 +9,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off
 $$;
 
 -- Returns an ID that no later one will be below, and refuses it unless it is above
--- those in the column. A dry run makes no ID, and works from the status.
+-- those in the column, and fits in with them and with the database's code. A dry run
+-- makes no ID, and works from the status.
 CREATE FUNCTION snowflake_internal.first_new_id(tbl regclass, col name, dry_run boolean, path text)
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -17,6 +18,10 @@ DECLARE
     highest CONSTANT bigint := snowflake_internal.highest_id(tbl, col, path);
     upcoming bigint;
 BEGIN
+    -- These come first: once an ID has been made, the layout can't change to one with lower IDs.
+    PERFORM snowflake_internal.require_right_times(tbl, col, highest, path);
+    PERFORM snowflake_internal.require_no_sequence_code(tbl, col);
+
     EXECUTE format(
         CASE WHEN dry_run
             THEN 'SELECT greatest(last_id + 1, %1$s.snowflake_floor(clock_timestamp() + clock_lead))
@@ -61,8 +66,7 @@ BEGIN
         RAISE NOTICE USING
             MESSAGE = format('new IDs in column "%s" of %s start at %s', col, tbl, upcoming),
             DETAIL = 'A lower ID that came from a sequence does not tell the age of its row.',
-            HINT = format('When you delete rows by snowflake_floor(), add the condition %I >= %s.',
-                          col, upcoming);
+            HINT = format('Delete rows by snowflake_time(%I), which is null for those IDs.', col);
     END IF;
 END $$;
 
