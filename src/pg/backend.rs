@@ -157,25 +157,6 @@ pub fn before_commit(work: impl FnOnce() + RefUnwindSafe + UnwindSafe + 'static)
     });
 }
 
-/// Runs `work` as the bootstrap superuser, telling it who the caller is. It must not run
-/// any user's code.
-pub(super) fn as_superuser<T>(work: impl FnOnce(pg_sys::Oid) -> T) -> T {
-    const BOOTSTRAP_SUPERUSER: pg_sys::Oid = pg_sys::Oid::from_u32(10);
-    const RESTRICTED: u32 =
-        pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
-    let (mut caller, mut context) = (pg_sys::InvalidOid, 0);
-    // SAFETY: both pointers are to locals. If `work` raises an error, aborting
-    // the transaction or subtransaction restores the user ID.
-    unsafe {
-        pg_sys::GetUserIdAndSecContext(&mut caller, &mut context);
-        pg_sys::SetUserIdAndSecContext(BOOTSTRAP_SUPERUSER, context | RESTRICTED as i32);
-    }
-    let result = work(caller);
-    // SAFETY: restores what was saved above.
-    unsafe { pg_sys::SetUserIdAndSecContext(caller, context) };
-    result
-}
-
 /// Whether COPY FROM itself, and no trigger or function under it, is working on a row.
 pub fn is_copying_row() -> bool {
     // Declared here because the `pg_sys` version is a wrapper, at another address.
