@@ -17,7 +17,7 @@ use snowflake_arith::mark::{Mark, Stamp};
 use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::Policy;
 
-use super::holds::LedgerAccess;
+use super::holds::{self, LedgerAccess};
 use super::in_force::{self, InForce};
 use super::marks::{self, Marks};
 use super::{copies, kinds, server_mark, shared, standby, warnings};
@@ -76,6 +76,7 @@ enum Attempt {
 #[inline]
 pub fn next(kind: Kind, key: i64) -> Result<i64> {
     let id = STATES.with_borrow_mut(|all| make(all, kind, key, 0).map(|run| run.first))?;
+    holds::follow_cursor();
     Ok(hand_out(id))
 }
 
