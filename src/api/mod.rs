@@ -11,6 +11,7 @@ mod generating;
 mod horizon;
 mod ketama;
 mod moving;
+mod partition_access;
 mod partitioning;
 mod pasted;
 mod routing;

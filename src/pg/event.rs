@@ -27,7 +27,7 @@ pub enum Moment {
     After,
 }
 
-pub struct Event<'a>(&'a pg_sys::EventTriggerData);
+pub struct Event<'a>(pub(super) &'a pg_sys::EventTriggerData);
 
 impl<'a> Event<'a> {
     /// `None` unless the call is from an event trigger.
@@ -89,7 +89,7 @@ impl<'a> Event<'a> {
 ///
 /// # Safety
 /// `name` comes from the parser.
-unsafe fn resolve(name: &pg_sys::RangeVar) -> Option<Oid> {
+pub(super) unsafe fn resolve(name: &pg_sys::RangeVar) -> Option<Oid> {
     // SAFETY: the caller's promise. The lookup returns the invalid OID if there is none.
     unsafe {
         if name.schemaname.is_null() {

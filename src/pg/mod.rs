@@ -5,6 +5,7 @@
 //! raises an error unwinds the Rust stack, and the transaction's abort then
 //! releases whatever locks and pins were held.
 
+pub mod access;
 pub mod backend;
 pub mod build;
 pub mod call;
@@ -43,6 +44,7 @@ pub mod table;
 pub mod transaction;
 pub mod trigger;
 mod user_code;
+pub mod validation;
 pub mod value;
 pub mod wal;
 

@@ -266,6 +266,11 @@ impl Row<'_> {
         self.datum(column, pg_sys::OIDOID).map(|datum| Oid::from(datum.value() as u32))
     }
 
+    /// A value of the type "char".
+    pub fn letter(&self, column: Column) -> Result<u8> {
+        self.datum(column, pg_sys::CHAROID).map(|datum| datum.value() as u8)
+    }
+
     pub fn integer(&self, column: Column) -> Result<i32> {
         self.datum(column, pg_sys::INT4OID).map(|datum| datum.value() as i32)
     }
@@ -279,11 +284,17 @@ impl Row<'_> {
         Place(unsafe { (*self.tuple).t_self })
     }
 
+    /// The transaction that wrote this version of the row.
+    pub(super) fn author(&self) -> TransactionId {
+        // SAFETY: the tuple is valid.
+        unsafe { pg_sys::HeapTupleHeaderGetXmin((*self.tuple).t_data) }
+    }
+
     /// Whether the transaction keeps one snapshot throughout, and that is older than the row.
     pub fn is_hidden_by_isolation(&self) -> bool {
-        // SAFETY: the tuple is valid, and such a transaction has taken its snapshot.
+        let author = self.author();
+        // SAFETY: such a transaction has taken its snapshot.
         unsafe {
-            let author = pg_sys::HeapTupleHeaderGetXmin((*self.tuple).t_data);
             pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32
                 && !pg_sys::TransactionIdIsCurrentTransactionId(author)
                 && pg_sys::XidInMVCCSnapshot(author, pg_sys::GetTransactionSnapshot())

@@ -4,10 +4,11 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::link::{Carrier, Exempt, Links};
 use super::reading::{Form, Reading};
-use crate::pg::catalog;
+use crate::errors::OrRaise;
 use crate::pg::expr::Expr;
 use crate::pg::partition::{self, PartitionKey};
 use crate::pg::plan::Rel;
+use crate::pg::{catalog, validation};
 
 /// A partition key in a gene operator class.
 #[derive(Clone, Copy, PartialEq)]
@@ -122,11 +123,14 @@ impl GeneTable {
         let key = GeneKey::read(&partition_key)?;
         let modulus = rel.modulus()?;
         let (checks, not_null) = rel.constraints();
-        let partners = key.partners(
+        let mut partners = key.partners(
             &Links::read(&checks, key.schema),
             |number| not_null.contains(&number),
             |number| partition::lowest_value(rel.table(), number),
         );
+        if partners.len() > 1 && !validation::may_rely_on_constraints(rel).or_raise() {
+            partners.truncate(1);
+        }
         Some(GeneTable { key: partition_key.expr, modulus, genetics: Genetics { key, partners } })
     }
 }

@@ -1,0 +1,132 @@
+//! The command that an event trigger has fired for, where it changes who may use a partition.
+
+use std::ffi::{CStr, CString};
+
+use pgrx::pg_sys::{self, AlterTableType, NodeTag, Oid};
+
+use super::event::{Event, resolve};
+use super::expr::cells;
+use super::user_code;
+use crate::errors::Result;
+
+pub enum Change {
+    /// Tables have been created, which may be partitions.
+    Created,
+    Attached(Oid),
+    /// A partitioned table's row security has been set.
+    RowSecurity {
+        table: Oid,
+        is_disabled: bool,
+        is_unforced: bool,
+    },
+    Granted,
+    /// On a partitioned table as a whole. The invalid OID stands for PUBLIC, and no privilege
+    /// for all. The names of privileges are PostgreSQL's, since the command has succeeded.
+    Revoked {
+        table: Oid,
+        roles: Vec<Oid>,
+        privileges: Vec<String>,
+    },
+}
+
+/// What a command has changed, at `ddl_command_end`.
+pub fn changes(event: &Event) -> Vec<Change> {
+    let tree = event.0.parsetree;
+    // SAFETY: each node is read as what its tag says. A CreateForeignTableStmt starts with
+    // a CreateStmt.
+    unsafe {
+        match (*tree).type_ {
+            NodeTag::T_CreateStmt | NodeTag::T_CreateForeignTableStmt
+                if !(*tree.cast::<pg_sys::CreateStmt>()).partbound.is_null() =>
+            {
+                vec![Change::Created]
+            }
+            NodeTag::T_CreateSchemaStmt
+                if !(*tree.cast::<pg_sys::CreateSchemaStmt>()).schemaElts.is_null() =>
+            {
+                vec![Change::Created]
+            }
+            NodeTag::T_AlterTableStmt => Vec::from_iter(altered(&*tree.cast())),
+            NodeTag::T_GrantStmt => granted_or_revoked(&*tree.cast()),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// # Safety
+/// `name` comes from the parser.
+unsafe fn partitioned_table(name: *mut pg_sys::RangeVar) -> Option<Oid> {
+    // SAFETY: the caller's promise, and a catalog lookup that takes any OID.
+    unsafe {
+        resolve(&*name)
+            .filter(|&oid| pg_sys::get_rel_relkind(oid) as u8 == pg_sys::RELKIND_PARTITIONED_TABLE)
+    }
+}
+
+/// # Safety
+/// `statement` comes from the parser.
+unsafe fn altered(statement: &pg_sys::AlterTableStmt) -> Option<Change> {
+    // SAFETY: its list holds AlterTableCmds, and that of an ATTACH has a PartitionCmd.
+    unsafe {
+        let table = partitioned_table(statement.relation)?;
+        let find =
+            |kind| cells::<pg_sys::AlterTableCmd>(statement.cmds).find(|&c| (*c).subtype == kind);
+        if let Some(attach) = find(AlterTableType::AT_AttachPartition) {
+            let name = (*(*attach).def.cast::<pg_sys::PartitionCmd>()).name;
+            return resolve(&*name).map(Change::Attached);
+        }
+        let is_disabled = find(AlterTableType::AT_DisableRowSecurity).is_some();
+        let is_unforced = find(AlterTableType::AT_NoForceRowSecurity).is_some();
+        let is_tightened = find(AlterTableType::AT_EnableRowSecurity).is_some()
+            || find(AlterTableType::AT_ForceRowSecurity).is_some();
+        (is_disabled || is_unforced || is_tightened).then_some(Change::RowSecurity {
+            table,
+            is_disabled,
+            is_unforced,
+        })
+    }
+}
+
+/// # Safety
+/// `statement` comes from the parser, and has been carried out.
+unsafe fn granted_or_revoked(statement: &pg_sys::GrantStmt) -> Vec<Change> {
+    if statement.objtype != pg_sys::ObjectType::OBJECT_TABLE {
+        return Vec::new();
+    }
+    if statement.is_grant {
+        return vec![Change::Granted];
+    }
+    // SAFETY: its lists hold AccessPrivs, which have a name unless they have columns, RoleSpecs
+    // and, unless it is about whole schemas, RangeVars.
+    unsafe {
+        let privileges: Vec<String> = cells::<pg_sys::AccessPriv>(statement.privileges)
+            .filter(|&privilege| (*privilege).cols.is_null())
+            .map(|privilege| {
+                CStr::from_ptr((*privilege).priv_name).to_string_lossy().to_uppercase()
+            })
+            .collect();
+        let is_about_columns = privileges.is_empty() && !statement.privileges.is_null();
+        if is_about_columns || statement.targtype != pg_sys::GrantTargetType::ACL_TARGET_OBJECT {
+            return Vec::new();
+        }
+        let roles: Vec<Oid> = cells::<pg_sys::RoleSpec>(statement.grantees)
+            .map(|role| match (*role).roletype {
+                pg_sys::RoleSpecType::ROLESPEC_PUBLIC => Oid::INVALID,
+                _ => pg_sys::get_rolespec_oid(role, true),
+            })
+            .collect();
+        cells(statement.objects)
+            .filter_map(|name| partitioned_table(name))
+            .map(|table| Change::Revoked {
+                table,
+                roles: roles.clone(),
+                privileges: privileges.clone(),
+            })
+            .collect()
+    }
+}
+
+/// Runs a statement of ours just as if the caller had sent it. Its errors are those of `user_code`.
+pub fn run(statement: String) -> Result<()> {
+    user_code::execute(&CString::new(statement).unwrap_or_default())
+}
