@@ -420,6 +420,468 @@ BEGIN
     ORDER BY found.severity COLLATE "C", found.object COLLATE "C", found.problem COLLATE "C";
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.period_length(every interval) RETURNS interval
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    length interval;
+    months interval;
+    days interval;
+BEGIN
+    IF every NOT BETWEEN '1 minute' AND '100 years' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('every must be from 1 minute to 100 years, not %s', every),
+            HINT = 'Give a unit, as in ''30 days''. PostgreSQL reads a bare number as seconds.';
+    END IF;
+    length := justify_hours(every);
+    months := date_trunc('month', length);
+    days := date_trunc('day', length) - months;
+    IF (months <> '0')::integer + (days <> '0')::integer + (length <> months + days)::integer > 1
+       OR length < '1 day' AND (86400 % extract(epoch FROM length) <> 0
+                                OR extract(second FROM length) <> 0) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s is not a period of the calendar', every),
+            HINT = 'Give whole months, whole days, or whole minutes that divide a day evenly.';
+    END IF;
+    RETURN length;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_keep(keep interval, every interval) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
+DECLARE
+    shortest CONSTANT interval := CASE WHEN every > '1 day' THEN '3 hours' ELSE least(every, '1 hour') END;
+    years interval;
+    seconds numeric;
+BEGIN
+    IF keep NOT BETWEEN '0' AND '1000 years' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('keep must be from 0 to 1000 years, not %s', keep),
+            HINT = 'Leave keep out to drop nothing.';
+    END IF;
+    years := date_trunc('year', keep);
+    seconds := trim_scale(extract(epoch FROM keep - years));
+    IF seconds > 0 AND (CASE
+        WHEN years > '0' THEN seconds % 60 = 0 AND seconds < 12 * 60
+        ELSE keep < shortest OR keep < '3 hours' AND seconds % 60 <> 0 END)
+    THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('a keep of %s looks like a slip in its unit', keep),
+            DETAIL = 'PostgreSQL reads a bare number as seconds, and M as minutes.',
+            HINT = format('Spell the unit out, as in %L. If you do mean a short time, give 0, or whole '
+                          'minutes from %s on.',
+                          CASE WHEN seconds % 60 <> 0 THEN seconds || ' days'
+                               ELSE concat(nullif(years, '0') || ' ', div(seconds, 60), ' months') END,
+                          shortest);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.credible_now() RETURNS timestamptz
+AS 'MODULE_PATHNAME', 'credible_now_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.cutoff_at(at timestamptz, keep interval) RETURNS timestamptz
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT least(at - keep, at)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.name_allows_end(
+    name name, starts timestamptz, ends timestamptz, ended_by timestamptz)
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT date IS NULL OR date < last OR date = first
+           OR date = last AND date_trunc('minute', ends + (ends - starts)) <= ended_by
+    FROM substring(name COLLATE "C", '_([0-9]{4}(?:_[0-9]{2})*)$') AS date,
+         left(to_char(starts, 'YYYY_MM_DD_HH24_MI_SS'), length(date)) AS first,
+         left(to_char(ends, 'YYYY_MM_DD_HH24_MI_SS'), length(date)) AS last
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.past_partitions(
+    calendar snowflake_internal.calendar, ended_by timestamptz)
+RETURNS SETOF snowflake_internal.range_partition
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
+    past CONSTANT numrange := numrange(scale.ids_per_tick * ceil(86400000 / scale.tick_ms), NULL)
+                              * numrange(NULL, snowflake_internal.floor_on(scale, ended_by));
+    child snowflake_internal.range_partition;
+BEGIN
+    FOR child IN SELECT * FROM unnest(calendar.partitions) WHERE ids <@ past AND NOT is_leaving LOOP
+        IF snowflake_internal.is_boundary(scale, calendar.every, lower(child.ids))
+           AND snowflake_internal.is_boundary(scale, calendar.every, upper(child.ids))
+           AND snowflake_internal.name_allows_end(
+               child.name, snowflake_internal.time_on(scale, lower(child.ids)),
+               snowflake_internal.time_on(scale, upper(child.ids)), ended_by) THEN
+            RETURN NEXT child;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.young_ids(calendar snowflake_internal.calendar, cutoff timestamptz)
+RETURNS numrange
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT numrange(snowflake_internal.floor_on(scale, cutoff),
+                    snowflake_internal.floor_on(scale, calendar.present), '[]')
+    FROM snowflake_internal.id_columns(), snowflake_internal.health,
+         snowflake_internal.scale_of(CASE kind WHEN 'gene' THEN 'gene' ELSE layout END) AS scale
+    WHERE (rel, name) = (calendar.parent, calendar.col) AND NOT scale.is_uuid AND kind <> 'uuid'
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.horizon_holder(
+    calendar snowflake_internal.calendar, OUT holder text, OUT first_unread numeric)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH declared AS MATERIALIZED (
+        SELECT name, kind FROM snowflake_internal.id_columns()
+        WHERE rel IN (SELECT snowflake_internal.table_tree(calendar.parent))
+    )
+    SELECT coalesce('The transaction of process ' || pid, format('The prepared transaction %L', gid)),
+           snowflake_internal.floor_on(
+               calendar.scale, least(since, snowflake_internal.time_of_id(first_id, kind = 'gene')))
+    FROM snowflake_internal.in_flight
+    WHERE kind IN (SELECT kind FROM declared)
+       OR NOT (calendar.scale).is_uuid AND calendar.col NOT IN (SELECT name FROM declared)
+    ORDER BY 2 LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_steps(
+    calendar snowflake_internal.calendar, cutoff timestamptz, batch bigint)
+RETURNS SETOF snowflake_internal.calendar_step
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wall CONSTANT timestamptz := calendar.moments[2];
+    expired CONSTANT regclass[] := ARRAY(SELECT rel FROM snowflake_internal.past_partitions(calendar, cutoff));
+    young numrange;
+    holder text;
+    first_unread numeric;
+    child snowflake_internal.range_partition;
+    step snowflake_internal.calendar_step;
+BEGIN
+    IF cardinality(expired) > 0 THEN
+        young := snowflake_internal.young_ids(calendar, cutoff);
+        SELECT * INTO holder, first_unread FROM snowflake_internal.horizon_holder(calendar);
+    END IF;
+    FOR child IN SELECT * FROM snowflake_internal.past_partitions(
+        calendar, snowflake_internal.cutoff_at(wall, calendar.keep))
+    LOOP
+        step.name := child.name;
+        step.dropped := child.rel;
+        IF child.rel <> ALL (expired) THEN
+            RETURN NEXT snowflake_internal.put_off(step,
+                format('It and any later ones are too young, unless the clock was right to jump ahead by %s.',
+                       wall - least(calendar.present, snowflake_internal.credible_now())),
+                'Correct the clock. If it is right, have a superuser call snowflake_reset_clock().');
+            RETURN;
+        ELSIF batch = 0 THEN
+            RETURN NEXT snowflake_internal.left_over(step);
+            RETURN;
+        ELSIF child.ids && young THEN
+            RETURN NEXT snowflake_internal.put_off(step,
+                format('Column "%s" gets its IDs from this server, by whose layout the partition is too young.',
+                       calendar.col),
+                'Leave the layout out. If all IDs come from elsewhere, drop the column''s default.');
+        ELSIF first_unread < upper(child.ids) THEN
+            RETURN NEXT snowflake_internal.put_off(step,
+                format('%s holds the horizon back, so polls may have yet to read its rows.', holder),
+                'It will be dropped once that transaction has ended. See snowflake_in_flight.');
+        ELSE
+            step.statements := ARRAY(SELECT snowflake_internal.drop_statements(calendar.parent, child.rel));
+            step.obstacle := snowflake_internal.reference_obstacle(calendar, child.ids);
+            step.remedy := 'It will be dropped once this role can see that no row refers to it.';
+            batch := batch - (step.obstacle IS NULL)::integer;
+            RETURN NEXT step;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE TYPE snowflake_internal.uuid_search AS (
+    rel regclass,
+    was_sealed boolean,
+    has_others boolean,  -- null if we could not find out
+    bytes numeric        -- null if the partition was busy
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_version_7(col name) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(format(
+        'pg_catalog.int4shr(pg_catalog.get_byte(pg_catalog.uuid_send(%I), %s), %s) OPERATOR(pg_catalog.=) %s',
+        col, byte, shift, value), ' AND ')
+    FROM (VALUES (6, 4, 7), (8, 6, 2)) AS fields (byte, shift, value)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.search_partition(
+    calendar snowflake_internal.calendar, child regclass, dry_run boolean)
+RETURNS snowflake_internal.uuid_search
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
+DECLARE
+    search snowflake_internal.uuid_search;
+BEGIN
+    PERFORM snowflake_internal.limit_lock_waits(2 * current_setting('deadlock_timeout')::interval);
+    search.rel := child;
+    search.was_sealed := EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = child AND conname = 'snowflake_version_7');
+    search.has_others := snowflake_internal.holds_ids(
+        child, calendar.col, numrange(0, NULL), true,
+        format('NOT (%s)', snowflake_internal.is_version_7(calendar.col)), calendar.path);
+    search.bytes := sum(pg_relation_size(rel)) FROM snowflake_internal.table_tree(child) AS rel;
+    IF search.has_others IS NULL AND search.was_sealed AND NOT dry_run THEN
+        PERFORM snowflake_internal.execute_with_path(format(
+            'ALTER TABLE %s VALIDATE CONSTRAINT snowflake_version_7',
+            snowflake_internal.qualified_name(child)), calendar.path);
+        search.has_others := false;
+    END IF;
+    RAISE SQLSTATE 'SF001';
+EXCEPTION
+    WHEN check_violation THEN
+        search.has_others := true;
+        RETURN search;
+    WHEN SQLSTATE 'SF001' OR lock_not_available OR insufficient_privilege OR undefined_table THEN
+        RETURN search;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.search_uuids(
+    calendar snowflake_internal.calendar, plan snowflake_internal.calendar_step[],
+    earlier snowflake_internal.uuid_search[], dry_run boolean)
+RETURNS snowflake_internal.uuid_search[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT earlier || ARRAY(
+        SELECT snowflake_internal.search_partition(calendar, dropped, dry_run)
+        FROM unnest(plan) JOIN pg_class ON oid = dropped
+        WHERE (calendar.scale).is_uuid AND obstacle IS NULL AND relkind <> 'f'
+          AND dropped NOT IN (SELECT rel FROM unnest(earlier)))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.kept_for_uuids(step snowflake_internal.calendar_step)
+RETURNS snowflake_internal.calendar_step
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.put_off(
+        step, 'It holds a UUID that is not of version 7, and so may be of any age.',
+        'Delete such rows or give them new keys, or else drop the partition yourself.')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.guard_drops(
+    calendar snowflake_internal.calendar, plan snowflake_internal.calendar_step[],
+    searches snowflake_internal.uuid_search[])
+RETURNS snowflake_internal.calendar_step[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    room numeric := pg_size_bytes('32 MB');
+    guarded snowflake_internal.calendar_step[] := '{}';
+    step snowflake_internal.calendar_step;
+    search snowflake_internal.uuid_search;
+    seal text;
+BEGIN
+    FOREACH step IN ARRAY plan LOOP
+        SELECT * INTO search FROM unnest(searches) WHERE rel = step.dropped AND step.obstacle IS NULL;
+        IF search.has_others THEN
+            step := snowflake_internal.kept_for_uuids(step);
+        ELSIF FOUND AND (search.bytes IS NULL OR search.was_sealed AND search.has_others IS NULL) THEN
+            step := snowflake_internal.put_off(
+                step, 'It could not be searched for UUIDs that are not of version 7.',
+                'Each real run will try again.');
+        ELSIF NOT search.was_sealed THEN
+            seal := format('ALTER TABLE %s ADD CONSTRAINT snowflake_version_7 CHECK (%s)',
+                           snowflake_internal.qualified_name(step.dropped),
+                           snowflake_internal.is_version_7(calendar.col));
+            IF search.bytes <= room THEN
+                room := room - search.bytes;
+                step.statements := (seal || ';') || step.statements;
+            ELSE
+                step.statements := ARRAY[seal || ' NOT VALID;'];
+                guarded := guarded || step;
+                step := snowflake_internal.put_off(
+                    step, 'It is too large to search under a lock for UUIDs that are not of version 7.',
+                    'One call closes it to those, and the next drops it.');
+            END IF;
+        END IF;
+        guarded := guarded || step;
+    END LOOP;
+    RETURN guarded;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.calendar_plan(calendar snowflake_internal.calendar)
+RETURNS snowflake_internal.calendar_step[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
+DECLARE
+    latest CONSTANT regclass := (
+        SELECT rel FROM unnest(calendar.partitions)
+        WHERE ids IS NOT NULL AND NOT is_leaving ORDER BY ids DESC LIMIT 1);
+    batch CONSTANT bigint :=
+        greatest(snowflake_internal.partitions_per_transaction(calendar.parent, latest) / 2, 1);
+    cutoff timestamptz;
+    coming tstzrange[];
+    past tstzrange[];
+    ranges numrange[];
+BEGIN
+    PERFORM set_config('timezone', calendar.time_zone, true);
+    IF calendar.keep IS NOT NULL THEN
+        cutoff := snowflake_internal.cutoff_at(
+            least(calendar.present, snowflake_internal.credible_now()), calendar.keep);
+    END IF;
+    coming := ARRAY(SELECT snowflake_internal.periods_from(calendar.every, at, calendar.ahead)
+                    FROM (SELECT DISTINCT unnest(calendar.moments)) AS moments (at));
+    past := snowflake_internal.past_periods(calendar, cutoff);
+    ranges := snowflake_internal.missing_ranges(calendar, coming)
+              || snowflake_internal.missing_ranges(calendar, past);
+    IF cardinality(ranges) > 0 THEN
+        PERFORM snowflake_internal.check_model(calendar.parent, latest);
+    END IF;
+    RETURN ARRAY(SELECT snowflake_internal.creation_steps(calendar, latest, ranges, batch))
+           || ARRAY(SELECT snowflake_internal.drop_steps(calendar, cutoff, batch));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_step(
+    calendar snowflake_internal.calendar, step snowflake_internal.calendar_step, expiry timestamptz)
+RETURNS snowflake_internal.calendar_step
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    has_default CONSTANT boolean := snowflake_internal.default_partition(calendar.parent) IS NOT NULL;
+    statement text;
+BEGIN
+    FOREACH statement IN ARRAY step.statements LOOP
+        PERFORM snowflake_internal.lock_until(statement, expiry, calendar.path);
+    END LOOP;
+    RETURN step;
+EXCEPTION
+    WHEN check_violation OR foreign_key_violation OR dependent_objects_still_exist
+      OR insufficient_privilege THEN
+        -- All that can be in the way of a new partition is a row in the DEFAULT one.
+        IF step.dropped IS NULL AND NOT (SQLSTATE = '23514' AND has_default) THEN
+            RAISE;
+        ELSIF step.dropped IS NOT NULL AND SQLSTATE = '23514' AND (calendar.scale).is_uuid THEN
+            RETURN snowflake_internal.kept_for_uuids(step);
+        END IF;
+        RETURN snowflake_internal.put_off(step, format('PostgreSQL reported: %s.', SQLERRM));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.carry_out(calendar snowflake_internal.calendar)
+RETURNS snowflake_internal.calendar_step[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deadline timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    search_start timestamptz;
+    unit CONSTANT interval := least(snowflake_internal.deadlock_timeout(), '1 s') / 10;
+    patience interval := unit;
+    why_no_drops text;
+    searches snowflake_internal.uuid_search[] := '{}';
+    plan snowflake_internal.calendar_step[];
+    steps snowflake_internal.calendar_step[];
+    taken snowflake_internal.calendar_step[];
+    attempt record;
+    busy regclass;
+BEGIN
+    LOOP
+        plan := snowflake_internal.calendar_plan(calendar);
+        search_start := clock_timestamp();
+        searches := snowflake_internal.search_uuids(calendar, plan, searches, dry_run => false);
+        deadline := deadline + (clock_timestamp() - search_start);  -- reading is not waiting
+        plan := ARRAY(
+            SELECT CASE WHEN dropped IS NOT NULL AND obstacle IS NULL AND why_no_drops IS NOT NULL
+                        THEN snowflake_internal.put_off(step, why_no_drops) ELSE step END
+            FROM unnest(plan) AS step);
+        plan := snowflake_internal.guard_drops(calendar, plan, searches);
+        steps := ARRAY(SELECT step FROM unnest(plan) AS step WHERE obstacle IS NULL);
+        EXIT WHEN cardinality(steps) = 0;
+        attempt := snowflake_internal.try_calendar_steps(
+            calendar, steps, busy, least(patience, deadline - clock_timestamp()));
+        taken := attempt.taken;
+        EXIT WHEN taken IS NOT NULL;
+
+        busy := (attempt.busy).rel;
+        IF busy IS NOT NULL THEN
+            IF clock_timestamp() >= deadline AND (SELECT count(dropped) FROM unnest(steps)) = 0 THEN
+                RAISE lock_not_available USING
+                    MESSAGE = format('could not lock the tables to partition %s within lock_timeout',
+                                     calendar.parent),
+                    DETAIL = format('Another session was using %s.', busy),
+                    HINT = 'Try again when its transaction has ended, or raise lock_timeout.';
+            ELSIF clock_timestamp() >= deadline OR patience = 5 * unit THEN
+                why_no_drops := format('Another session kept using %s.', busy);
+            END IF;
+            PERFORM snowflake_internal.stand_back(attempt.busy, 4 * patience, deadline, calendar.path);
+            patience := least(patience + unit, 5 * unit);
+        END IF;
+        PERFORM snowflake_internal.range_key(calendar.parent);  -- it may be gone by now
+        calendar.partitions :=
+            snowflake_internal.range_partitions(calendar.parent, (calendar.scale).is_uuid);
+    END LOOP;
+    RETURN taken || ARRAY(SELECT step FROM unnest(plan) AS step WHERE obstacle IS NOT NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.calendar_of(
+    parent regclass, every interval, ahead integer, keep interval, time_zone text, layout text,
+    path text)
+RETURNS snowflake_internal.calendar
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key CONSTANT record := snowflake_internal.range_key(parent);
+    kind CONSTANT text := CASE
+        WHEN key.is_uuid THEN 'uuid'
+        WHEN snowflake_internal.holds_gene_ids(parent, key.col) THEN 'gene'
+        ELSE 'plain' END;
+    clocks CONSTANT record := snowflake_internal.id_clocks(kind);
+BEGIN
+    every := snowflake_internal.period_length(every);
+    IF ahead NOT BETWEEN 0 AND 1000 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('ahead must be from 0 to 1000, not %s', ahead);
+    ELSIF key.is_uuid AND layout IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('partition key "%s" of %s is a uuid, which has no layout', key.col, parent);
+    END IF;
+    PERFORM snowflake_internal.check_keep(keep, every);
+    PERFORM snowflake_internal.check_time_zone(time_zone);
+
+    layout := coalesce(layout, CASE kind
+        WHEN 'gene' THEN 'gene'
+        WHEN 'plain' THEN (snowflake_internal.generator_status()).layout END);
+    IF layout IS NULL AND NOT key.is_uuid THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'the server''s value of snowflake_ext.layout is not known',
+            HINT = 'Correct the setting, or pass a layout.';
+    END IF;
+    RETURN (parent, key.col, snowflake_internal.scale_of(layout), every, ahead, keep, time_zone,
+            clocks.present, array_remove(ARRAY[clocks.present, clocks.wall, clocks.next_id], NULL),
+            snowflake_internal.range_partitions(parent, key.is_uuid), path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.keep_calendar(
+    parent regclass, every interval, ahead integer, keep interval, time_zone text, layout text,
+    dry_run boolean, path text)
+RETURNS SETOF text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    calendar snowflake_internal.calendar;
+    steps snowflake_internal.calendar_step[];
+    step snowflake_internal.calendar_step;
+BEGIN
+    IF num_nulls(parent, every, ahead, time_zone, dry_run) > 0 THEN
+        RAISE null_value_not_allowed USING
+            MESSAGE = 'of the arguments of snowflake_partition(), only keep and layout may be null';
+    ELSIF NOT dry_run
+      AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = 'snowflake_partition() must run at isolation level READ COMMITTED',
+            DETAIL = 'An older snapshot could miss a partition, or a row that refers to one.';
+    END IF;
+    calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, path);
+    PERFORM snowflake_internal.check_calendar_end(calendar);
+
+    IF dry_run THEN
+        steps := snowflake_internal.calendar_plan(calendar);
+        steps := snowflake_internal.guard_drops(
+            calendar, steps, snowflake_internal.search_uuids(calendar, steps, '{}', dry_run));
+    ELSE
+        steps := snowflake_internal.carry_out(calendar);
+    END IF;
+    FOREACH step IN ARRAY steps LOOP
+        IF step.obstacle IS NULL THEN
+            RETURN QUERY SELECT unnest(step.statements);
+        ELSE
+            RAISE WARNING USING
+                MESSAGE = format('partition "%s" of %s is not %s', step.name, parent,
+                                 CASE WHEN step.dropped IS NULL THEN 'made' ELSE 'dropped' END),
+                DETAIL = step.obstacle, HINT = step.remedy;
+        END IF;
+    END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.run_outside_script(statement text) RETURNS void
 AS 'MODULE_PATHNAME', 'run_outside_script_wrapper' LANGUAGE c VOLATILE STRICT;
 

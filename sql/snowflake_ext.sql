@@ -6040,7 +6040,8 @@ DECLARE
 BEGIN
     IF every NOT BETWEEN '1 minute' AND '100 years' THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('every must be from 1 minute to 100 years, not %s', every);
+            MESSAGE = format('every must be from 1 minute to 100 years, not %s', every),
+            HINT = 'Give a unit, as in ''30 days''. PostgreSQL reads a bare number as seconds.';
     END IF;
     length := justify_hours(every);
     months := date_trunc('month', length);
@@ -6417,7 +6418,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_class WHERE oid = child
 $$;
 
--- Deciding which calendar partitions to make and which to drop.
+-- What a plan for calendar partitions is made from, and what it consists of.
 --
 -- What stands in the way of one partition must not stop the others, or a scheduled call
 -- would fail until the table had no partition left for new rows. So such an obstacle is
@@ -6460,13 +6461,82 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT nullif(partdefid, 0)::regclass FROM pg_partitioned_table WHERE partrelid = parent
 $$;
 
--- The partitions that ended by a given moment, and whose bounds are both boundaries,
--- oldest first.
+-- The step that stands for all those that don't fit in the lock table.
+CREATE FUNCTION snowflake_internal.left_over(step snowflake_internal.calendar_step)
+RETURNS snowflake_internal.calendar_step
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.put_off(
+        step, 'It and any further ones would take too many locks for one transaction.',
+        'Repeat the call, or raise max_locks_per_transaction.')
+$$;
+
+-- Deciding which calendar partitions are old enough to drop.
 --
--- Boundaries alone can mislead in two ways. Serial IDs read as the first moments of the
--- layout, whose epoch may be a boundary, so a partition must start after the first day.
--- And two layouts whose epochs are whole periods apart share their boundaries, so a
--- partition's name must not end with a date that is after its end.
+-- A drop can't be undone, so everything that tells of a partition's age must agree: its
+-- bounds, its name, the generator that fills it, and both of the machine's clocks. For a
+-- key of UUIDs, calendar_uuids.sql then looks at the rows.
+
+-- PostgreSQL reads '90' as seconds, and the M of '6M' or '1Y6M' as minutes. We see only the
+-- result, so we refuse what such a slip gives: a few minutes after whole years, or a keep of
+-- under three hours that has odd seconds or is too short to matter beside the period.
+CREATE FUNCTION snowflake_internal.check_keep(keep interval, every interval) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
+DECLARE
+    shortest CONSTANT interval := CASE WHEN every > '1 day' THEN '3 hours' ELSE least(every, '1 hour') END;
+    years interval;
+    seconds numeric;
+BEGIN
+    IF keep NOT BETWEEN '0' AND '1000 years' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('keep must be from 0 to 1000 years, not %s', keep),
+            HINT = 'Leave keep out to drop nothing.';
+    END IF;
+    years := date_trunc('year', keep);
+    seconds := trim_scale(extract(epoch FROM keep - years));
+    IF seconds > 0 AND (CASE
+        WHEN years > '0' THEN seconds % 60 = 0 AND seconds < 12 * 60
+        ELSE keep < shortest OR keep < '3 hours' AND seconds % 60 <> 0 END)
+    THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('a keep of %s looks like a slip in its unit', keep),
+            DETAIL = 'PostgreSQL reads a bare number as seconds, and M as minutes.',
+            HINT = format('Spell the unit out, as in %L. If you do mean a short time, give 0, or whole '
+                          'minutes from %s on.',
+                          CASE WHEN seconds % 60 <> 0 THEN seconds || ' days'
+                               ELSE concat(nullif(years, '0') || ' ', div(seconds, 60), ' months') END,
+                          shortest);
+    END IF;
+END $$;
+
+-- The clock, but no later than the server's start and the time that has passed since.
+CREATE FUNCTION snowflake_internal.credible_now() RETURNS timestamptz
+AS 'MODULE_PATHNAME', 'credible_now_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
+
+-- The moment by which a period must have ended to be dropped at a given time; null without keep.
+CREATE FUNCTION snowflake_internal.cutoff_at(at timestamptz, keep interval) RETURNS timestamptz
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT least(at - keep, at)
+$$;
+
+-- Whether the date that a partition's name ends with, if any, lets it have ended by a moment.
+--
+-- Two layouts whose epochs are whole periods apart share their boundaries, so only a name shows
+-- that a partition was made under the other. A date after the partition's end is proof of that.
+-- The date of its end may be meant so, or be the start of the next period, which we wait out.
+CREATE FUNCTION snowflake_internal.name_allows_end(
+    name name, starts timestamptz, ends timestamptz, ended_by timestamptz)
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT date IS NULL OR date < last OR date = first
+           OR date = last AND date_trunc('minute', ends + (ends - starts)) <= ended_by
+    FROM substring(name COLLATE "C", '_([0-9]{4}(?:_[0-9]{2})*)$') AS date,
+         left(to_char(starts, 'YYYY_MM_DD_HH24_MI_SS'), length(date)) AS first,
+         left(to_char(ends, 'YYYY_MM_DD_HH24_MI_SS'), length(date)) AS last
+$$;
+
+-- The partitions that ended by a given moment, and whose bounds are both boundaries,
+-- oldest first. Serial IDs read as the first moments of the layout, whose epoch may be
+-- a boundary, so a partition must also start after the first day.
 CREATE FUNCTION snowflake_internal.past_partitions(
     calendar snowflake_internal.calendar, ended_by timestamptz)
 RETURNS SETOF snowflake_internal.range_partition
@@ -6478,14 +6548,242 @@ DECLARE
     child snowflake_internal.range_partition;
 BEGIN
     FOR child IN SELECT * FROM unnest(calendar.partitions) WHERE ids <@ past AND NOT is_leaving LOOP
-        CONTINUE WHEN substring(child.name, '_([0-9]{4}(?:_[0-9]{2})*)$') COLLATE "C"
-            > to_char(snowflake_internal.time_on(scale, upper(child.ids)), 'YYYY_MM_DD_HH24_MI');
         IF snowflake_internal.is_boundary(scale, calendar.every, lower(child.ids))
-           AND snowflake_internal.is_boundary(scale, calendar.every, upper(child.ids)) THEN
+           AND snowflake_internal.is_boundary(scale, calendar.every, upper(child.ids))
+           AND snowflake_internal.name_allows_end(
+               child.name, snowflake_internal.time_on(scale, lower(child.ids)),
+               snowflake_internal.time_on(scale, upper(child.ids)), ended_by) THEN
             RETURN NEXT child;
         END IF;
     END LOOP;
 END $$;
+
+-- The IDs that this server has been giving the key since the cutoff, or null if the key is
+-- not declared to get any. Only a wrong layout puts them in a partition that has ended.
+CREATE FUNCTION snowflake_internal.young_ids(calendar snowflake_internal.calendar, cutoff timestamptz)
+RETURNS numrange
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT numrange(snowflake_internal.floor_on(scale, cutoff),
+                    snowflake_internal.floor_on(scale, calendar.present), '[]')
+    FROM snowflake_internal.id_columns(), snowflake_internal.health,
+         snowflake_internal.scale_of(CASE kind WHEN 'gene' THEN 'gene' ELSE layout END) AS scale
+    WHERE (rel, name) = (calendar.parent, calendar.col) AND NOT scale.is_uuid AND kind <> 'uuid'
+$$;
+
+-- The oldest transaction that holds back a horizon by which the table may be polled, and the
+-- lowest key whose row no poll can have passed. A bigint key that is not declared may hold IDs
+-- of either kind. The horizon itself won't do, since it also stands still while no ID is made.
+CREATE FUNCTION snowflake_internal.horizon_holder(
+    calendar snowflake_internal.calendar, OUT holder text, OUT first_unread numeric)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH declared AS MATERIALIZED (
+        SELECT name, kind FROM snowflake_internal.id_columns()
+        WHERE rel IN (SELECT snowflake_internal.table_tree(calendar.parent))
+    )
+    SELECT coalesce('The transaction of process ' || pid, format('The prepared transaction %L', gid)),
+           snowflake_internal.floor_on(
+               calendar.scale, least(since, snowflake_internal.time_of_id(first_id, kind = 'gene')))
+    FROM snowflake_internal.in_flight
+    WHERE kind IN (SELECT kind FROM declared)
+       OR NOT (calendar.scale).is_uuid AND calendar.col NOT IN (SELECT name FROM declared)
+    ORDER BY 2 LIMIT 1
+$$;
+
+-- Why the foreign keys to the parent forbid dropping a partition, or null. DETACH looks
+-- too, but under its locks, and it overlooks rows that a policy hides.
+CREATE FUNCTION snowflake_internal.reference_obstacle(calendar snowflake_internal.calendar, ids numrange)
+RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH keys AS (
+        SELECT conrelid::regclass AS rel,
+               min(own.attname) FILTER (WHERE target.attname = calendar.col) AS col,
+               string_agg(format('%I IS NOT NULL', own.attname), ' AND ') AS is_complete
+        FROM snowflake_internal.incoming_keys(calendar.parent) AS key
+        CROSS JOIN unnest(conkey, confkey) AS pair (own_num, target_num)
+        JOIN pg_attribute AS own ON (own.attrelid, own.attnum) = (conrelid, own_num)
+        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (confrelid, target_num)
+        GROUP BY key.oid, conrelid
+    )
+    SELECT format(CASE WHEN is_used THEN 'Rows of %s refer to it.'
+                       ELSE 'Rows of %s may refer to it, and this role can''t read them all.' END, rel)
+    FROM keys, snowflake_internal.holds_ids(
+        rel, col, ids, (calendar.scale).is_uuid, is_complete, calendar.path) AS is_used
+    WHERE is_used IS NOT FALSE LIMIT 1
+$$;
+
+-- A step for each partition that ended by the cutoff, up to a batch. The first that has
+-- ended only by a clock that jumped gets one too, which says so.
+CREATE FUNCTION snowflake_internal.drop_steps(
+    calendar snowflake_internal.calendar, cutoff timestamptz, batch bigint)
+RETURNS SETOF snowflake_internal.calendar_step
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wall CONSTANT timestamptz := calendar.moments[2];
+    expired CONSTANT regclass[] := ARRAY(SELECT rel FROM snowflake_internal.past_partitions(calendar, cutoff));
+    young numrange;
+    holder text;
+    first_unread numeric;
+    child snowflake_internal.range_partition;
+    step snowflake_internal.calendar_step;
+BEGIN
+    IF cardinality(expired) > 0 THEN
+        young := snowflake_internal.young_ids(calendar, cutoff);
+        SELECT * INTO holder, first_unread FROM snowflake_internal.horizon_holder(calendar);
+    END IF;
+    FOR child IN SELECT * FROM snowflake_internal.past_partitions(
+        calendar, snowflake_internal.cutoff_at(wall, calendar.keep))
+    LOOP
+        step.name := child.name;
+        step.dropped := child.rel;
+        IF child.rel <> ALL (expired) THEN
+            RETURN NEXT snowflake_internal.put_off(step,
+                format('It and any later ones are too young, unless the clock was right to jump ahead by %s.',
+                       wall - least(calendar.present, snowflake_internal.credible_now())),
+                'Correct the clock. If it is right, have a superuser call snowflake_reset_clock().');
+            RETURN;
+        ELSIF batch = 0 THEN
+            RETURN NEXT snowflake_internal.left_over(step);
+            RETURN;
+        ELSIF child.ids && young THEN
+            RETURN NEXT snowflake_internal.put_off(step,
+                format('Column "%s" gets its IDs from this server, by whose layout the partition is too young.',
+                       calendar.col),
+                'Leave the layout out. If all IDs come from elsewhere, drop the column''s default.');
+        ELSIF first_unread < upper(child.ids) THEN
+            RETURN NEXT snowflake_internal.put_off(step,
+                format('%s holds the horizon back, so polls may have yet to read its rows.', holder),
+                'It will be dropped once that transaction has ended. See snowflake_in_flight.');
+        ELSE
+            step.statements := ARRAY(SELECT snowflake_internal.drop_statements(calendar.parent, child.rel));
+            step.obstacle := snowflake_internal.reference_obstacle(calendar, child.ids);
+            step.remedy := 'It will be dropped once this role can see that no row refers to it.';
+            batch := batch - (step.obstacle IS NULL)::integer;
+            RETURN NEXT step;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Keeping a calendar partition that holds a UUID without a time, such as a random one.
+--
+-- Only a search of all its rows can tell, and no row may arrive between that and the drop.
+-- A CHECK gives both, whatever row security hides. Adding one searches the table under
+-- the locks of the drop, which will do for a small partition. A large one is sealed instead,
+-- with a CHECK that is NOT VALID. The next call can then search it while everybody goes on.
+
+CREATE TYPE snowflake_internal.uuid_search AS (
+    rel regclass,
+    was_sealed boolean,
+    has_others boolean,  -- null if we could not find out
+    bytes numeric        -- null if the partition was busy
+);
+
+-- The condition that a column has the version and the variant of a UUID with a time.
+CREATE FUNCTION snowflake_internal.is_version_7(col name) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(format(
+        'pg_catalog.int4shr(pg_catalog.get_byte(pg_catalog.uuid_send(%I), %s), %s) OPERATOR(pg_catalog.=) %s',
+        col, byte, shift, value), ' AND ')
+    FROM (VALUES (6, 4, 7), (8, 6, 2)) AS fields (byte, shift, value)
+$$;
+
+-- Searches one partition, holds up no reader or writer, and keeps no lock. Where this role
+-- can't read the rows, PostgreSQL can still validate the seal. Autovacuum yields to that after
+-- deadlock_timeout. The SET clause gives the caller its own lock_timeout back.
+CREATE FUNCTION snowflake_internal.search_partition(
+    calendar snowflake_internal.calendar, child regclass, dry_run boolean)
+RETURNS snowflake_internal.uuid_search
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 AS $$
+DECLARE
+    search snowflake_internal.uuid_search;
+BEGIN
+    PERFORM snowflake_internal.limit_lock_waits(2 * current_setting('deadlock_timeout')::interval);
+    search.rel := child;
+    search.was_sealed := EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = child AND conname = 'snowflake_version_7');
+    search.has_others := snowflake_internal.holds_ids(
+        child, calendar.col, numrange(0, NULL), true,
+        format('NOT (%s)', snowflake_internal.is_version_7(calendar.col)), calendar.path);
+    search.bytes := sum(pg_relation_size(rel)) FROM snowflake_internal.table_tree(child) AS rel;
+    IF search.has_others IS NULL AND search.was_sealed AND NOT dry_run THEN
+        PERFORM snowflake_internal.execute_with_path(format(
+            'ALTER TABLE %s VALIDATE CONSTRAINT snowflake_version_7',
+            snowflake_internal.qualified_name(child)), calendar.path);
+        search.has_others := false;
+    END IF;
+    RAISE SQLSTATE 'SF001';
+EXCEPTION
+    WHEN check_violation THEN
+        search.has_others := true;
+        RETURN search;
+    WHEN SQLSTATE 'SF001' OR lock_not_available OR insufficient_privilege OR undefined_table THEN
+        RETURN search;
+END $$;
+
+-- The earlier searches, and one for each further partition that the plan would drop.
+-- A foreign table needs none, since its rows outlast it.
+CREATE FUNCTION snowflake_internal.search_uuids(
+    calendar snowflake_internal.calendar, plan snowflake_internal.calendar_step[],
+    earlier snowflake_internal.uuid_search[], dry_run boolean)
+RETURNS snowflake_internal.uuid_search[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT earlier || ARRAY(
+        SELECT snowflake_internal.search_partition(calendar, dropped, dry_run)
+        FROM unnest(plan) JOIN pg_class ON oid = dropped
+        WHERE (calendar.scale).is_uuid AND obstacle IS NULL AND relkind <> 'f'
+          AND dropped NOT IN (SELECT rel FROM unnest(earlier)))
+$$;
+
+CREATE FUNCTION snowflake_internal.kept_for_uuids(step snowflake_internal.calendar_step)
+RETURNS snowflake_internal.calendar_step
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.put_off(
+        step, 'It holds a UUID that is not of version 7, and so may be of any age.',
+        'Delete such rows or give them new keys, or else drop the partition yourself.')
+$$;
+
+-- The plan, with each drop made to depend on its search. The room is how much a call may
+-- read under its locks, which takes a few tenths of a second.
+CREATE FUNCTION snowflake_internal.guard_drops(
+    calendar snowflake_internal.calendar, plan snowflake_internal.calendar_step[],
+    searches snowflake_internal.uuid_search[])
+RETURNS snowflake_internal.calendar_step[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    room numeric := pg_size_bytes('32 MB');
+    guarded snowflake_internal.calendar_step[] := '{}';
+    step snowflake_internal.calendar_step;
+    search snowflake_internal.uuid_search;
+    seal text;
+BEGIN
+    FOREACH step IN ARRAY plan LOOP
+        SELECT * INTO search FROM unnest(searches) WHERE rel = step.dropped AND step.obstacle IS NULL;
+        IF search.has_others THEN
+            step := snowflake_internal.kept_for_uuids(step);
+        ELSIF FOUND AND (search.bytes IS NULL OR search.was_sealed AND search.has_others IS NULL) THEN
+            step := snowflake_internal.put_off(
+                step, 'It could not be searched for UUIDs that are not of version 7.',
+                'Each real run will try again.');
+        ELSIF NOT search.was_sealed THEN
+            seal := format('ALTER TABLE %s ADD CONSTRAINT snowflake_version_7 CHECK (%s)',
+                           snowflake_internal.qualified_name(step.dropped),
+                           snowflake_internal.is_version_7(calendar.col));
+            IF search.bytes <= room THEN
+                room := room - search.bytes;
+                step.statements := (seal || ';') || step.statements;
+            ELSE
+                step.statements := ARRAY[seal || ' NOT VALID;'];
+                guarded := guarded || step;
+                step := snowflake_internal.put_off(
+                    step, 'It is too large to search under a lock for UUIDs that are not of version 7.',
+                    'One call closes it to those, and the next drops it.');
+            END IF;
+        END IF;
+        guarded := guarded || step;
+    END LOOP;
+    RETURN guarded;
+END $$;
+
+-- Deciding which calendar partitions to make and which to drop.
 
 -- How many partitions like the latest fit in the server's lock table, which all sessions
 -- share. A transaction keeps a lock on each table that it makes or drops, on its TOAST
@@ -6501,15 +6799,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                    WHERE conrelid = parent AND (contype <> 'f' OR conparentid = 0))
                 + (SELECT count(*) FROM pg_attrdef WHERE adrelid = parent)
                 + (SELECT count(*) FROM pg_trigger WHERE tgrelid = parent))
-$$;
-
--- The step that stands for all those that don't fit in the lock table.
-CREATE FUNCTION snowflake_internal.left_over(step snowflake_internal.calendar_step)
-RETURNS snowflake_internal.calendar_step
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT snowflake_internal.put_off(
-        step, 'It and any further ones would take too many locks for one transaction.',
-        'Repeat the call, or raise max_locks_per_transaction.')
 $$;
 
 -- The IDs of these periods that have no partition, as a range for each new one. What lies
@@ -6599,52 +6888,6 @@ BEGIN
     END LOOP;
 END $$;
 
--- Why the foreign keys to the parent forbid dropping a partition, or null. DETACH looks
--- too, but under its locks, and it overlooks rows that a policy hides.
-CREATE FUNCTION snowflake_internal.reference_obstacle(calendar snowflake_internal.calendar, ids numrange)
-RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH keys AS (
-        SELECT conrelid::regclass AS rel,
-               min(own.attname) FILTER (WHERE target.attname = calendar.col) AS col,
-               string_agg(format('%I IS NOT NULL', own.attname), ' AND ') AS is_complete
-        FROM snowflake_internal.incoming_keys(calendar.parent) AS key
-        CROSS JOIN unnest(conkey, confkey) AS pair (own_num, target_num)
-        JOIN pg_attribute AS own ON (own.attrelid, own.attnum) = (conrelid, own_num)
-        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (confrelid, target_num)
-        GROUP BY key.oid, conrelid
-    )
-    SELECT format(CASE WHEN is_used THEN 'Rows of %s refer to it.'
-                       ELSE 'Rows of %s may refer to it, and this role can''t read them all.' END, rel)
-    FROM keys, snowflake_internal.holds_ids(
-        rel, col, ids, (calendar.scale).is_uuid, is_complete, calendar.path) AS is_used
-    WHERE is_used IS NOT FALSE LIMIT 1
-$$;
-
--- A step for each partition that ended by the cutoff, up to a batch.
-CREATE FUNCTION snowflake_internal.drop_steps(
-    calendar snowflake_internal.calendar, cutoff timestamptz, batch bigint)
-RETURNS SETOF snowflake_internal.calendar_step
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    child snowflake_internal.range_partition;
-    step snowflake_internal.calendar_step;
-BEGIN
-    FOR child IN SELECT * FROM snowflake_internal.past_partitions(calendar, cutoff) LOOP
-        step.name := child.name;
-        step.dropped := child.rel;
-        IF batch = 0 THEN
-            RETURN NEXT snowflake_internal.left_over(step);
-            RETURN;
-        END IF;
-        step.statements := ARRAY(SELECT snowflake_internal.drop_statements(calendar.parent, child.rel));
-        step.obstacle := snowflake_internal.reference_obstacle(calendar, child.ids);
-        step.remedy := 'It will be dropped once this role can see that no row refers to it.';
-        batch := batch - (step.obstacle IS NULL)::integer;
-        RETURN NEXT step;
-    END LOOP;
-END $$;
-
 -- Refuses a latest partition that can't serve as the model of a new one.
 CREATE FUNCTION snowflake_internal.check_model(parent regclass, latest regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -6678,7 +6921,8 @@ DECLARE
 BEGIN
     PERFORM set_config('timezone', calendar.time_zone, true);
     IF calendar.keep IS NOT NULL THEN
-        cutoff := least(calendar.present - calendar.keep, calendar.present);
+        cutoff := snowflake_internal.cutoff_at(
+            least(calendar.present, snowflake_internal.credible_now()), calendar.keep);
     END IF;
     coming := ARRAY(SELECT snowflake_internal.periods_from(calendar.every, at, calendar.ahead)
                     FROM (SELECT DISTINCT unnest(calendar.moments)) AS moments (at));
@@ -6782,6 +7026,8 @@ EXCEPTION
         -- All that can be in the way of a new partition is a row in the DEFAULT one.
         IF step.dropped IS NULL AND NOT (SQLSTATE = '23514' AND has_default) THEN
             RAISE;
+        ELSIF step.dropped IS NOT NULL AND SQLSTATE = '23514' AND (calendar.scale).is_uuid THEN
+            RETURN snowflake_internal.kept_for_uuids(step);
         END IF;
         RETURN snowflake_internal.put_off(step, format('PostgreSQL reported: %s.', SQLERRM));
 END $$;
@@ -6867,11 +7113,12 @@ CREATE FUNCTION snowflake_internal.carry_out(calendar snowflake_internal.calenda
 RETURNS snowflake_internal.calendar_step[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    deadline CONSTANT timestamptz :=
-        clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    deadline timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    search_start timestamptz;
     unit CONSTANT interval := least(snowflake_internal.deadlock_timeout(), '1 s') / 10;
     patience interval := unit;
     why_no_drops text;
+    searches snowflake_internal.uuid_search[] := '{}';
     plan snowflake_internal.calendar_step[];
     steps snowflake_internal.calendar_step[];
     taken snowflake_internal.calendar_step[];
@@ -6879,10 +7126,15 @@ DECLARE
     busy regclass;
 BEGIN
     LOOP
+        plan := snowflake_internal.calendar_plan(calendar);
+        search_start := clock_timestamp();
+        searches := snowflake_internal.search_uuids(calendar, plan, searches, dry_run => false);
+        deadline := deadline + (clock_timestamp() - search_start);  -- reading is not waiting
         plan := ARRAY(
             SELECT CASE WHEN dropped IS NOT NULL AND obstacle IS NULL AND why_no_drops IS NOT NULL
                         THEN snowflake_internal.put_off(step, why_no_drops) ELSE step END
-            FROM unnest(snowflake_internal.calendar_plan(calendar)) AS step);
+            FROM unnest(plan) AS step);
+        plan := snowflake_internal.guard_drops(calendar, plan, searches);
         steps := ARRAY(SELECT step FROM unnest(plan) AS step WHERE obstacle IS NULL);
         EXIT WHEN cardinality(steps) = 0;
         attempt := snowflake_internal.try_calendar_steps(
@@ -6973,14 +7225,11 @@ BEGIN
     IF ahead NOT BETWEEN 0 AND 1000 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('ahead must be from 0 to 1000, not %s', ahead);
-    ELSIF keep NOT BETWEEN '0' AND '1000 years' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('keep must be from 0 to 1000 years, not %s', keep),
-            HINT = 'Leave keep out to drop nothing.';
     ELSIF key.is_uuid AND layout IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('partition key "%s" of %s is a uuid, which has no layout', key.col, parent);
     END IF;
+    PERFORM snowflake_internal.check_keep(keep, every);
     PERFORM snowflake_internal.check_time_zone(time_zone);
 
     layout := coalesce(layout, CASE kind
@@ -7031,6 +7280,7 @@ RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     calendar snowflake_internal.calendar;
+    steps snowflake_internal.calendar_step[];
     step snowflake_internal.calendar_step;
 BEGIN
     IF num_nulls(parent, every, ahead, time_zone, dry_run) > 0 THEN
@@ -7045,9 +7295,14 @@ BEGIN
     calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, path);
     PERFORM snowflake_internal.check_calendar_end(calendar);
 
-    FOREACH step IN ARRAY CASE WHEN dry_run THEN snowflake_internal.calendar_plan(calendar)
-                               ELSE snowflake_internal.carry_out(calendar) END
-    LOOP
+    IF dry_run THEN
+        steps := snowflake_internal.calendar_plan(calendar);
+        steps := snowflake_internal.guard_drops(
+            calendar, steps, snowflake_internal.search_uuids(calendar, steps, '{}', dry_run));
+    ELSE
+        steps := snowflake_internal.carry_out(calendar);
+    END IF;
+    FOREACH step IN ARRAY steps LOOP
         IF step.obstacle IS NULL THEN
             RETURN QUERY SELECT unnest(step.statements);
         ELSE

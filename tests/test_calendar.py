@@ -77,9 +77,10 @@ def test_daylight_saving_leaves_no_gap_and_drops_nothing_early(box):
                 was_skipped = earlier.astimezone(at.tzinfo).dst() != at.dst()
                 assert (at.hour * 60 + at.minute) % minutes == 0 or was_skipped, at
             set_time(session.server, moment)
-            session.run(call(every, f"keep => '30 min', {in_zone}"))
+            session.run("SELECT snowflake_reset_clock()")
+            session.run(call(every, f"keep => '1 hour', {in_zone}"))
             kept = starts(session)
-            assert kept[0] <= now - timedelta(minutes=30) < kept[1]
+            assert kept[0] <= now - timedelta(hours=1) < kept[1]
             insert = "INSERT INTO t VALUES (snowflake_floor(clock_timestamp()))"
             session.run(f"{insert}; ROLLBACK")
             session.run(f"BEGIN; {EVENTS}; {call(every, f'0, {in_zone}')}; {insert}; ROLLBACK")
@@ -272,6 +273,7 @@ def test_a_call_stays_within_the_lock_table(box):
     assert list(bounds(session)) == [f"t_2031_08_{day}" for day in range(14, 20)]
     session.run(call("1 day", "11"))
     set_time(session.server, "2031-08-22T15:20Z")
+    session.run("SELECT snowflake_reset_clock()")
     for left in (6, 4):
         session.run(call("1 day", "keep => '0'"))
         assert len(bounds(session)) == left

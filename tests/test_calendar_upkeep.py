@@ -42,6 +42,7 @@ def test_a_year_under_inserts(box):
             now += timedelta(days=13)
             set_time(admin.server, now.isoformat())
             wait_until(lambda now=now: made[-1][1] >= now or not are_running(), "a row of this day")
+            admin.run("SELECT snowflake_reset_clock()")
             alice.run(upkeep)
             cutoff = now.replace(year=now.year - 1)
             due = {id for id, at in list(made) if at >= cutoff}

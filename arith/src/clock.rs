@@ -18,8 +18,8 @@ pub struct Watch {
     /// The last credible reading, and the monotonic time that went with it.
     anchor_ms: i64,
     anchor_monotonic_ms: i64,
-    /// How much later than `anchor_ms` the time may really have been.
-    slack_ms: i64,
+    /// Wall time less monotonic time, when the watch was made or last trusted the clock.
+    offset_ms: i64,
     last_reading_ms: i64,
     /// The size of the jump that is not being followed, or 0.
     pub ignored_jump_ms: i64,
@@ -27,16 +27,13 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// A watch for a server whose wall clock read `started_ms` when it started.
-    /// Nobody noted the monotonic time then, but the server can't have run for
-    /// longer than the machine, and that bounds the present well enough to
-    /// doubt even the first reading.
-    pub fn new(started_ms: i64, clock: &impl Clock) -> Self {
-        let uptime_ms = clock.monotonic_ms();
+    /// A watch that takes the present for `now_ms`, and so can doubt even its first reading.
+    pub fn new(now_ms: i64, clock: &impl Clock) -> Self {
+        let monotonic_ms = clock.monotonic_ms();
         Watch {
-            anchor_ms: started_ms,
-            anchor_monotonic_ms: uptime_ms,
-            slack_ms: uptime_ms,
+            anchor_ms: now_ms,
+            anchor_monotonic_ms: monotonic_ms,
+            offset_ms: now_ms - monotonic_ms,
             last_reading_ms: i64::MIN,
             ignored_jump_ms: 0,
             steps_back: 0,
@@ -69,9 +66,7 @@ impl Watch {
         let monotonic_ms = clock.monotonic_ms();
         let expected_ms = self.anchor_ms + (monotonic_ms - self.anchor_monotonic_ms);
         let jump_ms = wall_ms - expected_ms;
-        if jump_ms > self.slack_ms + max_drift_ms
-            && wall_ms.abs_diff(known_ms) > max_drift_ms.unsigned_abs()
-        {
+        if jump_ms > max_drift_ms && wall_ms.abs_diff(known_ms) > max_drift_ms.unsigned_abs() {
             self.ignored_jump_ms = jump_ms;
             return expected_ms;
         }
@@ -82,15 +77,24 @@ impl Watch {
         wall_ms
     }
 
+    /// The latest that the time can be, unless the wall clock was right to jump ahead.
+    ///
+    /// IDs may follow a small jump, since they only have to rise. What destroys data
+    /// for its age follows none, until somebody vouches for the clock.
+    pub fn latest_credible_ms(&self, clock: &impl Clock) -> i64 {
+        self.offset_ms + clock.monotonic_ms()
+    }
+
     /// Believes the wall clock, whatever it reads, and returns the reading.
     pub fn trust(&mut self, clock: &impl Clock) -> i64 {
         let wall_ms = clock.wall_ms();
         self.anchor(wall_ms, clock.monotonic_ms());
+        self.offset_ms = self.anchor_ms - self.anchor_monotonic_ms;
         self.ignored_jump_ms = 0;
         wall_ms
     }
 
     fn anchor(&mut self, wall_ms: i64, monotonic_ms: i64) {
-        (self.anchor_ms, self.anchor_monotonic_ms, self.slack_ms) = (wall_ms, monotonic_ms, 0);
+        (self.anchor_ms, self.anchor_monotonic_ms) = (wall_ms, monotonic_ms);
     }
 }

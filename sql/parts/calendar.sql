@@ -60,14 +60,11 @@ BEGIN
     IF ahead NOT BETWEEN 0 AND 1000 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('ahead must be from 0 to 1000, not %s', ahead);
-    ELSIF keep NOT BETWEEN '0' AND '1000 years' THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('keep must be from 0 to 1000 years, not %s', keep),
-            HINT = 'Leave keep out to drop nothing.';
     ELSIF key.is_uuid AND layout IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('partition key "%s" of %s is a uuid, which has no layout', key.col, parent);
     END IF;
+    PERFORM snowflake_internal.check_keep(keep, every);
     PERFORM snowflake_internal.check_time_zone(time_zone);
 
     layout := coalesce(layout, CASE kind
@@ -118,6 +115,7 @@ RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     calendar snowflake_internal.calendar;
+    steps snowflake_internal.calendar_step[];
     step snowflake_internal.calendar_step;
 BEGIN
     IF num_nulls(parent, every, ahead, time_zone, dry_run) > 0 THEN
@@ -132,9 +130,14 @@ BEGIN
     calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, path);
     PERFORM snowflake_internal.check_calendar_end(calendar);
 
-    FOREACH step IN ARRAY CASE WHEN dry_run THEN snowflake_internal.calendar_plan(calendar)
-                               ELSE snowflake_internal.carry_out(calendar) END
-    LOOP
+    IF dry_run THEN
+        steps := snowflake_internal.calendar_plan(calendar);
+        steps := snowflake_internal.guard_drops(
+            calendar, steps, snowflake_internal.search_uuids(calendar, steps, '{}', dry_run));
+    ELSE
+        steps := snowflake_internal.carry_out(calendar);
+    END IF;
+    FOREACH step IN ARRAY steps LOOP
         IF step.obstacle IS NULL THEN
             RETURN QUERY SELECT unnest(step.statements);
         ELSE

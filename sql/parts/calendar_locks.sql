@@ -88,6 +88,8 @@ EXCEPTION
         -- All that can be in the way of a new partition is a row in the DEFAULT one.
         IF step.dropped IS NULL AND NOT (SQLSTATE = '23514' AND has_default) THEN
             RAISE;
+        ELSIF step.dropped IS NOT NULL AND SQLSTATE = '23514' AND (calendar.scale).is_uuid THEN
+            RETURN snowflake_internal.kept_for_uuids(step);
         END IF;
         RETURN snowflake_internal.put_off(step, format('PostgreSQL reported: %s.', SQLERRM));
 END $$;
@@ -173,11 +175,12 @@ CREATE FUNCTION snowflake_internal.carry_out(calendar snowflake_internal.calenda
 RETURNS snowflake_internal.calendar_step[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    deadline CONSTANT timestamptz :=
-        clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    deadline timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    search_start timestamptz;
     unit CONSTANT interval := least(snowflake_internal.deadlock_timeout(), '1 s') / 10;
     patience interval := unit;
     why_no_drops text;
+    searches snowflake_internal.uuid_search[] := '{}';
     plan snowflake_internal.calendar_step[];
     steps snowflake_internal.calendar_step[];
     taken snowflake_internal.calendar_step[];
@@ -185,10 +188,15 @@ DECLARE
     busy regclass;
 BEGIN
     LOOP
+        plan := snowflake_internal.calendar_plan(calendar);
+        search_start := clock_timestamp();
+        searches := snowflake_internal.search_uuids(calendar, plan, searches, dry_run => false);
+        deadline := deadline + (clock_timestamp() - search_start);  -- reading is not waiting
         plan := ARRAY(
             SELECT CASE WHEN dropped IS NOT NULL AND obstacle IS NULL AND why_no_drops IS NOT NULL
                         THEN snowflake_internal.put_off(step, why_no_drops) ELSE step END
-            FROM unnest(snowflake_internal.calendar_plan(calendar)) AS step);
+            FROM unnest(plan) AS step);
+        plan := snowflake_internal.guard_drops(calendar, plan, searches);
         steps := ARRAY(SELECT step FROM unnest(plan) AS step WHERE obstacle IS NULL);
         EXIT WHEN cardinality(steps) = 0;
         attempt := snowflake_internal.try_calendar_steps(

@@ -13,7 +13,8 @@ DECLARE
 BEGIN
     IF every NOT BETWEEN '1 minute' AND '100 years' THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('every must be from 1 minute to 100 years, not %s', every);
+            MESSAGE = format('every must be from 1 minute to 100 years, not %s', every),
+            HINT = 'Give a unit, as in ''30 days''. PostgreSQL reads a bare number as seconds.';
     END IF;
     length := justify_hours(every);
     months := date_trunc('month', length);

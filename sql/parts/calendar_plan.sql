@@ -1,72 +1,4 @@
 -- Deciding which calendar partitions to make and which to drop.
---
--- What stands in the way of one partition must not stop the others, or a scheduled call
--- would fail until the table had no partition left for new rows. So such an obstacle is
--- recorded in its step, and ends as a warning.
-
--- A call of snowflake_partition(), and what it found.
-CREATE TYPE snowflake_internal.calendar AS (
-    parent regclass,
-    col name,
-    scale snowflake_internal.id_scale,
-    every interval,
-    ahead integer,
-    keep interval,
-    time_zone text,
-    present timestamptz,     -- the clock, without a jump forward that IDs do not follow
-    moments timestamptz[],   -- that, the clock as it reads, and the time of the next ID
-    partitions snowflake_internal.range_partition[],
-    path text                -- the caller's search_path
-);
-
--- The making or the dropping of one partition.
-CREATE TYPE snowflake_internal.calendar_step AS (
-    name text,
-    dropped regclass,    -- null for a new partition
-    is_due boolean,      -- whether rows for a new partition may arrive at any moment
-    statements text[],
-    obstacle text,       -- why the step can't be taken, or null
-    remedy text
-);
-
-CREATE FUNCTION snowflake_internal.put_off(step snowflake_internal.calendar_step, obstacle text,
-    remedy text DEFAULT 'Each later call will try again.')
-RETURNS snowflake_internal.calendar_step
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT step.name, step.dropped, step.is_due, step.statements, obstacle, remedy
-$$;
-
-CREATE FUNCTION snowflake_internal.default_partition(parent regclass) RETURNS regclass
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT nullif(partdefid, 0)::regclass FROM pg_partitioned_table WHERE partrelid = parent
-$$;
-
--- The partitions that ended by a given moment, and whose bounds are both boundaries,
--- oldest first.
---
--- Boundaries alone can mislead in two ways. Serial IDs read as the first moments of the
--- layout, whose epoch may be a boundary, so a partition must start after the first day.
--- And two layouts whose epochs are whole periods apart share their boundaries, so a
--- partition's name must not end with a date that is after its end.
-CREATE FUNCTION snowflake_internal.past_partitions(
-    calendar snowflake_internal.calendar, ended_by timestamptz)
-RETURNS SETOF snowflake_internal.range_partition
-LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
-    past CONSTANT numrange := numrange(scale.ids_per_tick * ceil(86400000 / scale.tick_ms), NULL)
-                              * numrange(NULL, snowflake_internal.floor_on(scale, ended_by));
-    child snowflake_internal.range_partition;
-BEGIN
-    FOR child IN SELECT * FROM unnest(calendar.partitions) WHERE ids <@ past AND NOT is_leaving LOOP
-        CONTINUE WHEN substring(child.name, '_([0-9]{4}(?:_[0-9]{2})*)$') COLLATE "C"
-            > to_char(snowflake_internal.time_on(scale, upper(child.ids)), 'YYYY_MM_DD_HH24_MI');
-        IF snowflake_internal.is_boundary(scale, calendar.every, lower(child.ids))
-           AND snowflake_internal.is_boundary(scale, calendar.every, upper(child.ids)) THEN
-            RETURN NEXT child;
-        END IF;
-    END LOOP;
-END $$;
 
 -- How many partitions like the latest fit in the server's lock table, which all sessions
 -- share. A transaction keeps a lock on each table that it makes or drops, on its TOAST
@@ -82,15 +14,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                    WHERE conrelid = parent AND (contype <> 'f' OR conparentid = 0))
                 + (SELECT count(*) FROM pg_attrdef WHERE adrelid = parent)
                 + (SELECT count(*) FROM pg_trigger WHERE tgrelid = parent))
-$$;
-
--- The step that stands for all those that don't fit in the lock table.
-CREATE FUNCTION snowflake_internal.left_over(step snowflake_internal.calendar_step)
-RETURNS snowflake_internal.calendar_step
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT snowflake_internal.put_off(
-        step, 'It and any further ones would take too many locks for one transaction.',
-        'Repeat the call, or raise max_locks_per_transaction.')
 $$;
 
 -- The IDs of these periods that have no partition, as a range for each new one. What lies
@@ -180,52 +103,6 @@ BEGIN
     END LOOP;
 END $$;
 
--- Why the foreign keys to the parent forbid dropping a partition, or null. DETACH looks
--- too, but under its locks, and it overlooks rows that a policy hides.
-CREATE FUNCTION snowflake_internal.reference_obstacle(calendar snowflake_internal.calendar, ids numrange)
-RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH keys AS (
-        SELECT conrelid::regclass AS rel,
-               min(own.attname) FILTER (WHERE target.attname = calendar.col) AS col,
-               string_agg(format('%I IS NOT NULL', own.attname), ' AND ') AS is_complete
-        FROM snowflake_internal.incoming_keys(calendar.parent) AS key
-        CROSS JOIN unnest(conkey, confkey) AS pair (own_num, target_num)
-        JOIN pg_attribute AS own ON (own.attrelid, own.attnum) = (conrelid, own_num)
-        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (confrelid, target_num)
-        GROUP BY key.oid, conrelid
-    )
-    SELECT format(CASE WHEN is_used THEN 'Rows of %s refer to it.'
-                       ELSE 'Rows of %s may refer to it, and this role can''t read them all.' END, rel)
-    FROM keys, snowflake_internal.holds_ids(
-        rel, col, ids, (calendar.scale).is_uuid, is_complete, calendar.path) AS is_used
-    WHERE is_used IS NOT FALSE LIMIT 1
-$$;
-
--- A step for each partition that ended by the cutoff, up to a batch.
-CREATE FUNCTION snowflake_internal.drop_steps(
-    calendar snowflake_internal.calendar, cutoff timestamptz, batch bigint)
-RETURNS SETOF snowflake_internal.calendar_step
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    child snowflake_internal.range_partition;
-    step snowflake_internal.calendar_step;
-BEGIN
-    FOR child IN SELECT * FROM snowflake_internal.past_partitions(calendar, cutoff) LOOP
-        step.name := child.name;
-        step.dropped := child.rel;
-        IF batch = 0 THEN
-            RETURN NEXT snowflake_internal.left_over(step);
-            RETURN;
-        END IF;
-        step.statements := ARRAY(SELECT snowflake_internal.drop_statements(calendar.parent, child.rel));
-        step.obstacle := snowflake_internal.reference_obstacle(calendar, child.ids);
-        step.remedy := 'It will be dropped once this role can see that no row refers to it.';
-        batch := batch - (step.obstacle IS NULL)::integer;
-        RETURN NEXT step;
-    END LOOP;
-END $$;
-
 -- Refuses a latest partition that can't serve as the model of a new one.
 CREATE FUNCTION snowflake_internal.check_model(parent regclass, latest regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -259,7 +136,8 @@ DECLARE
 BEGIN
     PERFORM set_config('timezone', calendar.time_zone, true);
     IF calendar.keep IS NOT NULL THEN
-        cutoff := least(calendar.present - calendar.keep, calendar.present);
+        cutoff := snowflake_internal.cutoff_at(
+            least(calendar.present, snowflake_internal.credible_now()), calendar.keep);
     END IF;
     coming := ARRAY(SELECT snowflake_internal.periods_from(calendar.every, at, calendar.ahead)
                     FROM (SELECT DISTINCT unnest(calendar.moments)) AS moments (at));

@@ -4,10 +4,10 @@ use pgrx::pg_extern;
 
 use crate::errors::OrRaise;
 use crate::pg::datum::{Interval, Text};
-use crate::{claims, counters};
+use crate::{claims, counters, ids};
 
 #[pg_extern(sql = false)]
 fn snowflake_claim(scope: Text, id: i64, ttl: Interval) -> bool {
     counters::require_admission("claim an ID").or_raise();
-    claims::claim(scope.bytes(), id, ttl).or_raise()
+    claims::claim(scope.bytes(), id, ttl, ids::credible_now).or_raise()
 }

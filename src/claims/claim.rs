@@ -20,7 +20,15 @@ enum Earlier {
 }
 
 /// Whether the caller is the first to claim `id`.
-pub fn claim(scope: &[u8], id: i64, ttl: Interval) -> Result<bool> {
+///
+/// Claims expire by `credible_now`, so that a clock that jumps ahead ends none early. A new one
+/// is dated by the wall clock, which is all that a restart or another server has to go by.
+pub fn claim(
+    scope: &[u8],
+    id: i64,
+    ttl: Interval,
+    credible_now: fn() -> Timestamp,
+) -> Result<bool> {
     if scope.len() > MAX_SCOPE_LEN {
         return Err(Error::long_scope(MAX_SCOPE_LEN));
     }
@@ -33,14 +41,14 @@ pub fn claim(scope: &[u8], id: i64, ttl: Interval) -> Result<bool> {
     let (scope_value, id_value) = (Value::Text(scope), Value::Bigint(id));
     let key = [(SCOPE, Is::Equal, scope_value), (ID, Is::Equal, id_value)];
     loop {
-        let now = Timestamp::now();
+        let (now, expiry) = (credible_now(), ttl.after(Timestamp::now()));
         match claims.find_map(BY_KEY, View::Dirty, key, |row| judge(row, id, now).map(Some))? {
             Some(Earlier::Undecided(rival)) => rival.wait(),
             Some(Earlier::Expired(place)) => claims.delete(place, true),
             Some(Earlier::InForce) => return Ok(false),
             // The primary key decides a race, and the loser looks again.
-            None if claims.insert([scope_value, id_value, Value::Time(ttl.after(now))])? => {
-                sweep::count_new_row(claims.oid());
+            None if claims.insert([scope_value, id_value, Value::Time(expiry)])? => {
+                sweep::count_new_row(claims.oid(), credible_now);
                 return Ok(true);
             }
             None => {}

@@ -18,22 +18,22 @@ thread_local! {
     static ADDED: Cell<Option<(LocalTransactionId, u64)>> = const { Cell::new(None) };
 }
 
-pub fn count_new_row(claims: Oid) {
+pub fn count_new_row(claims: Oid, credible_now: fn() -> Timestamp) {
     let transaction = Statement::current().transaction;
     let before = ADDED.get().filter(|added| added.0 == transaction).map_or(0, |added| added.1);
     ADDED.set(Some((transaction, before + 1)));
     if before == 0 {
-        backend::before_commit(move || sweep(claims).or_raise());
+        backend::before_commit(move || sweep(claims, credible_now()).or_raise());
     }
 }
 
 /// Waits for nobody. The table may be gone by now, or our lock lost with a savepoint.
-fn sweep(claims: Oid) -> Result<()> {
+fn sweep(claims: Oid, now: Timestamp) -> Result<()> {
     let (Some((_, added)), Some(claims)) = (ADDED.take(), Table::open_if_free(claims, LOCK)) else {
         return Ok(());
     };
     let mut allowance = BASE_ALLOWANCE + 2 * added;
-    let expired = [(EXPIRES_AT, Is::AtMost, Value::Time(Timestamp::now()))];
+    let expired = [(EXPIRES_AT, Is::AtMost, Value::Time(now))];
     claims.find_map(BY_EXPIRY, View::Latest, expired, |row| {
         claims.delete(row.place(), false);
         allowance -= 1;

@@ -21,6 +21,7 @@
 //! sleep, and the first only where it keeps nothing but DDL waiting.
 
 mod copies;
+mod credible;
 mod holds;
 mod horizon;
 pub mod in_force;
@@ -41,6 +42,7 @@ mod status;
 mod warnings;
 
 pub use copies::{accept_copy, record_origin};
+pub use credible::credible_now;
 pub use horizon::{holders, horizon};
 pub use issue::{last, next, seed_marks, ticket};
 pub use kinds::level_kinds;

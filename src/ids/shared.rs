@@ -161,7 +161,7 @@ fn attach() -> Result<NonNull<Locked>> {
             marked: [0; 2],
             server_mark: Default::default(),
             quiet_until: QuietUntil::default(),
-            generator: Generator::new(Watch::new(clock::server_start().ms(), &SystemClock)),
+            generator: Generator::new(Watch::new(clock::unjumped_ms(), &SystemClock)),
             history: History::default(),
             standby_overdue_until: 0,
         };

@@ -1,6 +1,7 @@
 //! The machine's clocks, and sleeping.
 
 use std::ffi::CStr;
+use std::fs;
 
 use pgrx::{check_for_interrupts, pg_sys};
 use snowflake_arith::clock::Clock;
@@ -16,9 +17,36 @@ impl Clock for SystemClock {
         read(libc::CLOCK_REALTIME)
     }
 
+    /// This clock goes on while the machine is suspended, and dates its processes.
     fn monotonic_ms(&self) -> i64 {
-        read(libc::CLOCK_MONOTONIC)
+        read(libc::CLOCK_BOOTTIME)
     }
+}
+
+/// The present, as the wall clock would show it had nobody set it since the server started.
+/// This takes no state, so it holds before our first call and after a crash. Without `/proc`,
+/// we only know that the server is no older than the machine.
+pub fn unjumped_ms() -> i64 {
+    // SAFETY: reads a global.
+    let started_ms = Timestamp(unsafe { pg_sys::PgStartTime }).ms();
+    let uptime_ms = SystemClock.monotonic_ms();
+    match postmaster_start_ms() {
+        Some(since_ms) => started_ms + (uptime_ms - since_ms),
+        None => SystemClock.wall_ms().clamp(started_ms, started_ms + uptime_ms),
+    }
+}
+
+/// When the postmaster's process began, by `CLOCK_BOOTTIME`. That is a moment before
+/// `PgStartTime`, or longer if a script ran in the process first.
+fn postmaster_start_ms() -> Option<i64> {
+    // SAFETY: reads a global, and asks for a constant of the system.
+    let (pid, ticks_per_second) =
+        unsafe { (pg_sys::PostmasterPid, libc::sysconf(libc::_SC_CLK_TCK)) };
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    // The start is field 22. Field 2 is the program's name in parentheses, and may hold anything.
+    let (_, from_third) = stat.rsplit_once(')')?;
+    let ticks: i64 = from_third.split_whitespace().nth(22 - 3)?.parse().ok()?;
+    (ticks * 1000).checked_div(ticks_per_second)
 }
 
 #[inline]
@@ -27,12 +55,6 @@ fn read(clock: libc::clockid_t) -> i64 {
     // SAFETY: the pointer is to a local. Both clocks always exist.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec * 1000 + i64::from(time.tv_nsec as u32 / 1_000_000)
-}
-
-/// The wall clock when the postmaster started.
-pub fn server_start() -> Timestamp {
-    // SAFETY: reads a global.
-    Timestamp(unsafe { pg_sys::PgStartTime })
 }
 
 /// `now()`
