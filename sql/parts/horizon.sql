@@ -1,14 +1,20 @@
 -- How far a reader by cursor can go, and who holds it back.
 
+-- Has the library loaded while a poll is planned. See src/planner/poll.rs.
+CREATE FUNCTION snowflake_internal.horizon_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'horizon_support_wrapper' LANGUAGE c STRICT;
+
 -- STABLE, so that they can bound an index scan. PARALLEL RESTRICTED, because only the
 -- leader remembers the one value that a snapshot has.
 CREATE FUNCTION snowflake_horizon() RETURNS bigint
-AS 'MODULE_PATHNAME', 'snowflake_horizon_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED;
+AS 'MODULE_PATHNAME', 'snowflake_horizon_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED
+SUPPORT snowflake_internal.horizon_support;
 COMMENT ON FUNCTION snowflake_horizon()
 IS 'the ID below which this statement sees every row that there will ever be';
 
 CREATE FUNCTION gene_horizon() RETURNS bigint
-AS 'MODULE_PATHNAME', 'gene_horizon_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED;
+AS 'MODULE_PATHNAME', 'gene_horizon_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED
+SUPPORT snowflake_internal.horizon_support;
 COMMENT ON FUNCTION gene_horizon()
 IS 'the gene ID below which this statement sees every row that there will ever be';
 

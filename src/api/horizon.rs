@@ -2,13 +2,19 @@
 
 use pgrx::iter::TableIterator;
 use pgrx::pg_sys::TransactionId;
-use pgrx::{name, pg_extern};
+use pgrx::{Internal, name, pg_extern};
 use snowflake_arith::generator::Kind;
 use snowflake_arith::ledger::Holder;
 
 use crate::errors::OrRaise;
 use crate::ids;
 use crate::pg::datum::Timestamp;
+use crate::pg::support;
+
+#[pg_extern(sql = false)]
+fn horizon_support() -> Internal {
+    support::no_answer()
+}
 
 #[pg_extern(sql = false)]
 fn snowflake_horizon() -> i64 {

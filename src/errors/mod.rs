@@ -7,6 +7,7 @@ mod claims;
 mod counters;
 mod generating;
 mod pasted;
+mod polls;
 #[allow(unsafe_code)]
 mod report;
 mod server;

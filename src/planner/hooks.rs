@@ -10,8 +10,9 @@ use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Index, Oid, PlannerInfo, RangeTblEntry, RelOptInfo, UpperRelationKind};
 
 use super::decoder::Met;
-use super::{default, prune, time, time_order};
+use super::{default, poll, prune, time, time_order};
 use crate::errors::OrRaise;
+use crate::pg::backend;
 use crate::pg::plan::{Query, Rel};
 
 thread_local! {
@@ -21,8 +22,11 @@ thread_local! {
 }
 
 /// Without preloading, this runs when the planner loads the support function of
-/// a partition key, of `gene_default()` or of a decoder. Each comes before the hooks that we need.
+/// a partition key, of `gene_default()`, of a decoder or of a horizon. Each comes before the
+/// hooks that we need.
 pub fn init() {
+    // A poll that has the horizon from a function may have been planned without us.
+    backend::forget_plans();
     // SAFETY: reads and writes globals, as every extension with a hook does.
     unsafe {
         NEXT_RELATION_INFO.set(pg_sys::get_relation_info_hook);
@@ -116,6 +120,7 @@ unsafe extern "C-unwind" fn on_upper_paths(
             pgrx_extern_c_guard(|| {
                 // An INSERT of one row scans nothing, so this is its only hook.
                 default::fill(Query::new(root)).or_raise();
+                poll::check(Query::new(root)).or_raise();
                 prune::when_joins_are_chosen(Query::new(root));
             });
         }

@@ -3,7 +3,8 @@
 //! A CHECK with `gene_matches` says that two columns have the same gene (`link.rs`). From
 //! that, `default.rs` makes a new row's ID, and `prune.rs` finds a row's partition from the
 //! column that the table is not partitioned by. `time.rs` plans a condition on the time of an ID
-//! as one on the ID, and `time_order.rs` a sort. Each of them gives its own argument.
+//! as one on the ID, and `time_order.rs` a sort. `poll.rs` checks a query that reads up to a
+//! horizon. Each of them gives its own argument.
 
 mod clause;
 mod decoder;
@@ -14,6 +15,7 @@ mod functions;
 mod hooks;
 mod infer;
 mod link;
+mod poll;
 mod prune;
 mod reading;
 mod table;
