@@ -86,7 +86,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                                   lower((it.health).layout) <> lower((here.health).layout))
                     THEN 'its layout differs from that of this server' END,
                CASE WHEN (it.health).gene_worker_bits <> (here.health).gene_worker_bits
-                    THEN 'its gene_worker_bits differs from that of this server' END), '')
+                    THEN 'its gene_worker_bits differs from that of this server' END,
+               CASE WHEN it.failure IS NULL THEN snowflake_internal.shard_differences(it.name::name, path) END), '')
     FROM members AS it JOIN members AS here ON here.number = 1
     ORDER BY it.number
 $$;
@@ -380,6 +381,237 @@ BEGIN
     END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.is_forced_by_parent(shard regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT relforcerowsecurity AND is_forced
+           AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (shard, 'snowflake_move'))
+    FROM pg_class, snowflake_internal.row_security_at((snowflake_internal.shard_of(shard)).parent)
+    WHERE oid = shard
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(root);
+BEGIN
+    RETURN QUERY
+    SELECT format('Table %s %s.', member.oid::regclass, why)
+    FROM snowflake_internal.members(root) AS member, LATERAL (
+        SELECT 'is stored on a foreign server' WHERE relkind = 'f'
+        UNION ALL
+        SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
+        UNION ALL
+        SELECT 'is a typed table' WHERE reloftype <> 0
+        UNION ALL
+        SELECT format('does not belong to %s', owner) WHERE relowner <> owner
+        UNION ALL
+        SELECT 'is part of PostgreSQL or of an extension'
+        WHERE member.oid < 16384 OR EXISTS (
+            SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, member.oid, 'e'))
+        UNION ALL
+        SELECT 'has a parent or a child by inheritance'
+        WHERE NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member.oid)
+           OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = member.oid)
+        UNION ALL
+        SELECT 'is being detached' FROM pg_inherits WHERE inhrelid = member.oid AND inhdetachpending
+        UNION ALL
+        SELECT 'forces row security on its owner, who might not see every row'
+        WHERE relrowsecurity AND relforcerowsecurity
+          AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = owner)
+          AND NOT (member.oid = root AND snowflake_internal.is_forced_by_parent(root))
+        UNION ALL
+        -- The apply worker would skip the changes for a table that it doesn't know by its OID.
+        SELECT 'is filled by a subscription' FROM pg_subscription_rel WHERE srrelid = member.oid
+        UNION ALL
+        SELECT 'has a security label' FROM pg_seclabel
+        WHERE (objoid, classoid) = (member.oid, 'pg_class'::regclass)
+        UNION ALL
+        SELECT format('has the invalid index %s', indexrelid::regclass) FROM pg_index
+        WHERE indrelid = member.oid AND NOT indisvalid
+        UNION ALL
+        SELECT format('has the unvalidated NOT NULL constraint %I', conname) FROM pg_constraint
+        WHERE conrelid = member.oid AND contype = 'n' AND NOT convalidated
+        UNION ALL
+        SELECT format('has trigger %I enabled otherwise than its parent has', own.tgname)
+        FROM pg_trigger AS own
+        WHERE tgrelid = member.oid AND NOT tgisinternal AND tgparentid <> 0
+          AND tgenabled <> (SELECT tgenabled FROM pg_trigger WHERE oid = own.tgparentid)
+    ) AS found (why);
+
+    RETURN QUERY
+    SELECT format('Table %s is in publication %I.', root, pubname) FROM pg_publication AS pub
+    WHERE puballtables
+       OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (lineage))
+       OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
+                  WHERE pnpubid = pub.oid AND pg_class.oid = ANY (lineage));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.partition_obstacles(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH pairs AS (SELECT * FROM snowflake_internal.move_pairs(m)),
+    orphans AS (
+        SELECT * FROM snowflake_internal.members(m.source)
+        WHERE oid NOT IN (SELECT model FROM pairs WHERE kinship = 'twin')
+    ), traits AS (
+        SELECT oid::regclass AS orphan, relkind, found.* FROM orphans, LATERAL (
+            SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
+                   EXISTS (SELECT FROM pg_description WHERE objoid = id)
+            FROM snowflake_internal.structures(oid, false, 'pg_catalog')
+            UNION ALL
+            SELECT action, false, false FROM snowflake_internal.table_settings(oid)
+            UNION ALL
+            SELECT 'the privileges ' || acl, false, false FROM unnest(relacl) AS acl
+            WHERE NOT acl = ANY (acldefault('r', relowner))
+            UNION ALL
+            SELECT format('the privileges %s on column %I', acl, attname), false, false
+            FROM pg_attribute, unnest(attacl) AS acl WHERE attrelid = oid AND NOT attisdropped
+            UNION ALL
+            SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
+            FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
+            UNION ALL
+            SELECT 'row security', true, false
+            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = m.source)
+        ) AS found (trait, is_needed, is_stuck)
+    )
+    SELECT format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
+                  trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END)
+    FROM traits GROUP BY trait, relkind
+    HAVING bool_or(is_stuck) OR CASE
+        WHEN relkind = 'r' AND EXISTS (SELECT FROM pairs WHERE kinship = 'heir')
+        THEN count(DISTINCT orphan) < (SELECT count(*) FROM orphans WHERE relkind = 'r')
+        ELSE bool_or(is_needed) AND NOT m.is_switched END
+    UNION ALL
+    SELECT format('Column %I of %s has another default than that of %s.', attname, oid::regclass, m.source)
+    FROM snowflake_internal.members(m.source) AS member, snowflake_internal.columns_of(oid) AS own
+    WHERE oid <> m.source AND atthasdef
+      AND snowflake_internal.column_default(own, 'pg_catalog') IS DISTINCT FROM (
+          SELECT snowflake_internal.column_default(pg_attribute, 'pg_catalog') FROM pg_attribute
+          WHERE (attrelid, attname) = (m.source, own.attname));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_movable(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.refuse_move(m.source, ARRAY(
+        SELECT snowflake_internal.table_obstacles(m.source, m.owner)
+        UNION ALL SELECT snowflake_internal.table_obstacles(m.target, m.owner)
+        UNION ALL SELECT format('Table %s is not in schema %s.', oid::regclass, m.schema)
+                  FROM pg_class WHERE oid IN (m.source, m.target) AND relnamespace <> m.schema
+        UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
+        UNION ALL SELECT snowflake_internal.partition_obstacles(m)
+        UNION ALL SELECT snowflake_internal.key_obstacles(m)));
+    PERFORM snowflake_internal.check_no_coordinator(m);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.prepare_target(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    pair record;
+BEGIN
+    PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel))
+    FROM (SELECT rel FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
+          WHERE kinship <> 'part' AND relrowsecurity
+          UNION SELECT m.target FROM snowflake_internal.row_security_at(m.source) WHERE is_secured) AS hidden;
+    PERFORM snowflake_internal.as_owner(m, format(
+        'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
+        CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))
+    FROM snowflake_internal.columns_of(m.target) AS ours
+    JOIN snowflake_internal.columns_of(m.source) AS theirs ON theirs.attname = ours.attname
+    WHERE ours.attidentity <> '' OR ours.attgenerated = ''
+      AND snowflake_internal.column_default(ours, m.path) = snowflake_internal.column_default(theirs, m.path);
+
+    FOR pair IN SELECT * FROM snowflake_internal.move_pairs(m) LOOP
+        IF pair.kinship <> 'part' THEN
+            PERFORM snowflake_internal.copy_structures(m, pair.model, pair.rel, pair.kinship = 'twin');
+        END IF;
+        PERFORM snowflake_internal.as_owner(
+            m, string_agg(format('ALTER TABLE ONLY %s %s', pair.rel, action), '; ' ORDER BY turn))
+        FROM unnest(ARRAY[pair.model, pair.rel]) WITH ORDINALITY AS givers (giver, turn),
+             snowflake_internal.table_settings(giver)
+        WHERE NOT needs_storage OR (SELECT relkind = 'r' FROM pg_class WHERE oid = pair.rel);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.switch_plan(m snowflake_internal.move) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    removals text[];
+    creations text[];
+BEGIN
+    SELECT array_agg(removal) FILTER (WHERE removal IS NOT NULL),
+           array_agg(creation) FILTER (WHERE creation IS NOT NULL)
+    INTO removals, creations
+    FROM snowflake_internal.move_pairs(m), LATERAL (
+        SELECT * FROM snowflake_internal.sequence_moves(model, rel, m.path) WHERE kinship = 'twin'
+        UNION ALL
+        SELECT * FROM snowflake_internal.attachments(model, m.path) WHERE kinship = 'twin'
+        UNION ALL
+        SELECT NULL, format('ALTER TABLE %s %s ROW LEVEL SECURITY, %s FORCE ROW LEVEL SECURITY', rel,
+                            CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END,
+                            CASE WHEN NOT is_forced THEN 'NO' END)
+        FROM snowflake_internal.row_security_at(model) WHERE kinship = 'heir'
+        UNION ALL
+        SELECT NULL, snowflake_internal.grants(model, rel::text, m.path) WHERE kinship = 'heir'
+        UNION ALL
+        SELECT NULL, format('COMMENT ON TABLE %s IS %L', rel, description) FROM pg_description
+        WHERE kinship = 'heir' AND (objoid, classoid, objsubid) = (model, 'pg_class'::regclass, 0)
+    ) AS moved;
+
+    RETURN ARRAY(SELECT snowflake_internal.key_change(
+                     conrelid, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname))
+                 FROM snowflake_internal.move_keys(m.source))
+        || ARRAY(SELECT format('DROP VIEW %s', view) FROM snowflake_internal.move_views(m)
+                 WHERE is_rebuilt ORDER BY depth DESC)
+        || removals
+        || ARRAY(SELECT snowflake_internal.by_owner(m.source, snowflake_internal.late_definitions(m)))
+        || ARRAY(SELECT snowflake_internal.name_swaps(m))
+        || creations
+        || ARRAY(SELECT snowflake_internal.view_statements(view, is_rebuilt, m.path)
+                 FROM snowflake_internal.move_views(m));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.abandon_target(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.drop_log(m);
+    IF (SELECT count(*) FROM pg_class WHERE oid IN (m.source, m.target) AND relowner = m.owner) < 2 THEN
+        RETURN;
+    ELSIF m.kind <> 'move' THEN
+        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
+        PERFORM snowflake_internal.close_partitions(m.source, m.path) WHERE m.kind = 'split';
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.as_owner(m, format('TRUNCATE %s', m.target));
+    PERFORM snowflake_internal.drop_structure(m, oid, kind, name, id)
+    FROM snowflake_internal.members(m.target), snowflake_internal.structures(oid, false, m.path)
+    WHERE starts_with(name, m.name || '_');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.start_move(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    m snowflake_internal.move := snowflake_internal.prepare_move(run);
+    rehearses CONSTANT boolean := m.kind <> 'split' OR NOT run.has_acted;
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, CASE WHEN rehearses THEN snowflake_internal.switch_locks(m) ELSE ARRAY[m.source::oid] END,
+        'ACCESS EXCLUSIVE');
+    PERFORM snowflake_internal.check_shape(m);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', m.source))
+    WHERE snowflake_internal.is_forced_by_parent(m.source);
+    PERFORM snowflake_internal.create_triggers(m, false);
+    PERFORM snowflake_internal.create_guard(m);
+    PERFORM snowflake_internal.rehearse_switch(m) WHERE rehearses;
+    m.shape := snowflake_internal.move_shape(m);
+    m.last_key := snowflake_internal.nth_key(m, NULL, NULL, NULL);
+    m.phase := 'copying';
+    RETURN m;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.check_obstacles(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -405,6 +637,360 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM snowflake_internal.health WHERE copied_from IS NOT NULL AND obstacle IS NULL
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.trace_of_coordinator(m snowflake_internal.move, parent regclass, shards regclass[])
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trace text;
+    largest regclass;
+    genes integer;
+BEGIN
+    SELECT format('Process %s is connected through postgres_fdw, and may read %s.', pid, shard) INTO trace
+    FROM pg_stat_activity, unnest(shards) AS shard
+    WHERE datname = current_database() AND application_name = 'postgres_fdw'
+      AND has_any_column_privilege(usesysid, shard, 'SELECT') LIMIT 1;
+    IF FOUND OR m.phase IS NOT NULL THEN
+        RETURN trace;
+    ELSIF (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
+           FROM pg_inherits WHERE inhparent = parent) THEN
+        RETURN NULL;
+    END IF;
+
+    largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
+    -- The owner can't count the genes of a shard that forces row security.
+    genes := snowflake_internal.as_owner(m, format(
+        'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
+        (snowflake_internal.gene_expressions(parent)).gene, largest))
+        FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
+    RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
+           WHERE coalesce(genes >= 10, pg_relation_size(largest) > 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_no_coordinator(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trace text;
+BEGIN
+    SELECT min(snowflake_internal.trace_of_coordinator(m, inhparent, shards)) INTO trace FROM (
+        SELECT inhparent, array_agg(shard.oid::regclass) AS shards
+        FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
+        JOIN pg_class AS parent ON parent.oid = inhparent
+        WHERE NOT m.is_switched AND shard.relkind = 'r'
+          AND starts_with(parent.relname, substring(shard.relname, '^(.+)_[0-9]+$'))
+          AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
+          AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
+        GROUP BY inhparent
+    ) AS replaced;
+    IF trace IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
+            DETAIL = trace || ' Its name would go to a shard with other genes.',
+            HINT = 'Undo the move if it has begun, and rename the shards that it replaces. If there is a '
+                   'coordinator, set table_name on its foreign tables to match, and replace them after the move.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_shards()
+RETURNS TABLE (rel regclass, server name, name text, modulus integer, remainder integer, has_check boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT shard.oid, srvname, format('%I.%I',
+               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'schema_name'), nspname),
+               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'table_name'), relname)),
+           modulus, remainder, shard.oid IN (
+               SELECT conrelid FROM pg_depend JOIN pg_constraint ON (classid, objid) = ('pg_constraint'::regclass, oid)
+               WHERE refclassid = 'pg_proc'::regclass AND convalidated
+                 AND refobjid = (SELECT snowflake_internal.our_function('gene_matches', '{int8,int8}')))
+    FROM snowflake_internal.gene_partition_keys() JOIN pg_inherits ON inhparent = rel
+    JOIN pg_class AS shard ON shard.oid = inhrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    LEFT JOIN pg_foreign_table ON ftrelid = shard.oid LEFT JOIN pg_foreign_server ON pg_foreign_server.oid = ftserver,
+         snowflake_internal.shard_of(shard.oid)
+$$;
+
+CREATE OR REPLACE VIEW snowflake_internal.shards AS
+SELECT jsonb_object_agg(name, jsonb_build_object('modulus', modulus, 'remainder', remainder, 'has_check', has_check))
+       AS by_name
+FROM snowflake_internal.gene_shards() WHERE server IS NULL;
+
+GRANT SELECT ON snowflake_internal.shards TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shard_differences(asked name, path text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    remote jsonb;
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_internal.gene_shards() WHERE server = asked) THEN
+        RETURN NULL;
+    END IF;
+    remote := snowflake_internal.read_remote(
+        asked, 'snowflake_internal', 'shards', 'by_name pg_catalog.jsonb', path) -> 'by_name';
+    RETURN string_agg(difference, '; ' ORDER BY rel::text, difference)
+    FROM snowflake_internal.gene_shards() AS ours,
+         jsonb_to_record(remote -> name) AS theirs (modulus integer, remainder integer, has_check boolean), LATERAL (
+        SELECT format('its shard %s has modulus %s and remainder %s, but %s here has %s and %s',
+                      name, theirs.modulus, theirs.remainder, rel, ours.modulus, ours.remainder)
+        WHERE (theirs.modulus, theirs.remainder) <> (ours.modulus, ours.remainder)
+        UNION ALL
+        SELECT format('its shard %s lacks the CHECK with gene_matches that %s here relies on', name, rel)
+        WHERE ours.has_check AND NOT theirs.has_check
+    ) AS differences (difference)
+    WHERE server = asked;
+EXCEPTION WHEN OTHERS THEN
+    RETURN 'its shards could not be compared: ' || CASE SQLSTATE
+        WHEN '42P01' THEN 'it needs ALTER EXTENSION snowflake_ext UPDATE' ELSE SQLERRM END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
+RETURNS TABLE (root regclass, mark regclass)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT top, marks.rel::regclass
+    FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0],
+         pg_partition_root(partrelid) AS top, LATERAL (
+            SELECT partrelid
+            WHERE starts_with(opcname, 'gene_') AND opcnamespace = (SELECT snowflake_internal.home())
+            UNION ALL
+            SELECT inhrelid FROM pg_inherits
+            WHERE inhparent = partrelid AND (partstrat, partnatts) = ('r', 1)
+              AND opcintype IN ('int8'::regtype, 'uuid'::regtype)
+              AND (SELECT relname ~ '_[0-9]{4}(_[0-9]{2})*$' FROM pg_class WHERE oid = inhrelid)
+            OFFSET 0
+         ) AS marks (rel)
+    WHERE top = coalesce(wanted, top);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.row_security_at(rel regclass, OUT is_secured boolean, OUT is_forced boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT count(*) > 0, bool_or(relforcerowsecurity) IS TRUE INTO is_secured, is_forced
+    FROM pg_class WHERE oid = ANY (ARRAY(SELECT pg_partition_ancestors(rel)::oid)) AND relrowsecurity;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.open_partitions(top regclass) RETURNS TABLE (rel regclass, remedy text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT member, statement
+    FROM snowflake_internal.table_tree(top) AS member, snowflake_internal.row_security_at(member),
+         LATERAL (SELECT * FROM pg_class WHERE oid = member OFFSET 0) AS own, LATERAL (
+            SELECT format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY%s', snowflake_internal.qualified_name(member),
+                          CASE WHEN is_forced THEN ', FORCE ROW LEVEL SECURITY' END)
+            WHERE relkind <> 'f' AND (NOT relrowsecurity OR is_forced AND NOT relforcerowsecurity)
+            UNION ALL
+            SELECT format('REVOKE ALL ON %s FROM %s CASCADE', snowflake_internal.qualified_name(member),
+                          string_agg(DISTINCT snowflake_internal.role_name(grantee), ', '))
+            FROM (SELECT coalesce(relacl, acldefault('r', relowner))
+                  UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = member AND NOT attisdropped
+                 ) AS lists (acl), aclexplode(acl)
+            WHERE relkind = 'f' AND (grantee <> relowner OR is_forced)
+              AND grantee NOT IN (SELECT oid FROM pg_roles WHERE rolsuper OR rolbypassrls)
+            HAVING count(*) > 0
+         ) AS remedies (statement)
+    WHERE is_secured;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.surplus_privileges(parent regclass, top regclass)
+RETURNS TABLE (rel regclass, role oid, privilege text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT member, grantee, privilege_type
+    FROM snowflake_internal.table_tree(top) AS member,
+         LATERAL (SELECT relacl, relowner FROM pg_class WHERE oid = member OFFSET 0) AS own, aclexplode(relacl)
+    WHERE grantee <> relowner AND grantee <> (SELECT relowner FROM pg_class WHERE oid = parent)
+      AND (grantee, privilege_type) NOT IN (
+          SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = parent);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.restrict_partition(rel regclass, statement text, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = rel) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('must be owner of partition %s', rel),
+            DETAIL = 'It would be a way around the row security or the privileges of its parent.',
+            HINT = 'Give it to the owner of its parent with ALTER TABLE ... OWNER TO, or run this '
+                   'command as a role that owns both.';
+    END IF;
+    PERFORM snowflake_internal.execute_with_path(statement, path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.close_partitions(top regclass, path text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count(snowflake_internal.restrict_partition(rel, remedy, path))
+    FROM snowflake_internal.open_partitions(top)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.revoke_on_partition(rel regclass, role oid, privileges text[], path text)
+RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.restrict_partition(rel, format(
+        'REVOKE %s ON %s FROM %s CASCADE', array_to_string(privileges, ', '),
+        snowflake_internal.qualified_name(rel), snowflake_internal.role_name(role)), path)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.after_attach(child regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    parent CONSTANT regclass := (SELECT inhparent FROM pg_inherits WHERE inhrelid = child);
+    root CONSTANT regclass := pg_partition_root(child);
+    marks regclass[];
+BEGIN
+    IF NOT (snowflake_internal.row_security_at(parent)).is_secured
+       AND NOT EXISTS (SELECT FROM pg_default_acl WHERE defaclobjtype = 'r') THEN
+        RETURN;
+    END IF;
+    marks := ARRAY(SELECT mark FROM snowflake_internal.guarded_trees(root));
+    IF cardinality(marks) = 0 THEN
+        RETURN;
+    END IF;
+
+    PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
+    FROM snowflake_internal.surplus_privileges(parent, child)
+    WHERE (role, privilege) IN (
+        SELECT grantee, privilege_type FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, (SELECT relnamespace FROM pg_class WHERE oid = child)))
+    GROUP BY rel, role;
+    PERFORM snowflake_internal.close_partitions(
+        CASE WHEN marks <@ ARRAY(SELECT snowflake_internal.table_tree(child)) THEN root ELSE child END, path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.after_create(path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.after_attach(objid, path) FROM pg_event_trigger_ddl_commands()
+    WHERE command_tag IN ('CREATE TABLE', 'CREATE FOREIGN TABLE')
+      AND (SELECT relispartition FROM pg_class WHERE oid = objid);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.after_row_security(
+    parent regclass, is_disabled boolean, is_unforced boolean, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.execute_with_path(
+        format('ALTER TABLE %s %s', snowflake_internal.qualified_name(oid), actions), path)
+    FROM pg_inherits JOIN pg_class ON oid = inhrelid, snowflake_internal.row_security_at(parent), concat_ws(', ',
+        CASE WHEN is_disabled AND relrowsecurity AND NOT is_secured THEN 'DISABLE ROW LEVEL SECURITY' END,
+        CASE WHEN is_unforced AND relforcerowsecurity AND NOT is_forced THEN 'NO FORCE ROW LEVEL SECURITY' END
+    ) AS actions
+    WHERE inhparent = parent AND actions <> '' AND pg_has_role(relowner, 'USAGE')
+      AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = inhrelid);
+    PERFORM snowflake_internal.close_partitions(parent, path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.after_grant(path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    root regclass;
+BEGIN
+    FOR root IN SELECT DISTINCT pg_partition_root(ftrelid) FROM pg_foreign_table
+                WHERE pg_partition_root(ftrelid) IS NOT NULL LOOP
+        CONTINUE WHEN NOT EXISTS (SELECT FROM snowflake_internal.guarded_trees(root));
+        PERFORM snowflake_internal.execute_with_path(remedy, path) FROM snowflake_internal.open_partitions(root)
+        WHERE (SELECT relkind = 'f' AND pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = rel);
+        IF FOUND THEN
+            RAISE NOTICE USING
+                MESSAGE = format('privileges on the foreign partitions of %s have been revoked', root),
+                DETAIL = 'Row security can''t cover a foreign table. A query on the parent needs none of them.';
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.after_revoke(parent regclass, roles oid[], privileges text[], path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
+        FROM snowflake_internal.surplus_privileges(parent, parent)
+        WHERE role = ANY (roles) AND (privilege = ANY (privileges) OR cardinality(privileges) = 0)
+        GROUP BY rel, role;
+    END IF;
+END $$;
+
+GRANT EXECUTE ON FUNCTION
+    snowflake_internal.guarded_trees, snowflake_internal.row_security_at, snowflake_internal.open_partitions,
+    snowflake_internal.surplus_privileges, snowflake_internal.restrict_partition,
+    snowflake_internal.close_partitions, snowflake_internal.revoke_on_partition, snowflake_internal.after_attach,
+    snowflake_internal.after_create, snowflake_internal.after_row_security, snowflake_internal.after_grant,
+    snowflake_internal.after_revoke, snowflake_internal.home, snowflake_internal.table_tree,
+    snowflake_internal.qualified_name, snowflake_internal.role_name, snowflake_internal.execute_with_path
+TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.guard_partitions() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'guard_partitions_wrapper' LANGUAGE c;
+
+CREATE EVENT TRIGGER snowflake_ext_partitions ON ddl_command_end
+WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'ALTER TABLE', 'GRANT', 'REVOKE')
+EXECUTE FUNCTION snowflake_internal.guard_partitions();
+
+ALTER EVENT TRIGGER snowflake_ext_partitions ENABLE ALWAYS;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_open_partitions(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT 'error', root::text,
+           format('its row security does not cover %s of its partitions, such as %s', count(*), min(rel::text)),
+           format('Run ALTER TABLE %s ENABLE ROW LEVEL SECURITY', (
+               SELECT relid FROM pg_partition_ancestors(min(rel::oid)) WITH ORDINALITY JOIN pg_class ON oid = relid
+               WHERE relrowsecurity ORDER BY ordinality DESC LIMIT 1))
+    FROM snowflake_internal.open_partitions(root)
+    WHERE NOT EXISTS (SELECT FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
+                      WHERE (tgrelid, tgname) = (rel, 'snowflake_move') AND relrowsecurity)
+    HAVING count(*) > 0
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_surplus_privileges(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT 'warning', root::text,
+           format('%s has %s on all its partitions, but not on the table itself', name, privileges),
+           format('Run REVOKE %s ON %s FROM %s, or grant the same on the table.', privileges, root, name)
+    FROM (SELECT snowflake_internal.role_name(role) AS name,
+                 string_agg(privilege, ', ' ORDER BY privilege) AS privileges
+          FROM (SELECT role, privilege FROM snowflake_internal.surplus_privileges(root, root)
+                WHERE privilege IN ('TRUNCATE', 'TRIGGER')
+                   OR NOT (SELECT relrowsecurity FROM pg_class WHERE oid = root)
+                GROUP BY role, privilege
+                HAVING count(*) = (SELECT count(*) - 1 FROM snowflake_internal.table_tree(root))) AS on_all
+          GROUP BY role) AS holders
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_blind_replication(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT DISTINCT 'warning', root::text,
+           format('a new subscription through %I would copy no rows, since its partitions have row security', rolname),
+           format('Run ALTER ROLE %I BYPASSRLS, or give each partition a policy for that role.', rolname)
+    FROM snowflake_internal.table_tree(root) AS member JOIN pg_class ON pg_class.oid = member, pg_roles
+    WHERE EXISTS (SELECT FROM pg_publication WHERE NOT pubviaroot AND (puballtables
+              OR oid IN (SELECT prpubid FROM pg_publication_rel
+                         WHERE prrelid IN (SELECT snowflake_internal.table_tree(root)))
+              OR oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
+                         WHERE pg_class.oid = root)))
+      AND relkind = 'r' AND relrowsecurity AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = member)
+      AND rolreplication AND NOT (rolsuper OR rolbypassrls)
+      AND has_any_column_privilege(pg_roles.oid, member, 'SELECT')
+      AND (relforcerowsecurity OR NOT pg_has_role(pg_roles.oid, relowner, 'USAGE'))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_partition_access() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH restricted AS (
+        SELECT DISTINCT pg_partition_root(oid) AS root FROM pg_class
+        WHERE (relkind = 'p' OR relispartition) AND (relrowsecurity OR relacl IS NOT NULL)
+          AND NOT pg_is_other_temp_schema(relnamespace)
+        INTERSECT
+        SELECT root FROM snowflake_internal.guarded_trees(NULL)
+    )
+    SELECT found.* FROM restricted, LATERAL (
+        SELECT * FROM snowflake_internal.check_open_partitions(root)
+        UNION ALL SELECT * FROM snowflake_internal.check_surplus_privileges(root)
+        UNION ALL SELECT * FROM snowflake_internal.check_blind_replication(root)
+    ) AS found
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_check()
 RETURNS TABLE (severity text, object text, problem text, hint text)
 LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -426,6 +1012,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.check_plain_gene_keys(ids)
         UNION SELECT * FROM snowflake_internal.check_gene_defaults()
         UNION SELECT * FROM snowflake_internal.check_pruning(ids)
+        UNION SELECT * FROM snowflake_internal.check_partition_access()
         UNION SELECT * FROM snowflake_internal.check_ranges(ids)
     ) AS found
     ORDER BY found.severity COLLATE "C", found.object COLLATE "C", found.problem COLLATE "C";
@@ -455,6 +1042,17 @@ BEGIN
     END IF;
     RETURN length;
 END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.likeness_actions(parent regclass, model regclass) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_remove(ARRAY[
+        CASE WHEN 'f' IN (SELECT relreplident FROM pg_class WHERE oid IN (parent, model))
+             THEN 'REPLICA IDENTITY FULL' END,
+        CASE WHEN pg_get_userbyid(relowner) <> current_user
+             THEN format('OWNER TO %s', relowner::regrole) END
+    ], NULL)
+    FROM pg_class WHERE oid = parent
+$$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.check_keep(keep interval, every interval) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
@@ -1033,3 +1631,13 @@ END $$;
 
 -- A promotion changes lane, so a standby with one worker ID is no finding.
 DROP FUNCTION snowflake_internal.check_standbys;
+
+-- Closing the partitions that exist would lock them, so that is left to their owners.
+DO $$
+DECLARE
+    finding record;
+BEGIN
+    FOR finding IN SELECT * FROM snowflake_internal.check_partition_access() LOOP
+        RAISE WARNING '%: %', finding.object, finding.problem USING HINT = finding.hint;
+    END LOOP;
+END $$;

@@ -1057,7 +1057,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                                   lower((it.health).layout) <> lower((here.health).layout))
                     THEN 'its layout differs from that of this server' END,
                CASE WHEN (it.health).gene_worker_bits <> (here.health).gene_worker_bits
-                    THEN 'its gene_worker_bits differs from that of this server' END), '')
+                    THEN 'its gene_worker_bits differs from that of this server' END,
+               CASE WHEN it.failure IS NULL THEN snowflake_internal.shard_differences(it.name::name, path) END), '')
     FROM members AS it JOIN members AS here ON here.number = 1
     ORDER BY it.number
 $$;
@@ -2783,6 +2784,16 @@ END $$;
 -- These are looked for before any work starts, and again under the lock of the switch.
 -- What PostgreSQL itself would refuse is found by rehearsing the switch.
 
+-- Whether a shard forces row security just as its parent does, and a split has yet to start.
+-- The split then lifts that from the shard, so that its owner can copy the rows.
+CREATE FUNCTION snowflake_internal.is_forced_by_parent(shard regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT relforcerowsecurity AND is_forced
+           AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (shard, 'snowflake_move'))
+    FROM pg_class, snowflake_internal.row_security_at((snowflake_internal.shard_of(shard)).parent)
+    WHERE oid = shard
+$$;
+
 -- The obstacles in a table and its partitions, be it the source or the target.
 CREATE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -2813,6 +2824,7 @@ BEGIN
         SELECT 'forces row security on its owner, who might not see every row'
         WHERE relrowsecurity AND relforcerowsecurity
           AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = owner)
+          AND NOT (member.oid = root AND snowflake_internal.is_forced_by_parent(root))
         UNION ALL
         -- The apply worker would skip the changes for a table that it doesn't know by its OID.
         SELECT 'is filled by a subscription' FROM pg_subscription_rel WHERE srrelid = member.oid
@@ -2998,7 +3010,8 @@ BEGIN
             SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
             FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
             UNION ALL
-            SELECT 'row security', true, true WHERE relrowsecurity
+            SELECT 'row security', true, false
+            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = m.source)
         ) AS found (trait, is_needed, is_stuck)
     )
     SELECT format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
@@ -3040,6 +3053,7 @@ BEGIN
         UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
         UNION ALL SELECT snowflake_internal.partition_obstacles(m)
         UNION ALL SELECT snowflake_internal.key_obstacles(m)));
+    PERFORM snowflake_internal.check_no_coordinator(m);
 END $$;
 
 -- Building the target of a move, and making it ready for the rows.
@@ -3286,8 +3300,9 @@ DECLARE
 BEGIN
     PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
     PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel))
-    FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
-    WHERE kinship = 'twin' AND relrowsecurity;
+    FROM (SELECT rel FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
+          WHERE kinship <> 'part' AND relrowsecurity
+          UNION SELECT m.target FROM snowflake_internal.row_security_at(m.source) WHERE is_secured) AS hidden;
     PERFORM snowflake_internal.as_owner(m, format(
         'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
         CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))
@@ -4240,6 +4255,11 @@ BEGIN
         UNION ALL
         SELECT * FROM snowflake_internal.attachments(model, m.path) WHERE kinship = 'twin'
         UNION ALL
+        SELECT NULL, format('ALTER TABLE %s %s ROW LEVEL SECURITY, %s FORCE ROW LEVEL SECURITY', rel,
+                            CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END,
+                            CASE WHEN NOT is_forced THEN 'NO' END)
+        FROM snowflake_internal.row_security_at(model) WHERE kinship = 'heir'
+        UNION ALL
         SELECT NULL, snowflake_internal.grants(model, rel::text, m.path) WHERE kinship = 'heir'
         UNION ALL
         SELECT NULL, format('COMMENT ON TABLE %s IS %L', rel, description) FROM pg_description
@@ -4331,6 +4351,7 @@ BEGIN
         RETURN;
     ELSIF m.kind <> 'move' THEN
         PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
+        PERFORM snowflake_internal.close_partitions(m.source, m.path) WHERE m.kind = 'split';
         RETURN;
     END IF;
     PERFORM snowflake_internal.as_owner(m, format('TRUNCATE %s', m.target));
@@ -4499,6 +4520,8 @@ BEGIN
         run, CASE WHEN rehearses THEN snowflake_internal.switch_locks(m) ELSE ARRAY[m.source::oid] END,
         'ACCESS EXCLUSIVE');
     PERFORM snowflake_internal.check_shape(m);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', m.source))
+    WHERE snowflake_internal.is_forced_by_parent(m.source);
     PERFORM snowflake_internal.create_triggers(m, false);
     PERFORM snowflake_internal.create_guard(m);
     PERFORM snowflake_internal.rehearse_switch(m) WHERE rehearses;
@@ -5814,6 +5837,403 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT finding.* FROM verdicts, snowflake_internal.skipped_as_locked(rel) AS finding WHERE is_locked
 $$;
 
+-- The shards that a coordinator reads through postgres_fdw.
+--
+-- A foreign table names its remote table, and nothing more. So if a move gave the name of a
+-- shard to a table with other genes, the coordinator would miss rows without an error. A shard
+-- server is never told of its coordinators, and has to go by their traces.
+
+-- Why a coordinator seems to read these shards of a table, or null.
+--
+-- A shard server has all the shards, and is sent the rows of only some. Chance would hardly leave
+-- a third of them empty while it puts ten genes in one. That sign counts only before a move starts.
+CREATE FUNCTION snowflake_internal.trace_of_coordinator(m snowflake_internal.move, parent regclass, shards regclass[])
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trace text;
+    largest regclass;
+    genes integer;
+BEGIN
+    SELECT format('Process %s is connected through postgres_fdw, and may read %s.', pid, shard) INTO trace
+    FROM pg_stat_activity, unnest(shards) AS shard
+    WHERE datname = current_database() AND application_name = 'postgres_fdw'
+      AND has_any_column_privilege(usesysid, shard, 'SELECT') LIMIT 1;
+    IF FOUND OR m.phase IS NOT NULL THEN
+        RETURN trace;
+    ELSIF (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
+           FROM pg_inherits WHERE inhparent = parent) THEN
+        RETURN NULL;
+    END IF;
+
+    largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
+    -- The owner can't count the genes of a shard that forces row security.
+    genes := snowflake_internal.as_owner(m, format(
+        'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
+        (snowflake_internal.gene_expressions(parent)).gene, largest))
+        FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
+    RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
+           WHERE coalesce(genes >= 10, pg_relation_size(largest) > 0);
+END $$;
+
+-- Refuses a move that would hand on the name of a shard that a coordinator seems to read. New
+-- shards are named after their parent, so a shard of any other name just goes, and the
+-- coordinator gets an error.
+CREATE FUNCTION snowflake_internal.check_no_coordinator(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trace text;
+BEGIN
+    SELECT min(snowflake_internal.trace_of_coordinator(m, inhparent, shards)) INTO trace FROM (
+        SELECT inhparent, array_agg(shard.oid::regclass) AS shards
+        FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
+        JOIN pg_class AS parent ON parent.oid = inhparent
+        WHERE NOT m.is_switched AND shard.relkind = 'r'
+          AND starts_with(parent.relname, substring(shard.relname, '^(.+)_[0-9]+$'))
+          AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
+          AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
+        GROUP BY inhparent
+    ) AS replaced;
+    IF trace IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
+            DETAIL = trace || ' Its name would go to a shard with other genes.',
+            HINT = 'Undo the move if it has begun, and rename the shards that it replaces. If there is a '
+                   'coordinator, set table_name on its foreign tables to match, and replace them after the move.';
+    END IF;
+END $$;
+
+-- The partitions of the tables that are partitioned by gene. The name is that of the table that
+-- holds the rows, which for a foreign table is on its server.
+CREATE FUNCTION snowflake_internal.gene_shards()
+RETURNS TABLE (rel regclass, server name, name text, modulus integer, remainder integer, has_check boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT shard.oid, srvname, format('%I.%I',
+               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'schema_name'), nspname),
+               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'table_name'), relname)),
+           modulus, remainder, shard.oid IN (
+               SELECT conrelid FROM pg_depend JOIN pg_constraint ON (classid, objid) = ('pg_constraint'::regclass, oid)
+               WHERE refclassid = 'pg_proc'::regclass AND convalidated
+                 AND refobjid = (SELECT snowflake_internal.our_function('gene_matches', '{int8,int8}')))
+    FROM snowflake_internal.gene_partition_keys() JOIN pg_inherits ON inhparent = rel
+    JOIN pg_class AS shard ON shard.oid = inhrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    LEFT JOIN pg_foreign_table ON ftrelid = shard.oid LEFT JOIN pg_foreign_server ON pg_foreign_server.oid = ftserver,
+         snowflake_internal.shard_of(shard.oid)
+$$;
+
+-- What a coordinator asks for.
+CREATE VIEW snowflake_internal.shards AS
+SELECT jsonb_object_agg(name, jsonb_build_object('modulus', modulus, 'remainder', remainder, 'has_check', has_check))
+       AS by_name
+FROM snowflake_internal.gene_shards() WHERE server IS NULL;
+GRANT SELECT ON snowflake_internal.shards TO PUBLIC;
+
+-- How a server's shards differ from the foreign tables that read them, or null.
+CREATE FUNCTION snowflake_internal.shard_differences(asked name, path text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    remote jsonb;
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_internal.gene_shards() WHERE server = asked) THEN
+        RETURN NULL;
+    END IF;
+    remote := snowflake_internal.read_remote(
+        asked, 'snowflake_internal', 'shards', 'by_name pg_catalog.jsonb', path) -> 'by_name';
+    RETURN string_agg(difference, '; ' ORDER BY rel::text, difference)
+    FROM snowflake_internal.gene_shards() AS ours,
+         jsonb_to_record(remote -> name) AS theirs (modulus integer, remainder integer, has_check boolean), LATERAL (
+        SELECT format('its shard %s has modulus %s and remainder %s, but %s here has %s and %s',
+                      name, theirs.modulus, theirs.remainder, rel, ours.modulus, ours.remainder)
+        WHERE (theirs.modulus, theirs.remainder) <> (ours.modulus, ours.remainder)
+        UNION ALL
+        SELECT format('its shard %s lacks the CHECK with gene_matches that %s here relies on', name, rel)
+        WHERE ours.has_check AND NOT theirs.has_check
+    ) AS differences (difference)
+    WHERE server = asked;
+EXCEPTION WHEN OTHERS THEN
+    RETURN 'its shards could not be compared: ' || CASE SQLSTATE
+        WHEN '42P01' THEN 'it needs ALTER EXTENSION snowflake_ext UPDATE' ELSE SQLERRM END;
+END $$;
+
+-- Naming a gene shard or a calendar partition must be no way around its parent.
+--
+-- PostgreSQL applies the policies and privileges of the table that a statement names, and
+-- passes neither on to partitions. So an event trigger does, in whatever order the commands come:
+--
+-- 1. A partition is closed if a table above it has row security. It then has row security too,
+--    which without a policy shows no row. A foreign table can't, and has no privileges instead.
+-- 2. A partition gets no default privilege that its parent lacks, and loses those that its
+--    parent does.
+--
+-- A command that names the partition itself is left to stand. Everything here runs with the
+-- rights of whoever gave the command. See src/api/partition_access.rs.
+
+-- The trees of partitions that we look after, or just one, with the tables that mark them as
+-- ours: those that are partitioned by gene, and those that are named as calendar partitions are.
+CREATE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
+RETURNS TABLE (root regclass, mark regclass)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT top, marks.rel::regclass
+    FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0],
+         pg_partition_root(partrelid) AS top, LATERAL (
+            SELECT partrelid
+            WHERE starts_with(opcname, 'gene_') AND opcnamespace = (SELECT snowflake_internal.home())
+            UNION ALL
+            SELECT inhrelid FROM pg_inherits
+            WHERE inhparent = partrelid AND (partstrat, partnatts) = ('r', 1)
+              AND opcintype IN ('int8'::regtype, 'uuid'::regtype)
+              AND (SELECT relname ~ '_[0-9]{4}(_[0-9]{2})*$' FROM pg_class WHERE oid = inhrelid)
+            OFFSET 0
+         ) AS marks (rel)
+    WHERE top = coalesce(wanted, top);
+END $$;
+
+-- Whether a table or one above it has row security, and whether one forces it.
+CREATE FUNCTION snowflake_internal.row_security_at(rel regclass, OUT is_secured boolean, OUT is_forced boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT count(*) > 0, bool_or(relforcerowsecurity) IS TRUE INTO is_secured, is_forced
+    FROM pg_class WHERE oid = ANY (ARRAY(SELECT pg_partition_ancestors(rel)::oid)) AND relrowsecurity;
+END $$;
+
+-- The tables from `top` down that should be closed and are not, each with the statement for it.
+CREATE FUNCTION snowflake_internal.open_partitions(top regclass) RETURNS TABLE (rel regclass, remedy text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT member, statement
+    FROM snowflake_internal.table_tree(top) AS member, snowflake_internal.row_security_at(member),
+         LATERAL (SELECT * FROM pg_class WHERE oid = member OFFSET 0) AS own, LATERAL (
+            SELECT format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY%s', snowflake_internal.qualified_name(member),
+                          CASE WHEN is_forced THEN ', FORCE ROW LEVEL SECURITY' END)
+            WHERE relkind <> 'f' AND (NOT relrowsecurity OR is_forced AND NOT relforcerowsecurity)
+            UNION ALL
+            SELECT format('REVOKE ALL ON %s FROM %s CASCADE', snowflake_internal.qualified_name(member),
+                          string_agg(DISTINCT snowflake_internal.role_name(grantee), ', '))
+            FROM (SELECT coalesce(relacl, acldefault('r', relowner))
+                  UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = member AND NOT attisdropped
+                 ) AS lists (acl), aclexplode(acl)
+            WHERE relkind = 'f' AND (grantee <> relowner OR is_forced)
+              AND grantee NOT IN (SELECT oid FROM pg_roles WHERE rolsuper OR rolbypassrls)
+            HAVING count(*) > 0
+         ) AS remedies (statement)
+    WHERE is_secured;
+END $$;
+
+-- The privileges on the tables from `top` down that `parent` doesn't give, but for owners' own.
+CREATE FUNCTION snowflake_internal.surplus_privileges(parent regclass, top regclass)
+RETURNS TABLE (rel regclass, role oid, privilege text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT member, grantee, privilege_type
+    FROM snowflake_internal.table_tree(top) AS member,
+         LATERAL (SELECT relacl, relowner FROM pg_class WHERE oid = member OFFSET 0) AS own, aclexplode(relacl)
+    WHERE grantee <> relowner AND grantee <> (SELECT relowner FROM pg_class WHERE oid = parent)
+      AND (grantee, privilege_type) NOT IN (
+          SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = parent);
+END $$;
+
+CREATE FUNCTION snowflake_internal.restrict_partition(rel regclass, statement text, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = rel) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('must be owner of partition %s', rel),
+            DETAIL = 'It would be a way around the row security or the privileges of its parent.',
+            HINT = 'Give it to the owner of its parent with ALTER TABLE ... OWNER TO, or run this '
+                   'command as a role that owns both.';
+    END IF;
+    PERFORM snowflake_internal.execute_with_path(statement, path);
+END $$;
+
+CREATE FUNCTION snowflake_internal.close_partitions(top regclass, path text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count(snowflake_internal.restrict_partition(rel, remedy, path))
+    FROM snowflake_internal.open_partitions(top)
+$$;
+
+CREATE FUNCTION snowflake_internal.revoke_on_partition(rel regclass, role oid, privileges text[], path text)
+RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.restrict_partition(rel, format(
+        'REVOKE %s ON %s FROM %s CASCADE', array_to_string(privileges, ', '),
+        snowflake_internal.qualified_name(rel), snowflake_internal.role_name(role)), path)
+$$;
+
+-- If the new partition is what makes the tree ours, the older ones are closed with it.
+CREATE FUNCTION snowflake_internal.after_attach(child regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    parent CONSTANT regclass := (SELECT inhparent FROM pg_inherits WHERE inhrelid = child);
+    root CONSTANT regclass := pg_partition_root(child);
+    marks regclass[];
+BEGIN
+    IF NOT (snowflake_internal.row_security_at(parent)).is_secured
+       AND NOT EXISTS (SELECT FROM pg_default_acl WHERE defaclobjtype = 'r') THEN
+        RETURN;
+    END IF;
+    marks := ARRAY(SELECT mark FROM snowflake_internal.guarded_trees(root));
+    IF cardinality(marks) = 0 THEN
+        RETURN;
+    END IF;
+
+    PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
+    FROM snowflake_internal.surplus_privileges(parent, child)
+    WHERE (role, privilege) IN (
+        SELECT grantee, privilege_type FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, (SELECT relnamespace FROM pg_class WHERE oid = child)))
+    GROUP BY rel, role;
+    PERFORM snowflake_internal.close_partitions(
+        CASE WHEN marks <@ ARRAY(SELECT snowflake_internal.table_tree(child)) THEN root ELSE child END, path);
+END $$;
+
+CREATE FUNCTION snowflake_internal.after_create(path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.after_attach(objid, path) FROM pg_event_trigger_ddl_commands()
+    WHERE command_tag IN ('CREATE TABLE', 'CREATE FOREIGN TABLE')
+      AND (SELECT relispartition FROM pg_class WHERE oid = objid);
+END $$;
+
+-- What has been taken off a table is taken off its partitions, and in turn off theirs. One that
+-- has policies of its own is left as it is.
+CREATE FUNCTION snowflake_internal.after_row_security(
+    parent regclass, is_disabled boolean, is_unforced boolean, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.execute_with_path(
+        format('ALTER TABLE %s %s', snowflake_internal.qualified_name(oid), actions), path)
+    FROM pg_inherits JOIN pg_class ON oid = inhrelid, snowflake_internal.row_security_at(parent), concat_ws(', ',
+        CASE WHEN is_disabled AND relrowsecurity AND NOT is_secured THEN 'DISABLE ROW LEVEL SECURITY' END,
+        CASE WHEN is_unforced AND relforcerowsecurity AND NOT is_forced THEN 'NO FORCE ROW LEVEL SECURITY' END
+    ) AS actions
+    WHERE inhparent = parent AND actions <> '' AND pg_has_role(relowner, 'USAGE')
+      AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = inhrelid);
+    PERFORM snowflake_internal.close_partitions(parent, path);
+END $$;
+
+-- Only a foreign table can be opened by a grant.
+CREATE FUNCTION snowflake_internal.after_grant(path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    root regclass;
+BEGIN
+    FOR root IN SELECT DISTINCT pg_partition_root(ftrelid) FROM pg_foreign_table
+                WHERE pg_partition_root(ftrelid) IS NOT NULL LOOP
+        CONTINUE WHEN NOT EXISTS (SELECT FROM snowflake_internal.guarded_trees(root));
+        PERFORM snowflake_internal.execute_with_path(remedy, path) FROM snowflake_internal.open_partitions(root)
+        WHERE (SELECT relkind = 'f' AND pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = rel);
+        IF FOUND THEN
+            RAISE NOTICE USING
+                MESSAGE = format('privileges on the foreign partitions of %s have been revoked', root),
+                DETAIL = 'Row security can''t cover a foreign table. A query on the parent needs none of them.';
+        END IF;
+    END LOOP;
+END $$;
+
+-- No privileges stand for all.
+CREATE FUNCTION snowflake_internal.after_revoke(parent regclass, roles oid[], privileges text[], path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
+        FROM snowflake_internal.surplus_privileges(parent, parent)
+        WHERE role = ANY (roles) AND (privilege = ANY (privileges) OR cardinality(privileges) = 0)
+        GROUP BY rel, role;
+    END IF;
+END $$;
+
+-- Any role's commands may come here, whatever the default privileges on functions were.
+GRANT EXECUTE ON FUNCTION
+    snowflake_internal.guarded_trees, snowflake_internal.row_security_at, snowflake_internal.open_partitions,
+    snowflake_internal.surplus_privileges, snowflake_internal.restrict_partition,
+    snowflake_internal.close_partitions, snowflake_internal.revoke_on_partition, snowflake_internal.after_attach,
+    snowflake_internal.after_create, snowflake_internal.after_row_security, snowflake_internal.after_grant,
+    snowflake_internal.after_revoke, snowflake_internal.home, snowflake_internal.table_tree,
+    snowflake_internal.qualified_name, snowflake_internal.role_name, snowflake_internal.execute_with_path
+TO PUBLIC;
+
+CREATE FUNCTION snowflake_internal.guard_partitions() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'guard_partitions_wrapper' LANGUAGE c;
+CREATE EVENT TRIGGER snowflake_ext_partitions ON ddl_command_end
+WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'ALTER TABLE', 'GRANT', 'REVOKE')
+EXECUTE FUNCTION snowflake_internal.guard_partitions();
+ALTER EVENT TRIGGER snowflake_ext_partitions ENABLE ALWAYS;
+
+-- The checks of who may use gene shards and calendar partitions. See partition_access.sql.
+
+-- A shard that is being split is not forced; see is_forced_by_parent().
+CREATE FUNCTION snowflake_internal.check_open_partitions(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT 'error', root::text,
+           format('its row security does not cover %s of its partitions, such as %s', count(*), min(rel::text)),
+           format('Run ALTER TABLE %s ENABLE ROW LEVEL SECURITY', (
+               SELECT relid FROM pg_partition_ancestors(min(rel::oid)) WITH ORDINALITY JOIN pg_class ON oid = relid
+               WHERE relrowsecurity ORDER BY ordinality DESC LIMIT 1))
+    FROM snowflake_internal.open_partitions(root)
+    WHERE NOT EXISTS (SELECT FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
+                      WHERE (tgrelid, tgname) = (rel, 'snowflake_move') AND relrowsecurity)
+    HAVING count(*) > 0
+$$;
+
+-- A privilege on one partition is taken to be meant. Row security makes most others harmless.
+CREATE FUNCTION snowflake_internal.check_surplus_privileges(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT 'warning', root::text,
+           format('%s has %s on all its partitions, but not on the table itself', name, privileges),
+           format('Run REVOKE %s ON %s FROM %s, or grant the same on the table.', privileges, root, name)
+    FROM (SELECT snowflake_internal.role_name(role) AS name,
+                 string_agg(privilege, ', ' ORDER BY privilege) AS privileges
+          FROM (SELECT role, privilege FROM snowflake_internal.surplus_privileges(root, root)
+                WHERE privilege IN ('TRUNCATE', 'TRIGGER')
+                   OR NOT (SELECT relrowsecurity FROM pg_class WHERE oid = root)
+                GROUP BY role, privilege
+                HAVING count(*) = (SELECT count(*) - 1 FROM snowflake_internal.table_tree(root))) AS on_all
+          GROUP BY role) AS holders
+$$;
+
+-- A subscription copies a table's rows as a query would, and row security gives it no error.
+CREATE FUNCTION snowflake_internal.check_blind_replication(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT DISTINCT 'warning', root::text,
+           format('a new subscription through %I would copy no rows, since its partitions have row security', rolname),
+           format('Run ALTER ROLE %I BYPASSRLS, or give each partition a policy for that role.', rolname)
+    FROM snowflake_internal.table_tree(root) AS member JOIN pg_class ON pg_class.oid = member, pg_roles
+    WHERE EXISTS (SELECT FROM pg_publication WHERE NOT pubviaroot AND (puballtables
+              OR oid IN (SELECT prpubid FROM pg_publication_rel
+                         WHERE prrelid IN (SELECT snowflake_internal.table_tree(root)))
+              OR oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
+                         WHERE pg_class.oid = root)))
+      AND relkind = 'r' AND relrowsecurity AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = member)
+      AND rolreplication AND NOT (rolsuper OR rolbypassrls)
+      AND has_any_column_privilege(pg_roles.oid, member, 'SELECT')
+      AND (relforcerowsecurity OR NOT pg_has_role(pg_roles.oid, relowner, 'USAGE'))
+$$;
+
+CREATE FUNCTION snowflake_internal.check_partition_access() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH restricted AS (
+        SELECT DISTINCT pg_partition_root(oid) AS root FROM pg_class
+        WHERE (relkind = 'p' OR relispartition) AND (relrowsecurity OR relacl IS NOT NULL)
+          AND NOT pg_is_other_temp_schema(relnamespace)
+        INTERSECT
+        SELECT root FROM snowflake_internal.guarded_trees(NULL)
+    )
+    SELECT found.* FROM restricted, LATERAL (
+        SELECT * FROM snowflake_internal.check_open_partitions(root)
+        UNION ALL SELECT * FROM snowflake_internal.check_surplus_privileges(root)
+        UNION ALL SELECT * FROM snowflake_internal.check_blind_replication(root)
+    ) AS found
+$$;
+
 -- The checks of range partitions, chiefly for those that are about to run out. They read
 -- each bound as the time at which new IDs reach it, which serves for every kind of ID.
 
@@ -6025,6 +6445,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.check_plain_gene_keys(ids)
         UNION SELECT * FROM snowflake_internal.check_gene_defaults()
         UNION SELECT * FROM snowflake_internal.check_pruning(ids)
+        UNION SELECT * FROM snowflake_internal.check_partition_access()
         UNION SELECT * FROM snowflake_internal.check_ranges(ids)
     ) AS found
     ORDER BY found.severity COLLATE "C", found.object COLLATE "C", found.problem COLLATE "C";
@@ -6319,13 +6740,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ORDER BY attname)
 $$;
 
--- The actions for what a partition does not inherit. Row security without a policy shuts
--- out those who would go around the parent's policies by naming the partition.
+-- The actions for what a partition does not inherit. Row security comes when it is attached;
+-- see partition_access.sql.
 CREATE FUNCTION snowflake_internal.likeness_actions(parent regclass, model regclass) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_remove(ARRAY[
-        CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
-        CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
         CASE WHEN 'f' IN (SELECT relreplident FROM pg_class WHERE oid IN (parent, model))
              THEN 'REPLICA IDENTITY FULL' END,
         CASE WHEN pg_get_userbyid(relowner) <> current_user

@@ -23,6 +23,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.check_plain_gene_keys(ids)
         UNION SELECT * FROM snowflake_internal.check_gene_defaults()
         UNION SELECT * FROM snowflake_internal.check_pruning(ids)
+        UNION SELECT * FROM snowflake_internal.check_partition_access()
         UNION SELECT * FROM snowflake_internal.check_ranges(ids)
     ) AS found
     ORDER BY found.severity COLLATE "C", found.object COLLATE "C", found.problem COLLATE "C";

@@ -166,7 +166,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                                   lower((it.health).layout) <> lower((here.health).layout))
                     THEN 'its layout differs from that of this server' END,
                CASE WHEN (it.health).gene_worker_bits <> (here.health).gene_worker_bits
-                    THEN 'its gene_worker_bits differs from that of this server' END), '')
+                    THEN 'its gene_worker_bits differs from that of this server' END,
+               CASE WHEN it.failure IS NULL THEN snowflake_internal.shard_differences(it.name::name, path) END), '')
     FROM members AS it JOIN members AS here ON here.number = 1
     ORDER BY it.number
 $$;

@@ -3,6 +3,16 @@
 -- These are looked for before any work starts, and again under the lock of the switch.
 -- What PostgreSQL itself would refuse is found by rehearsing the switch.
 
+-- Whether a shard forces row security just as its parent does, and a split has yet to start.
+-- The split then lifts that from the shard, so that its owner can copy the rows.
+CREATE FUNCTION snowflake_internal.is_forced_by_parent(shard regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT relforcerowsecurity AND is_forced
+           AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (shard, 'snowflake_move'))
+    FROM pg_class, snowflake_internal.row_security_at((snowflake_internal.shard_of(shard)).parent)
+    WHERE oid = shard
+$$;
+
 -- The obstacles in a table and its partitions, be it the source or the target.
 CREATE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole) RETURNS SETOF text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -33,6 +43,7 @@ BEGIN
         SELECT 'forces row security on its owner, who might not see every row'
         WHERE relrowsecurity AND relforcerowsecurity
           AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = owner)
+          AND NOT (member.oid = root AND snowflake_internal.is_forced_by_parent(root))
         UNION ALL
         -- The apply worker would skip the changes for a table that it doesn't know by its OID.
         SELECT 'is filled by a subscription' FROM pg_subscription_rel WHERE srrelid = member.oid
@@ -218,7 +229,8 @@ BEGIN
             SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
             FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
             UNION ALL
-            SELECT 'row security', true, true WHERE relrowsecurity
+            SELECT 'row security', true, false
+            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = m.source)
         ) AS found (trait, is_needed, is_stuck)
     )
     SELECT format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
@@ -260,4 +272,5 @@ BEGIN
         UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
         UNION ALL SELECT snowflake_internal.partition_obstacles(m)
         UNION ALL SELECT snowflake_internal.key_obstacles(m)));
+    PERFORM snowflake_internal.check_no_coordinator(m);
 END $$;

@@ -93,6 +93,8 @@ BEGIN
         run, CASE WHEN rehearses THEN snowflake_internal.switch_locks(m) ELSE ARRAY[m.source::oid] END,
         'ACCESS EXCLUSIVE');
     PERFORM snowflake_internal.check_shape(m);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', m.source))
+    WHERE snowflake_internal.is_forced_by_parent(m.source);
     PERFORM snowflake_internal.create_triggers(m, false);
     PERFORM snowflake_internal.create_guard(m);
     PERFORM snowflake_internal.rehearse_switch(m) WHERE rehearses;

@@ -48,6 +48,11 @@ BEGIN
         UNION ALL
         SELECT * FROM snowflake_internal.attachments(model, m.path) WHERE kinship = 'twin'
         UNION ALL
+        SELECT NULL, format('ALTER TABLE %s %s ROW LEVEL SECURITY, %s FORCE ROW LEVEL SECURITY', rel,
+                            CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END,
+                            CASE WHEN NOT is_forced THEN 'NO' END)
+        FROM snowflake_internal.row_security_at(model) WHERE kinship = 'heir'
+        UNION ALL
         SELECT NULL, snowflake_internal.grants(model, rel::text, m.path) WHERE kinship = 'heir'
         UNION ALL
         SELECT NULL, format('COMMENT ON TABLE %s IS %L', rel, description) FROM pg_description
@@ -139,6 +144,7 @@ BEGIN
         RETURN;
     ELSIF m.kind <> 'move' THEN
         PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
+        PERFORM snowflake_internal.close_partitions(m.source, m.path) WHERE m.kind = 'split';
         RETURN;
     END IF;
     PERFORM snowflake_internal.as_owner(m, format('TRUNCATE %s', m.target));

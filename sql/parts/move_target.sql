@@ -242,8 +242,9 @@ DECLARE
 BEGIN
     PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
     PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel))
-    FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
-    WHERE kinship = 'twin' AND relrowsecurity;
+    FROM (SELECT rel FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
+          WHERE kinship <> 'part' AND relrowsecurity
+          UNION SELECT m.target FROM snowflake_internal.row_security_at(m.source) WHERE is_secured) AS hidden;
     PERFORM snowflake_internal.as_owner(m, format(
         'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
         CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))

@@ -1,0 +1,212 @@
+-- Naming a gene shard or a calendar partition must be no way around its parent.
+--
+-- PostgreSQL applies the policies and privileges of the table that a statement names, and
+-- passes neither on to partitions. So an event trigger does, in whatever order the commands come:
+--
+-- 1. A partition is closed if a table above it has row security. It then has row security too,
+--    which without a policy shows no row. A foreign table can't, and has no privileges instead.
+-- 2. A partition gets no default privilege that its parent lacks, and loses those that its
+--    parent does.
+--
+-- A command that names the partition itself is left to stand. Everything here runs with the
+-- rights of whoever gave the command. See src/api/partition_access.rs.
+
+-- The trees of partitions that we look after, or just one, with the tables that mark them as
+-- ours: those that are partitioned by gene, and those that are named as calendar partitions are.
+CREATE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
+RETURNS TABLE (root regclass, mark regclass)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT top, marks.rel::regclass
+    FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0],
+         pg_partition_root(partrelid) AS top, LATERAL (
+            SELECT partrelid
+            WHERE starts_with(opcname, 'gene_') AND opcnamespace = (SELECT snowflake_internal.home())
+            UNION ALL
+            SELECT inhrelid FROM pg_inherits
+            WHERE inhparent = partrelid AND (partstrat, partnatts) = ('r', 1)
+              AND opcintype IN ('int8'::regtype, 'uuid'::regtype)
+              AND (SELECT relname ~ '_[0-9]{4}(_[0-9]{2})*$' FROM pg_class WHERE oid = inhrelid)
+            OFFSET 0
+         ) AS marks (rel)
+    WHERE top = coalesce(wanted, top);
+END $$;
+
+-- Whether a table or one above it has row security, and whether one forces it.
+CREATE FUNCTION snowflake_internal.row_security_at(rel regclass, OUT is_secured boolean, OUT is_forced boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT count(*) > 0, bool_or(relforcerowsecurity) IS TRUE INTO is_secured, is_forced
+    FROM pg_class WHERE oid = ANY (ARRAY(SELECT pg_partition_ancestors(rel)::oid)) AND relrowsecurity;
+END $$;
+
+-- The tables from `top` down that should be closed and are not, each with the statement for it.
+CREATE FUNCTION snowflake_internal.open_partitions(top regclass) RETURNS TABLE (rel regclass, remedy text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT member, statement
+    FROM snowflake_internal.table_tree(top) AS member, snowflake_internal.row_security_at(member),
+         LATERAL (SELECT * FROM pg_class WHERE oid = member OFFSET 0) AS own, LATERAL (
+            SELECT format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY%s', snowflake_internal.qualified_name(member),
+                          CASE WHEN is_forced THEN ', FORCE ROW LEVEL SECURITY' END)
+            WHERE relkind <> 'f' AND (NOT relrowsecurity OR is_forced AND NOT relforcerowsecurity)
+            UNION ALL
+            SELECT format('REVOKE ALL ON %s FROM %s CASCADE', snowflake_internal.qualified_name(member),
+                          string_agg(DISTINCT snowflake_internal.role_name(grantee), ', '))
+            FROM (SELECT coalesce(relacl, acldefault('r', relowner))
+                  UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = member AND NOT attisdropped
+                 ) AS lists (acl), aclexplode(acl)
+            WHERE relkind = 'f' AND (grantee <> relowner OR is_forced)
+              AND grantee NOT IN (SELECT oid FROM pg_roles WHERE rolsuper OR rolbypassrls)
+            HAVING count(*) > 0
+         ) AS remedies (statement)
+    WHERE is_secured;
+END $$;
+
+-- The privileges on the tables from `top` down that `parent` doesn't give, but for owners' own.
+CREATE FUNCTION snowflake_internal.surplus_privileges(parent regclass, top regclass)
+RETURNS TABLE (rel regclass, role oid, privilege text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT member, grantee, privilege_type
+    FROM snowflake_internal.table_tree(top) AS member,
+         LATERAL (SELECT relacl, relowner FROM pg_class WHERE oid = member OFFSET 0) AS own, aclexplode(relacl)
+    WHERE grantee <> relowner AND grantee <> (SELECT relowner FROM pg_class WHERE oid = parent)
+      AND (grantee, privilege_type) NOT IN (
+          SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = parent);
+END $$;
+
+CREATE FUNCTION snowflake_internal.restrict_partition(rel regclass, statement text, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = rel) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('must be owner of partition %s', rel),
+            DETAIL = 'It would be a way around the row security or the privileges of its parent.',
+            HINT = 'Give it to the owner of its parent with ALTER TABLE ... OWNER TO, or run this '
+                   'command as a role that owns both.';
+    END IF;
+    PERFORM snowflake_internal.execute_with_path(statement, path);
+END $$;
+
+CREATE FUNCTION snowflake_internal.close_partitions(top regclass, path text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count(snowflake_internal.restrict_partition(rel, remedy, path))
+    FROM snowflake_internal.open_partitions(top)
+$$;
+
+CREATE FUNCTION snowflake_internal.revoke_on_partition(rel regclass, role oid, privileges text[], path text)
+RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.restrict_partition(rel, format(
+        'REVOKE %s ON %s FROM %s CASCADE', array_to_string(privileges, ', '),
+        snowflake_internal.qualified_name(rel), snowflake_internal.role_name(role)), path)
+$$;
+
+-- If the new partition is what makes the tree ours, the older ones are closed with it.
+CREATE FUNCTION snowflake_internal.after_attach(child regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    parent CONSTANT regclass := (SELECT inhparent FROM pg_inherits WHERE inhrelid = child);
+    root CONSTANT regclass := pg_partition_root(child);
+    marks regclass[];
+BEGIN
+    IF NOT (snowflake_internal.row_security_at(parent)).is_secured
+       AND NOT EXISTS (SELECT FROM pg_default_acl WHERE defaclobjtype = 'r') THEN
+        RETURN;
+    END IF;
+    marks := ARRAY(SELECT mark FROM snowflake_internal.guarded_trees(root));
+    IF cardinality(marks) = 0 THEN
+        RETURN;
+    END IF;
+
+    PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
+    FROM snowflake_internal.surplus_privileges(parent, child)
+    WHERE (role, privilege) IN (
+        SELECT grantee, privilege_type FROM pg_default_acl, aclexplode(defaclacl)
+        WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, (SELECT relnamespace FROM pg_class WHERE oid = child)))
+    GROUP BY rel, role;
+    PERFORM snowflake_internal.close_partitions(
+        CASE WHEN marks <@ ARRAY(SELECT snowflake_internal.table_tree(child)) THEN root ELSE child END, path);
+END $$;
+
+CREATE FUNCTION snowflake_internal.after_create(path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.after_attach(objid, path) FROM pg_event_trigger_ddl_commands()
+    WHERE command_tag IN ('CREATE TABLE', 'CREATE FOREIGN TABLE')
+      AND (SELECT relispartition FROM pg_class WHERE oid = objid);
+END $$;
+
+-- What has been taken off a table is taken off its partitions, and in turn off theirs. One that
+-- has policies of its own is left as it is.
+CREATE FUNCTION snowflake_internal.after_row_security(
+    parent regclass, is_disabled boolean, is_unforced boolean, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.execute_with_path(
+        format('ALTER TABLE %s %s', snowflake_internal.qualified_name(oid), actions), path)
+    FROM pg_inherits JOIN pg_class ON oid = inhrelid, snowflake_internal.row_security_at(parent), concat_ws(', ',
+        CASE WHEN is_disabled AND relrowsecurity AND NOT is_secured THEN 'DISABLE ROW LEVEL SECURITY' END,
+        CASE WHEN is_unforced AND relforcerowsecurity AND NOT is_forced THEN 'NO FORCE ROW LEVEL SECURITY' END
+    ) AS actions
+    WHERE inhparent = parent AND actions <> '' AND pg_has_role(relowner, 'USAGE')
+      AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = inhrelid);
+    PERFORM snowflake_internal.close_partitions(parent, path);
+END $$;
+
+-- Only a foreign table can be opened by a grant.
+CREATE FUNCTION snowflake_internal.after_grant(path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    root regclass;
+BEGIN
+    FOR root IN SELECT DISTINCT pg_partition_root(ftrelid) FROM pg_foreign_table
+                WHERE pg_partition_root(ftrelid) IS NOT NULL LOOP
+        CONTINUE WHEN NOT EXISTS (SELECT FROM snowflake_internal.guarded_trees(root));
+        PERFORM snowflake_internal.execute_with_path(remedy, path) FROM snowflake_internal.open_partitions(root)
+        WHERE (SELECT relkind = 'f' AND pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = rel);
+        IF FOUND THEN
+            RAISE NOTICE USING
+                MESSAGE = format('privileges on the foreign partitions of %s have been revoked', root),
+                DETAIL = 'Row security can''t cover a foreign table. A query on the parent needs none of them.';
+        END IF;
+    END LOOP;
+END $$;
+
+-- No privileges stand for all.
+CREATE FUNCTION snowflake_internal.after_revoke(parent regclass, roles oid[], privileges text[], path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
+        FROM snowflake_internal.surplus_privileges(parent, parent)
+        WHERE role = ANY (roles) AND (privilege = ANY (privileges) OR cardinality(privileges) = 0)
+        GROUP BY rel, role;
+    END IF;
+END $$;
+
+-- Any role's commands may come here, whatever the default privileges on functions were.
+GRANT EXECUTE ON FUNCTION
+    snowflake_internal.guarded_trees, snowflake_internal.row_security_at, snowflake_internal.open_partitions,
+    snowflake_internal.surplus_privileges, snowflake_internal.restrict_partition,
+    snowflake_internal.close_partitions, snowflake_internal.revoke_on_partition, snowflake_internal.after_attach,
+    snowflake_internal.after_create, snowflake_internal.after_row_security, snowflake_internal.after_grant,
+    snowflake_internal.after_revoke, snowflake_internal.home, snowflake_internal.table_tree,
+    snowflake_internal.qualified_name, snowflake_internal.role_name, snowflake_internal.execute_with_path
+TO PUBLIC;
+
+CREATE FUNCTION snowflake_internal.guard_partitions() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'guard_partitions_wrapper' LANGUAGE c;
+CREATE EVENT TRIGGER snowflake_ext_partitions ON ddl_command_end
+WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'ALTER TABLE', 'GRANT', 'REVOKE')
+EXECUTE FUNCTION snowflake_internal.guard_partitions();
+ALTER EVENT TRIGGER snowflake_ext_partitions ENABLE ALWAYS;

@@ -1,0 +1,117 @@
+-- The shards that a coordinator reads through postgres_fdw.
+--
+-- A foreign table names its remote table, and nothing more. So if a move gave the name of a
+-- shard to a table with other genes, the coordinator would miss rows without an error. A shard
+-- server is never told of its coordinators, and has to go by their traces.
+
+-- Why a coordinator seems to read these shards of a table, or null.
+--
+-- A shard server has all the shards, and is sent the rows of only some. Chance would hardly leave
+-- a third of them empty while it puts ten genes in one. That sign counts only before a move starts.
+CREATE FUNCTION snowflake_internal.trace_of_coordinator(m snowflake_internal.move, parent regclass, shards regclass[])
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trace text;
+    largest regclass;
+    genes integer;
+BEGIN
+    SELECT format('Process %s is connected through postgres_fdw, and may read %s.', pid, shard) INTO trace
+    FROM pg_stat_activity, unnest(shards) AS shard
+    WHERE datname = current_database() AND application_name = 'postgres_fdw'
+      AND has_any_column_privilege(usesysid, shard, 'SELECT') LIMIT 1;
+    IF FOUND OR m.phase IS NOT NULL THEN
+        RETURN trace;
+    ELSIF (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
+           FROM pg_inherits WHERE inhparent = parent) THEN
+        RETURN NULL;
+    END IF;
+
+    largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
+    -- The owner can't count the genes of a shard that forces row security.
+    genes := snowflake_internal.as_owner(m, format(
+        'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
+        (snowflake_internal.gene_expressions(parent)).gene, largest))
+        FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
+    RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
+           WHERE coalesce(genes >= 10, pg_relation_size(largest) > 0);
+END $$;
+
+-- Refuses a move that would hand on the name of a shard that a coordinator seems to read. New
+-- shards are named after their parent, so a shard of any other name just goes, and the
+-- coordinator gets an error.
+CREATE FUNCTION snowflake_internal.check_no_coordinator(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trace text;
+BEGIN
+    SELECT min(snowflake_internal.trace_of_coordinator(m, inhparent, shards)) INTO trace FROM (
+        SELECT inhparent, array_agg(shard.oid::regclass) AS shards
+        FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
+        JOIN pg_class AS parent ON parent.oid = inhparent
+        WHERE NOT m.is_switched AND shard.relkind = 'r'
+          AND starts_with(parent.relname, substring(shard.relname, '^(.+)_[0-9]+$'))
+          AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
+          AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
+        GROUP BY inhparent
+    ) AS replaced;
+    IF trace IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
+            DETAIL = trace || ' Its name would go to a shard with other genes.',
+            HINT = 'Undo the move if it has begun, and rename the shards that it replaces. If there is a '
+                   'coordinator, set table_name on its foreign tables to match, and replace them after the move.';
+    END IF;
+END $$;
+
+-- The partitions of the tables that are partitioned by gene. The name is that of the table that
+-- holds the rows, which for a foreign table is on its server.
+CREATE FUNCTION snowflake_internal.gene_shards()
+RETURNS TABLE (rel regclass, server name, name text, modulus integer, remainder integer, has_check boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT shard.oid, srvname, format('%I.%I',
+               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'schema_name'), nspname),
+               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'table_name'), relname)),
+           modulus, remainder, shard.oid IN (
+               SELECT conrelid FROM pg_depend JOIN pg_constraint ON (classid, objid) = ('pg_constraint'::regclass, oid)
+               WHERE refclassid = 'pg_proc'::regclass AND convalidated
+                 AND refobjid = (SELECT snowflake_internal.our_function('gene_matches', '{int8,int8}')))
+    FROM snowflake_internal.gene_partition_keys() JOIN pg_inherits ON inhparent = rel
+    JOIN pg_class AS shard ON shard.oid = inhrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    LEFT JOIN pg_foreign_table ON ftrelid = shard.oid LEFT JOIN pg_foreign_server ON pg_foreign_server.oid = ftserver,
+         snowflake_internal.shard_of(shard.oid)
+$$;
+
+-- What a coordinator asks for.
+CREATE VIEW snowflake_internal.shards AS
+SELECT jsonb_object_agg(name, jsonb_build_object('modulus', modulus, 'remainder', remainder, 'has_check', has_check))
+       AS by_name
+FROM snowflake_internal.gene_shards() WHERE server IS NULL;
+GRANT SELECT ON snowflake_internal.shards TO PUBLIC;
+
+-- How a server's shards differ from the foreign tables that read them, or null.
+CREATE FUNCTION snowflake_internal.shard_differences(asked name, path text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    remote jsonb;
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_internal.gene_shards() WHERE server = asked) THEN
+        RETURN NULL;
+    END IF;
+    remote := snowflake_internal.read_remote(
+        asked, 'snowflake_internal', 'shards', 'by_name pg_catalog.jsonb', path) -> 'by_name';
+    RETURN string_agg(difference, '; ' ORDER BY rel::text, difference)
+    FROM snowflake_internal.gene_shards() AS ours,
+         jsonb_to_record(remote -> name) AS theirs (modulus integer, remainder integer, has_check boolean), LATERAL (
+        SELECT format('its shard %s has modulus %s and remainder %s, but %s here has %s and %s',
+                      name, theirs.modulus, theirs.remainder, rel, ours.modulus, ours.remainder)
+        WHERE (theirs.modulus, theirs.remainder) <> (ours.modulus, ours.remainder)
+        UNION ALL
+        SELECT format('its shard %s lacks the CHECK with gene_matches that %s here relies on', name, rel)
+        WHERE ours.has_check AND NOT theirs.has_check
+    ) AS differences (difference)
+    WHERE server = asked;
+EXCEPTION WHEN OTHERS THEN
+    RETURN 'its shards could not be compared: ' || CASE SQLSTATE
+        WHEN '42P01' THEN 'it needs ALTER EXTENSION snowflake_ext UPDATE' ELSE SQLERRM END;
+END $$;

@@ -1,0 +1,212 @@
+"""Naming a gene shard or a calendar partition is no way around what its parent allows."""
+
+import pytest
+from helpers import Session
+from moving import interrupted, owner_of, schema, shards
+from upgrading import UPDATE, from_release, restart_on_this_version
+
+COLUMNS = (
+    """id bigint DEFAULT gene_default(), tenant bigint NOT NULL, CHECK (gene_matches(id, tenant))"""
+)
+GENES = f"CREATE TABLE p ({COLUMNS}, PRIMARY KEY (id)) PARTITION BY HASH (id gene_id_ops)"
+SHARDS = "SELECT gene_partition('p', 2)"
+RANGE = f"CREATE TABLE p ({COLUMNS}, PRIMARY KEY (id)) PARTITION BY RANGE (id)"
+MONTHS = "SELECT snowflake_partition('p', '1 month', 1, dry_run => false)"
+OLD_AND_NEW = """CREATE TABLE p_old PARTITION OF p FOR VALUES FROM (MINVALUE) TO (1000);
+    CREATE TABLE p_new PARTITION OF p FOR VALUES FROM (1000) TO (MAXVALUE) PARTITION BY HASH (id gene_id_ops);
+    SELECT gene_partition('p_new', 2)"""
+SHARDED_MONTHS = f"""DO $$ BEGIN EXECUTE format(
+        'CREATE TABLE p_first PARTITION OF p FOR VALUES FROM (MINVALUE) TO (%s) PARTITION BY HASH (id gene_id_ops)',
+        snowflake_floor(date_trunc('month', now(), 'UTC'))); END $$;
+    SELECT gene_partition('p_first', 2); {MONTHS}"""
+SECURE = "ALTER TABLE p ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON p USING (tenant = 0)"
+FORCE = "ALTER TABLE p FORCE ROW LEVEL SECURITY"
+DEFAULTS = "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO bob"
+GRANT = "GRANT ALL ON ALL TABLES IN SCHEMA public TO bob"
+FILL = "INSERT INTO p (tenant) SELECT generate_series(0, 7)"
+SERVER = """CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER far FOREIGN DATA WRAPPER nothing;
+            GRANT USAGE ON FOREIGN SERVER far TO alice"""
+KINDS = {
+    "shards": (GENES, SHARDS),
+    "months": (RANGE, MONTHS),
+    "old and new": (RANGE, OLD_AND_NEW),
+    "sharded months": (RANGE, SHARDED_MONTHS),
+}
+
+
+@pytest.fixture
+def alice(db):
+    return owner_of(db)
+
+
+def run(session, *statements):
+    for statement in statements:
+        session.run(statement)
+
+
+def partitions(db, condition="true"):
+    return db.column(f"""SELECT relname FROM pg_partition_tree('p') JOIN pg_class ON oid = relid
+                         WHERE level > 0 AND {condition} ORDER BY 1""")
+
+
+def assert_closed(db, role="bob"):
+    session = db.another(role)
+    assert session.column("SELECT tenant FROM p") == [0]
+    assert partitions(db) == partitions(db, "relrowsecurity") != []
+    for name in partitions(db):
+        assert session.rows(f"TABLE {name}") == []
+        session.run(f"DELETE FROM {name}")
+    assert db.value("SELECT count(*) FROM p") == 8
+
+
+def findings(db):
+    return db.rows("SELECT object, problem FROM snowflake_check() WHERE problem ~ 'row security'")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("is_secured_first", [True, False])
+def test_partitions_have_row_security_in_any_order(db, alice, kind, is_secured_first):
+    table, parts = KINDS[kind]
+    steps = [DEFAULTS, table, SECURE, parts] if is_secured_first else [table, parts, SECURE, GRANT]
+    run(alice, *steps, FILL)
+    assert_closed(db)
+    assert findings(db) == []
+
+
+def test_partitions_follow_force_and_disable(db, alice):
+    run(alice, DEFAULTS, GENES, SHARDS, FILL, SECURE, FORCE)
+    assert_closed(db, "alice")
+    alice.run("ALTER TABLE p NO FORCE ROW LEVEL SECURITY")
+    assert alice.value("SELECT count(*) FROM p_0") == 4
+    assert_closed(db)
+    alice.run(
+        "CREATE POLICY own ON p_1 USING (tenant = 1); ALTER TABLE p DISABLE ROW LEVEL SECURITY"
+    )
+    assert db.another("bob").value("SELECT count(*) FROM p_0") == 4
+    assert db.another("bob").column("SELECT tenant FROM p_1") == [1]
+
+
+def test_a_shard_that_is_made_by_hand_is_closed_too(db, alice):
+    db.run(f"GRANT CREATE ON DATABASE {db.database} TO alice")
+    run(alice, GENES, SECURE)
+    alice.run("""CREATE TABLE "it's" (LIKE p INCLUDING ALL);
+        ALTER TABLE p ATTACH PARTITION "it's" FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE SCHEMA s CREATE TABLE odd PARTITION OF public.p FOR VALUES WITH (MODULUS 2, REMAINDER 1)""")
+    assert partitions(db, "relrowsecurity") == ["it's", "odd"]
+
+
+def test_other_partitioned_tables_are_left_alone(db, alice):
+    run(alice, DEFAULTS, RANGE, "CREATE TABLE rest PARTITION OF p DEFAULT", FILL, SECURE)
+    alice.run("REVOKE ALL ON p FROM bob")
+    assert db.another("bob").value("SELECT count(*) FROM rest") == 8
+
+
+def test_a_shard_that_the_caller_cannot_close_is_named(db, alice):
+    alice.run(GENES)
+    db.run(SHARDS)
+    alice.fails("42501", "p_0.*OWNER TO", SECURE)
+
+
+@pytest.mark.parametrize("kind", ["shards", "sharded months"])
+@pytest.mark.parametrize("is_revoked_first", [True, False])
+def test_partitions_lose_the_privileges_that_the_parent_does(db, alice, kind, is_revoked_first):
+    table, parts = KINDS[kind]
+    revoke = "REVOKE TRUNCATE, DELETE ON p FROM bob"
+    run(alice, DEFAULTS, table, *([revoke, parts] if is_revoked_first else [parts, revoke]))
+    assert partitions(db, "has_table_privilege('bob', oid, 'TRUNCATE, DELETE')") == []
+    assert partitions(db, "has_table_privilege('bob', oid, 'SELECT')") == partitions(db)
+
+
+def test_a_grant_on_one_shard_stays(db, alice):
+    run(alice, GENES, SHARDS, FILL, "GRANT SELECT ON p_0 TO bob; GRANT INSERT ON p TO bob")
+    alice.run("REVOKE INSERT ON p FROM bob")
+    assert db.another("bob").value("SELECT count(*) FROM p_0") == 4
+
+
+@pytest.mark.parametrize("order", ["secure, shard", "shard, secure", "shard, secure, grant"])
+def test_a_foreign_shard_has_no_privileges_instead(db, alice, order):
+    db.run(SERVER)
+    steps = {"secure": SECURE, "shard": "SELECT gene_partition('p', 2, '{far}')", "grant": GRANT}
+    run(
+        alice, DEFAULTS, GENES.replace(", PRIMARY KEY (id)", ""), *map(steps.get, order.split(", "))
+    )
+    assert db.value("SELECT has_table_privilege('bob', 'p', 'SELECT')")
+    assert partitions(db, "has_table_privilege('bob', oid, 'SELECT, DELETE, TRUNCATE')") == []
+    alice.run("GRANT SELECT (id) ON p_0 TO PUBLIC")
+    assert partitions(db, "has_any_column_privilege('bob', oid, 'SELECT')") == []
+    assert findings(db) == []
+    alice.run(FORCE)
+    assert partitions(db, "has_table_privilege('alice', oid, 'SELECT')") == []
+
+
+@pytest.mark.parametrize(
+    "call", ["gene_split('p_0')", "gene_reshard('p', 4)", "gene_reshard('p', 3)"]
+)
+@pytest.mark.parametrize("was_open", [False, True])
+def test_new_shards_are_closed_after_a_move(db, alice, call, was_open):
+    run(alice, DEFAULTS, GENES, SHARDS, FILL, SECURE)
+    if was_open:
+        alice.run("ALTER TABLE p_0 DISABLE ROW LEVEL SECURITY")
+    alice.run(f"CALL {call}")
+    assert len(shards(db, "p")) > 2
+    assert_closed(db)
+
+
+def test_the_shards_of_a_month_are_split_under_force(db, alice):
+    run(alice, DEFAULTS, RANGE, OLD_AND_NEW, FILL, SECURE, FORCE)
+    before = schema(db)
+    interrupted(alice, 1, "gene_split('p_new_0'")
+    alice.run(GRANT)
+    tables = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    assert [table for table in tables if db.another("bob").rows(f"TABLE {table}")] == ["p"]
+    alice.run("CALL snowflake_move_undo('p_new_0')")
+    assert {line for line in schema(db) ^ before if "ROW LEVEL" in line} == set()
+    alice.run("CALL gene_reshard('p_new', 4)")
+    assert len(shards(db, "p_new")) == 4
+    assert_closed(db)
+    assert_closed(db, "alice")
+
+
+def test_the_check_reports_open_shards(db, alice):
+    run(alice, DEFAULTS, GENES, SHARDS, FILL, SECURE, "ALTER TABLE p_1 DISABLE ROW LEVEL SECURITY")
+    assert findings(db) == [
+        ("public.p", "its row security does not cover 1 of its partitions, such as public.p_1")
+    ]
+    hint = db.value("SELECT hint FROM snowflake_check() WHERE problem ~ 'row security'")
+    alice.run(hint.removeprefix("Run "))
+    assert_closed(db)
+
+
+def test_the_check_reports_a_replication_role_that_would_copy_nothing(db, alice):
+    run(alice, DEFAULTS, GENES, SHARDS, SECURE)
+    db.run("BEGIN; CREATE PUBLICATION everything FOR TABLE p; ALTER ROLE bob REPLICATION")
+    assert [row[0] for row in findings(db)] == ["public.p"]
+    db.run("ALTER ROLE bob BYPASSRLS")
+    assert findings(db) == []
+    db.run("ROLLBACK")
+
+
+@pytest.mark.parametrize("tool", ["psql", "pg_restore"])
+def test_a_dump_is_restored_as_it_was(db, alice, box, tmp_path, tool):
+    run(
+        alice, DEFAULTS, RANGE, SHARDED_MONTHS, FILL, SECURE, FORCE, "REVOKE TRUNCATE ON p FROM bob"
+    )
+    server = box.blank().start()
+    server.execute("CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN")
+    if tool == "psql":
+        server.psql(db.server.client("pg_dump", database=db.database))
+    else:
+        db.server.client("pg_dump", "-Fc", f"--file={tmp_path / 'dump'}", database=db.database)
+        server.client("pg_restore", "--jobs=4", "--dbname=postgres", tmp_path / "dump")
+    assert schema(restored := Session(server)) == schema(db)
+    assert_closed(restored)
+
+
+@pytest.mark.once
+@from_release("0.2.0")
+def test_the_update_names_open_shards(old_box):
+    session = Session(old_box.server())
+    run(session, GENES, SHARDS, SECURE)
+    session = Session(restart_on_this_version(session.server))
+    session.run(UPDATE)
+    assert any("public.p_0" in notice for notice in session.notices)
