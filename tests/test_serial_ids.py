@@ -71,6 +71,14 @@ def test_a_sort_puts_them_with_the_nulls_and_uses_the_index(db, order, serials_l
         assert rows_read(db, dated) < 10
 
 
+def test_a_sort_of_a_union_goes_by_the_column_that_each_branch_gives(db):
+    db.run("""CREATE TABLE swapped (key bigint PRIMARY KEY, id bigint NOT NULL);
+              INSERT INTO swapped SELECT n, id FROM flat WHERE n > 0; ANALYZE swapped""")
+    union = "(SELECT id FROM swapped UNION ALL SELECT id FROM flat) AS each"
+    oldest = db.value("SELECT id FROM flat WHERE n = 1000")
+    assert db.column(f"SELECT id FROM {union} ORDER BY {TIME} LIMIT 2") == [oldest] * 2
+
+
 def test_a_sort_that_waits_for_a_changed_row_still_finds_it(db):
     db.run("BEGIN; UPDATE flat SET n = 0 WHERE n = 1000")
     reader = db.another()

@@ -49,6 +49,7 @@ pub fn offer_two_ranges(rel: Rel, met: Met) -> Option<()> {
     let is_ours = time.given.is_none()
         && order.nulls_are_highest()
         && time.layout.opens_ms() < time.layout.expires_ms()
+        && lineage().all(|each| !each.is_union())
         && time.id.bare_column().is_some()
         && keys[0].expr.bare_column().is_none()
         && rel.query().never_nulled().contains(&top.number());
