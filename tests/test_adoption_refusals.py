@@ -27,12 +27,27 @@ def test_the_ids_of_another_layout_are_refused(db, layout, age):
     assert_refused(db, "55000", f"would read as a wrong time.*{layout}")
 
 
-def test_the_layout_that_the_refusal_names_works(box):
+def test_they_are_found_below_a_few_of_our_own_if_their_rows_have_a_time(db):
+    db.run("""CREATE TABLE t AS SELECT snowflake_make(now(), 1, 0, layout) AS id, now() AS at
+              FROM unnest('{pgedge,twitter}'::text[]) AS layout""")
+    assert_refused(db, "55000", "would read as a wrong time.*layout to 'pgedge'")
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [
+        "ALTER TABLE t ADD at timestamptz DEFAULT now() - interval '13 months'",
+        """CREATE SCHEMA snowflake; CREATE FUNCTION snowflake.nextval() RETURNS bigint RETURN 0;
+           ALTER TABLE t ALTER id SET DEFAULT snowflake.nextval()""",
+    ],
+    ids=["a time in the row", "pgEdge's default"],
+)
+def test_the_layout_that_the_refusal_names_works(box, sign):
     server = box.server()
     session = Session(server)
-    # Under pg_snowid these IDs are a year younger, but the row knows better.
-    session.run("""CREATE TABLE t AS SELECT snowflake_make(at, 1, 0, 'pgedge') AS id, at
-                   FROM (SELECT now() - interval '13 months') AS given (at)""")
+    # Under pg_snowid this ID is a year younger, but the table knows better.
+    session.run(f"""CREATE TABLE t AS
+                    SELECT snowflake_make(now() - interval '13 months', 1, 0, 'pgedge') AS id; {sign}""")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState) as refusal:
         session.run(ADOPT)
     (layout,) = re.findall(r"snowflake_ext.layout to '(\w+)'", refusal.value.diag.message_hint)

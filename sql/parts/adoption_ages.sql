@@ -2,7 +2,8 @@
 -- delete young rows. Those are serial IDs beyond the layout's first hour, and IDs of another layout.
 --
 -- A number doesn't say what made it, so we go by what a table in use looks like: its highest ID
--- is recent. An ID that reads as old is doubted only if it has a likelier reading.
+-- is recent. One that reads as old is doubted if it has a likelier reading. The lowest ID may well
+-- be old, so it is doubted only on evidence.
 
 -- Whether the row that has an ID has a date or time within a day or so of `at`.
 CREATE FUNCTION snowflake_internal.row_has_time(tbl regclass, col name, id bigint, at timestamptz, path text)
@@ -20,24 +21,36 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off
           AND has_column_privilege(tbl, attnum, 'SELECT'))
 $$;
 
+-- Whether the table bears out a reading of an ID, by the row or by having pgEdge's default.
+CREATE FUNCTION snowflake_internal.bears_out(tbl regclass, col name, id bigint, at timestamptz, path text)
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT snowflake_internal.row_has_time(tbl, col, id, at, path)
+        OR at = snowflake_time(id, 'pgedge') AND EXISTS (
+            SELECT FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+            WHERE (attrelid, attname) = (tbl::oid, col)
+              AND starts_with(pg_get_expr(adbin, adrelid), 'snowflake.nextval('));
+END;
+
 -- How the layout in force reads an ID, and whether we know that to be right: the ID has the
--- worker that the manual sets aside for backfilling, or its row has that time.
+-- worker that the manual sets aside for backfilling, or the table bears it out.
 CREATE FUNCTION snowflake_internal.own_reading(tbl regclass, col name, id bigint, path text,
     OUT read_as timestamptz, OUT is_confirmed boolean)
 LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT created_at, worker_id IS NOT DISTINCT FROM 1023
-                       OR snowflake_internal.row_has_time(tbl, col, id, created_at, path)
+                       OR snowflake_internal.bears_out(tbl, col, id, created_at, path)
     FROM snowflake_parse(id);
 END;
 
--- The presets under which an ID is younger, likeliest first.
+-- The presets under which an ID is younger.
 CREATE FUNCTION snowflake_internal.younger_readings(tbl regclass, col name, id bigint, path text)
-RETURNS TABLE (layout text, read_as timestamptz)
+RETURNS TABLE (layout text, read_as timestamptz, is_confirmed boolean)
 LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
-    SELECT layout, created_at FROM snowflake_guess(id) WHERE created_at > snowflake_time(id)
-    ORDER BY snowflake_internal.row_has_time(tbl, col, id, created_at, path) DESC, created_at DESC;
+    SELECT layout, created_at, snowflake_internal.bears_out(tbl, col, id, created_at, path)
+    FROM snowflake_guess(id) WHERE created_at > snowflake_time(id);
 END;
 
 -- The lowest ID of a moment under the layout in force, leaving out the serial IDs.
@@ -65,13 +78,11 @@ END $$;
 
 -- A sequence's values lie close below it. Those of a column that has real IDs are spread over
 -- more than an hour, even if a tool has set the sequence to the highest of them.
-CREATE FUNCTION snowflake_internal.require_small_serials(tbl regclass, col name, path text) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+CREATE FUNCTION snowflake_internal.require_small_serials(tbl regclass, col name, lowest bigint, path text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     first_id CONSTANT bigint := snowflake_internal.first_id_from('-infinity');
-    lowest CONSTANT bigint := id FROM snowflake_internal.query_with_path(format(
-        'SELECT pg_catalog.min(%1$I)::bigint FROM %2$s WHERE %1$I OPERATOR(pg_catalog.>=) %3$s',
-        col, snowflake_internal.qualified_name(tbl), first_id), path) AS (id bigint);
 BEGIN
     PERFORM snowflake_internal.refuse_wrong_times(
         tbl, col, format('%s came from %s, but reads as %s.', lowest, sequence, read_as), NULL)
@@ -81,26 +92,26 @@ BEGIN
           THEN pg_sequence_last_value(sequence)::numeric - lowest BETWEEN 0 AND first_id END;
 END $$;
 
-CREATE FUNCTION snowflake_internal.require_own_layout(tbl regclass, col name, highest bigint, path text)
+CREATE FUNCTION snowflake_internal.require_own_layout(
+    tbl regclass, col name, id bigint, is_highest boolean, path text)
 RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    own CONSTANT record := snowflake_internal.own_reading(tbl, col, highest, path);
-    is_of_first_day CONSTANT boolean := highest / 24 < snowflake_internal.first_id_from('-infinity');
+    own CONSTANT record := snowflake_internal.own_reading(tbl, col, id, path);
+    is_of_first_day CONSTANT boolean := id / 24 < snowflake_internal.first_id_from('-infinity');
     likeliest text;
     others text;
 BEGIN
     IF own.is_confirmed OR own.read_as > now() - interval '6 months' THEN
         RETURN;
     END IF;
-    SELECT (array_agg(layout ORDER BY ordinality))[1],
-           string_agg(format('as %s under %s', read_as, layout), ', or ' ORDER BY ordinality)
+    SELECT (array_agg(layout))[1], string_agg(format('as %s under %s', read_as, layout), ', or ')
     INTO likeliest, others
-    FROM snowflake_internal.younger_readings(tbl, col, highest, path) WITH ORDINALITY;
-    IF likeliest IS NOT NULL OR is_of_first_day THEN
+    FROM (SELECT * FROM snowflake_internal.younger_readings(tbl, col, id, path)
+          WHERE is_highest OR is_confirmed ORDER BY is_confirmed DESC, read_as DESC) AS ranked;
+    IF likeliest IS NOT NULL OR is_highest AND is_of_first_day THEN
         PERFORM snowflake_internal.refuse_wrong_times(tbl, col,
-            format('The highest, %s, reads as %s under this server''s layout%s.',
-                   highest, own.read_as, ', but ' || others),
+            format('%s reads as %s under this server''s layout%s.', id, own.read_as, ', but ' || others),
             'Set snowflake_ext.layout to ' || quote_literal(likeliest)
             || ' if that made them, and this server has made no IDs yet.');
     END IF;
@@ -109,12 +120,18 @@ END $$;
 -- Whoever has set the default by hand has decided. IDs from the future have a refusal of their own.
 CREATE FUNCTION snowflake_internal.require_right_times(tbl regclass, col name, highest bigint, path text)
 RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    first_id CONSTANT bigint := snowflake_internal.first_id_from('-infinity');
+    lowest bigint;
 BEGIN
-    IF highest >= snowflake_internal.first_id_from('-infinity')
-       AND highest < snowflake_internal.first_id_from(clock_timestamp() + interval '1 day')
-       AND NOT snowflake_internal.defaults_to_next(tbl, col) THEN
-        PERFORM snowflake_internal.require_small_serials(tbl, col, path);
-        PERFORM snowflake_internal.require_own_layout(tbl, col, highest, path);
+    IF highest >= first_id AND NOT snowflake_internal.defaults_to_next(tbl, col)
+       AND highest < snowflake_internal.first_id_from(clock_timestamp() + interval '1 day') THEN
+        lowest := id FROM snowflake_internal.query_with_path(format(
+            'SELECT pg_catalog.min(%1$I)::bigint FROM %2$s WHERE %1$I OPERATOR(pg_catalog.>=) %3$s',
+            col, snowflake_internal.qualified_name(tbl), first_id), path) AS (id bigint);
+        PERFORM snowflake_internal.require_small_serials(tbl, col, lowest, path);
+        PERFORM snowflake_internal.require_own_layout(tbl, col, highest, true, path);
+        PERFORM snowflake_internal.require_own_layout(tbl, col, lowest, false, path);
     END IF;
 END $$;
