@@ -1,6 +1,5 @@
 """snowflake_check() as a whole, and what it says of the server and the extension."""
 
-
 import pytest
 from checking import CHECK, assert_finds, assert_well
 from helpers import Session, code_blocks, gene_table, repeating, settings

@@ -100,7 +100,7 @@ def test_a_poll_that_skips_locked_rows_is_refused(db):
 
 def test_a_poll_of_a_foreign_table_is_refused(db):
     # The server has no address, and no statement gets as far as connecting to it.
-    db.run(f"""
+    db.run("""
         CREATE EXTENSION postgres_fdw;
         CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw OPTIONS (extensions 'snowflake_ext');
         CREATE TABLE events (id bigint DEFAULT snowflake_next()) PARTITION BY RANGE (id);

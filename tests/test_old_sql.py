@@ -5,16 +5,49 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import assert_examples_hold, assert_matches_file, code_blocks, pages, psql_output
+from helpers import (
+    assert_examples_hold,
+    assert_matches_file,
+    code_blocks,
+    pages,
+    psql_output,
+    remove_servers,
+)
 from upgrading import UPDATE
 
 pytestmark = pytest.mark.once
 
 EXPECTED = Path(__file__).parent / "expected"
 
-# The examples that break on purpose: a release, its page, a text there, and what it must become.
+# What breaks on purpose: a release, its file, a text there, and what that must become.
 # Each is among the breaks in the changelog.
-AMENDMENTS = []
+AMENDMENTS = [
+    (
+        "0.2.0",
+        "docs/counters.md",
+        "CREATE ROLE tickets;",
+        "CREATE ROLE tickets; GRANT CREATE ON SCHEMA snowflake_counter TO tickets;",
+    ),
+    (
+        "0.2.0",
+        "tests/expected/interface.txt",
+        "on_copy, enum, sighup, default warn",
+        "on_copy, enum, sighup, default error",
+    ),
+]
+
+
+@pytest.fixture
+def old_tree(old_build, release, tmp_path):
+    """The release's source, with its amendments."""
+    tree = tmp_path / "release"
+    shutil.copytree(old_build.source, tree, ignore=shutil.ignore_patterns("*.so"))
+    for version, file, old, new in AMENDMENTS:
+        if version == release.version:
+            text = (tree / file).read_text()
+            assert old in text, file
+            (tree / file).write_text(text.replace(old, new))
+    return tree
 
 
 @pytest.mark.parametrize("is_updated", [False, True])
@@ -35,24 +68,22 @@ def test_the_old_sql_tests_differ_only_as_listed(db, old_build, release, is_upda
     assert_matches_file(differences, EXPECTED / f"changes_since_{release.version}.txt", request)
 
 
-def test_the_old_manuals_examples_hold(box, old_build, release, tmp_path):
-    tree = tmp_path / "release"
-    shutil.copytree(old_build.source, tree, ignore=shutil.ignore_patterns("*.so"))
-    for version, page, old, new in AMENDMENTS:
-        if version == release.version:
-            text = (tree / page).read_text()
-            assert old in text, page
-            (tree / page).write_text(text.replace(old, new))
-
-    examples = [page for page in pages(tree) if code_blocks(page, "sql", tree)]
+def test_the_old_manuals_examples_hold(box, shared, old_tree, tmp_path):
+    examples = [page for page in pages(old_tree) if code_blocks(page, "sql", old_tree)]
     assert len(examples) >= 6
+    failures = []
     for page in examples:
-        assert_examples_hold(box, page, tmp_path, tree)
-    for recipe in [tree / "examples/demo.sql"], sorted(tree.glob("examples/orders/*.sql")):
+        try:
+            assert_examples_hold(box, page, tmp_path, old_tree)
+        except (AssertionError, RuntimeError) as error:
+            failures.append(f"{page}: {error}")
+        remove_servers(box, keep=shared)
+    assert not failures, "\n".join(failures)
+    for recipe in [old_tree / "examples/demo.sql"], sorted(old_tree.glob("examples/orders/*.sql")):
         box.server().psql("".join(path.read_text() for path in recipe))
 
 
-def test_the_old_interface_is_still_there(old_build):
+def test_the_old_interface_is_still_there(old_tree):
     """A view may gain columns at its end. Whose rights a function has is not its caller's concern."""
 
     def listing(tree):
@@ -60,6 +91,6 @@ def test_the_old_interface_is_still_there(old_build):
         return text.replace(", security definer", "").splitlines()
 
     new = listing(EXPECTED.parent.parent)
-    for line in listing(old_build.source):
+    for line in listing(old_tree):
         grown = line.startswith("view") and any(n.startswith(f"{line[:-1]}, ") for n in new)
         assert line in new or grown

@@ -137,7 +137,9 @@ def alice(db):
     """Her table of UUIDs has a partition for January 2025, with one row."""
     db.run("GRANT CREATE ON SCHEMA public TO alice")
     alice = db.another("alice", options="-c statement_timeout=1min")
-    alice.run("""CREATE TABLE t ("I'D" uuid, filler char(900) DEFAULT '') PARTITION BY RANGE ("I'D")""")
+    alice.run(
+        """CREATE TABLE t ("I'D" uuid, filler char(900) DEFAULT '') PARTITION BY RANGE ("I'D")"""
+    )
     january = "comb_floor('2025-01-01Z')", "comb_floor('2025-02-01Z')"
     add_partition(alice, "old", *january, "WITH (fillfactor = 10)")
     alice.run("INSERT INTO t VALUES (comb_uuid('2025-01-09Z'))")
