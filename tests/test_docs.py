@@ -18,7 +18,7 @@ def test_the_examples(box, page, tmp_path):
 
 @pytest.mark.parametrize(
     ("page", "language", "worker"),
-    [("README.md", "ini", 2), (HIGH_AVAILABILITY, "ini", 5), (HIGH_AVAILABILITY, "yaml", 5)],
+    [("README.md", "ini", 1), (HIGH_AVAILABILITY, "ini", 5), (HIGH_AVAILABILITY, "yaml", 4)],
 )
 def test_the_configurations_survive_a_promotion(box, page, language, worker):
     lines = re.findall(r'(snowflake_ext\.\w+)(?: = |: ")(\w+)', code_blocks(page, language)[-1])
