@@ -91,7 +91,7 @@ def test_a_jump_of_the_clock_ends_no_claim(box):
 
 
 def test_a_partition_stays_until_the_horizon_has_passed_it(box):
-    session = session_at(box, START.isoformat())
+    session = session_at(box, START.isoformat(), {"max_prepared_transactions": 1})
     makers = {"plain": "snowflake_next()", "gene": "gene_next(1)"}
     columns = {kind: f"DEFAULT {maker}" for kind, maker in makers.items()} | {"undeclared": ""}
     for table, default in columns.items():
@@ -113,8 +113,9 @@ def test_a_partition_stays_until_the_horizon_has_passed_it(box):
     assert survivors() == ["plain", "gene", "undeclared"]
     assert f"process {writers['plain'].pid} " in why[0]
     writers["plain"].run("COMMIT")
-    assert survivors() == ["gene", "undeclared"]
-    writers["gene"].run("COMMIT")
+    writers["gene"].run("PREPARE TRANSACTION 'slow'")
+    assert survivors() == ["gene", "undeclared"] and "transaction 'slow'" in why[-1]
+    session.run("COMMIT PREPARED 'slow'")
     assert survivors() == []
 
 
@@ -164,9 +165,11 @@ def test_a_uuid_without_a_time_keeps_its_partition(db, alice, marks, is_hidden):
     assert "old" not in bounds(db)
 
 
-@pytest.mark.parametrize("size", ["SELECT", ENLARGE], ids=["small", "large"])
-def test_so_does_one_that_arrives_after_the_search(db, alice, size):
-    db.run(size)
+@pytest.mark.parametrize(
+    "setup", ["SELECT", ENLARGE, f"{ENLARGE}; {HIDE}"], ids=["small", "large", "hidden"]
+)
+def test_so_does_one_that_arrives_after_the_search(db, alice, setup):
+    db.run(setup)
     db.run(f"BEGIN; {RANDOM}")
     with in_background(alice.run, EXPIRE) as work:
         wait_until_blocked(alice, by=db)
@@ -182,6 +185,15 @@ def test_a_large_partition_of_uuids_is_not_searched_under_the_locks(db, alice, i
     assert alice.column(EXPIRE)[-1].endswith(" NOT VALID;") and alice.notices == [KEPT]
     db.fails("23514", "snowflake_version_7", RANDOM)
     assert alice.column(EXPIRE) == ["DROP TABLE public.old;"]
+
+
+@pytest.mark.once
+def test_a_partition_that_cannot_be_searched_stops_nothing_else(db, alice):
+    alice.run("BEGIN; LOCK old")
+    db.run("SET deadlock_timeout = '50ms'; SET statement_timeout = '1min'")
+    why = reasons(db)
+    db.run(EXPIRE)
+    assert len(bounds(db)) == 2 and "could not be searched" in why[0]
 
 
 @pytest.mark.once
