@@ -267,7 +267,8 @@ def test_it_holds_across_a_change_of_settings(box):
 def test_polling_an_idle_server_writes_no_wal(box):
     server = box.server(QUIET, clock=True)
     db = Session(server)
-    db.run(f"{PLAIN.table}; INSERT INTO events VALUES (snowflake_next()), (gene_next(7))")
+    db.run("CREATE TABLE events (id bigint PRIMARY KEY)")
+    db.run("INSERT INTO events VALUES (snowflake_next()), (gene_next(7))")
     # The second round finds marks from before a restart.
     for round in range(2):
         db = Session(server)

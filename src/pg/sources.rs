@@ -103,11 +103,14 @@ unsafe fn inequalities(node: *mut Node, visit: &mut impl FnMut(Expr, Expr)) {
             }
             NodeTag::T_FromExpr => {
                 let from = &*node.cast::<pg_sys::FromExpr>();
-                [from.fromlist.cast(), from.quals].map(|part| inequalities(part, visit));
+                inequalities(from.fromlist.cast(), visit);
+                inequalities(from.quals, visit);
             }
             NodeTag::T_JoinExpr => {
                 let join = &*node.cast::<pg_sys::JoinExpr>();
-                [join.larg, join.rarg, join.quals].map(|part| inequalities(part, visit));
+                for part in [join.larg, join.rarg, join.quals] {
+                    inequalities(part, visit);
+                }
             }
             NodeTag::T_OpExpr => {
                 let operator = &*node.cast::<pg_sys::OpExpr>();
