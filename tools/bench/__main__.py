@@ -5,9 +5,10 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from tools.bench import check, horizon, measure, moves, planning, slow_disk
+from tools.bench import check, horizon, lanes, measure, moves, planning, slow_disk
 from tools.bench.chart import bar_chart
 from tools.bench.measure import (
     COUNTER,
@@ -104,6 +105,22 @@ def slow_disk_report(sandbox: Sandbox) -> str:
     ]
     title = f"Steady inserts, {slow_disk.FLUSH_MS} ms a flush"
     header = [title, "Inserts", "Stalls", "Median ms", "99%", "99.99%", "Longest"]
+    return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{table(header, rows)}"
+
+
+def lanes_report(sandbox: Sandbox) -> str:
+    counts = {"One worker ID": 1, "A range of two": 2}
+    servers = {
+        name: sandbox.server(SETTINGS | {"snowflake_ext.worker_count": count})
+        for name, count in counts.items()
+    }
+    with ExitStack() as stack:
+        connections = {name: stack.enter_context(each.connect()) for name, each in servers.items()}
+        bursts, rates = lanes.bursts(connections), lanes.sustained(connections)
+    for server in servers.values():
+        server.remove()
+    rows = [(name, f"{bursts[name]:.2f}", f"{rates[name]:,.0f}") for name in counts]
+    header = ["The cluster has", "A burst of 500,000, to `nextval`", "IDs a millisecond, sustained"]
     return f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{table(header, rows)}"
 
 
@@ -212,17 +229,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="put the results into the docs")
     only = parser.add_mutually_exclusive_group()
+    only.add_argument("--lanes", action="store_true", help="measure only bursts and floods")
     only.add_argument("--slow-disk", action="store_true", help="measure only the slow disk")
     only.add_argument("--check", action="store_true", help="measure only snowflake_check()")
     only.add_argument("--horizon", action="store_true", help="measure only the horizon")
     only.add_argument("--moves", action="store_true", help="measure only the moves")
     options = parser.parse_args()
-    is_partial = options.slow_disk or options.check or options.horizon or options.moves
+    is_partial = any(
+        [options.lanes, options.slow_disk, options.check, options.horizon, options.moves]
+    )
 
     with Sandbox() as sandbox:
         duration = "six minutes" if options.moves else "a minute" if is_partial else "20 minutes"
         print(f"Measuring, for about {duration}.", file=sys.stderr)
         for title, section, is_chosen in [
+            ("Results for lanes", lanes_report, options.lanes),
             ("Results on a slow disk", slow_disk_report, options.slow_disk),
             ("Results for snowflake_check", check_report, options.check),
             ("Results for the horizon", horizon_report, options.horizon),
