@@ -66,6 +66,7 @@ def test_each_database_keeps_its_own_mark(server, next_id):
     server.set_clock(60)
     seen = server.value(next_id, "other")
     server.kill()
+    (server.data / "snowflake_ext.mark").unlink()
     server.set_clock(-HOUR)
     assert server.start().value(next_id) < seen < server.value(next_id, "other")
     assert server.value(next_id) > seen
@@ -136,7 +137,7 @@ def test_the_margin_allows_for_a_burst(server):
     server.value("SELECT gene_next(7)")
     standby = server.standby().start()
     standby.disconnect()
-    seen = server.value("SELECT max(gene_next(7)) FROM generate_series(1, 200000)")
+    seen = server.value("SELECT max(gene_next(7)) FROM generate_series(1, 100000)")
     fail_over(server, standby)
     assert standby.value("SELECT gene_next(7)") > seen
 

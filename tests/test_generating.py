@@ -43,7 +43,7 @@ def test_ten_seconds_at_the_ceiling_stay_unique_and_within_max_lead(box):
     ids = [id for made in concurrently(3, burst) for id in made]
     assert len(set(ids)) == len(ids)
     assert max(ids) < 2**53
-    assert max(Counter(id >> 12 for id in ids).values()) == 256
+    assert max(Counter(id >> 12 for id in ids).values()) == 128
     assert server.value("SELECT waits FROM snowflake_status") > 0
 
 

@@ -82,10 +82,13 @@ impl Generator {
     /// they can be level only if they count time alike. Otherwise they lie far apart.
     pub fn level(&mut self, plain: &Layout, policy: &Policy, clock: &impl Clock) {
         let before = self.spaces;
+        if !plain.counts_time_like(&gene::layout(0)) || before.iter().all(|space| space.top == 0) {
+            return;
+        }
         let top_ms = plain.time_of(before[0].top.max(before[1].top));
         let behind_ms = top_ms - AHEAD_MS - self.watch.now(clock, policy.max_drift_ms, top_ms);
         // A kind that is out of the clock's reach must not stop the other.
-        if !plain.counts_time_like(&gene::layout(0)) || policy.too_far(behind_ms) {
+        if policy.too_far(behind_ms) {
             return;
         }
         for (space, other) in self.spaces.iter_mut().zip(before.iter().rev()) {
