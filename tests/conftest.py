@@ -8,7 +8,7 @@ from helpers import Session, assert_no_crash, remove_servers
 
 from tools import builds
 from tools.releases import EARLIER, VERSION
-from tools.sandbox import Sandbox
+from tools.sandbox import Sandbox, Server
 
 _names = (f"test_{n}" for n in itertools.count())
 
@@ -71,6 +71,24 @@ def box(sandbox, shared):
 def server(box):
     """A server of the test's own, with a clock that can be moved."""
     return box.server(clock=True)
+
+
+@pytest.fixture
+def without_server_mark(monkeypatch):
+    """Each start finds only the databases' marks, as a standby or a restored dump does.
+
+    The server's mark would otherwise hide a fault in those.
+    """
+
+    def forgetting(method):
+        def wrapper(server):
+            (server.data / "snowflake_ext.mark").unlink(missing_ok=True)
+            return method(server)
+
+        return wrapper
+
+    for name in ("start", "kill_backend"):
+        monkeypatch.setattr(Server, name, forgetting(getattr(Server, name)))
 
 
 def buildable(version):

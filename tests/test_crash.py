@@ -9,6 +9,8 @@ from helpers import HOUR, Session, seconds_ahead, settings
 
 from tools.system import hand_over, wait_until
 
+pytestmark = pytest.mark.usefixtures("without_server_mark")
+
 
 def read_uncommitted(server, next_id):
     """A session in an open transaction, and the highest ID that it has seen.
@@ -66,7 +68,6 @@ def test_each_database_keeps_its_own_mark(server, next_id):
     server.set_clock(60)
     seen = server.value(next_id, "other")
     server.kill()
-    (server.data / "snowflake_ext.mark").unlink()
     server.set_clock(-HOUR)
     assert server.start().value(next_id) < seen < server.value(next_id, "other")
     assert server.value(next_id) > seen

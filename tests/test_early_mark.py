@@ -12,6 +12,8 @@ from pausing import paused
 
 from tools.system import wait_until
 
+pytestmark = pytest.mark.usefixtures("without_server_mark")
+
 MARK = "SELECT greatest(mark, gene_mark) FROM snowflake_status"
 FLUSHED = "SELECT pg_current_wal_flush_lsn() - '0/0'"
 INSERTED = "SELECT pg_current_wal_insert_lsn() - '0/0'"

@@ -8,6 +8,8 @@ from helpers import HOUR, Session, c_library, in_background, settings
 from horizons import BOTH_KINDS, GENE, IN_FLIGHT, PLAIN
 from pausing import paused
 
+pytestmark = pytest.mark.usefixtures("without_server_mark")
+
 TWO_PHASE = {"max_prepared_transactions": 3}
 QUIET = {
     "autovacuum": "off",

@@ -8,6 +8,8 @@ from sample import NEXT_OF_EACH, assert_whole, dump_and_restore, fill, pg_upgrad
 
 from tools.sandbox import Sandbox
 
+pytestmark = pytest.mark.usefixtures("without_server_mark")
+
 
 @pytest.mark.parametrize(
     ("format", "options"), [("plain", []), ("plain", ["-1"]), ("custom", []), ("custom", ["-j2"])]
