@@ -5860,6 +5860,12 @@ $$;
 -- shard to a table with other genes, the coordinator would miss rows without an error. A shard
 -- server is never told of its coordinators, and has to go by their traces.
 
+-- It counts as called once a statement from postgres_fdw has named a shard in this database.
+-- That takes the library, which a write to a shard loads. See src/planner/coordinator.rs.
+CREATE SEQUENCE snowflake_internal.coordinated;
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.coordinated');
+GRANT SELECT ON snowflake_internal.coordinated TO PUBLIC;
+
 -- Why a coordinator seems to read these shards of a table, or null.
 --
 -- A shard server has all the shards, and is sent the rows of only some. Chance would hardly leave
@@ -5876,10 +5882,12 @@ BEGIN
     FROM pg_stat_activity, unnest(shards) AS shard
     WHERE datname = current_database() AND application_name = 'postgres_fdw'
       AND has_any_column_privilege(usesysid, shard, 'SELECT') LIMIT 1;
-    IF FOUND OR m.phase IS NOT NULL THEN
+    IF FOUND THEN
         RETURN trace;
-    ELSIF (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
-           FROM pg_inherits WHERE inhparent = parent) THEN
+    ELSIF (SELECT is_called FROM snowflake_internal.coordinated) THEN
+        RETURN format('Shards in this database have been used through postgres_fdw, and %s may be one.', shards[1]);
+    ELSIF m.phase IS NOT NULL OR (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
+                                  FROM pg_inherits WHERE inhparent = parent) THEN
         RETURN NULL;
     END IF;
 
@@ -6080,6 +6088,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         snowflake_internal.qualified_name(rel), snowflake_internal.role_name(role)), path)
 $$;
 
+-- Takes back what default privileges have given beyond the parent's, unless row security covers it.
+CREATE FUNCTION snowflake_internal.revoke_surplus_defaults(parent regclass, top regclass, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
+    FROM snowflake_internal.surplus_privileges(parent, top) JOIN pg_class ON oid = rel
+    WHERE NOT (relrowsecurity AND privilege IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE'))
+      AND EXISTS (SELECT FROM pg_default_acl, aclexplode(defaclacl)
+                  WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, relnamespace)
+                    AND (grantee, privilege_type) = (role, privilege))
+    GROUP BY rel, role;
+END $$;
+
 -- If the new partition is what makes the tree ours, the older ones are closed with it.
 CREATE FUNCTION snowflake_internal.after_attach(child regclass, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -6097,14 +6119,9 @@ BEGIN
         RETURN;
     END IF;
 
-    PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
-    FROM snowflake_internal.surplus_privileges(parent, child)
-    WHERE (role, privilege) IN (
-        SELECT grantee, privilege_type FROM pg_default_acl, aclexplode(defaclacl)
-        WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, (SELECT relnamespace FROM pg_class WHERE oid = child)))
-    GROUP BY rel, role;
     PERFORM snowflake_internal.close_partitions(
         CASE WHEN marks <@ ARRAY(SELECT snowflake_internal.table_tree(child)) THEN root ELSE child END, path);
+    PERFORM snowflake_internal.revoke_surplus_defaults(parent, child, path);
 END $$;
 
 CREATE FUNCTION snowflake_internal.after_create(path text) RETURNS void
@@ -6133,6 +6150,9 @@ BEGIN
     ) AS actions
     WHERE inhparent = parent AND actions <> '' AND pg_has_role(relowner, 'USAGE')
       AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = inhrelid);
+    IF FOUND AND is_disabled THEN
+        PERFORM snowflake_internal.revoke_surplus_defaults(parent, parent, path);
+    END IF;
     PERFORM snowflake_internal.close_partitions(parent, path);
 END $$;
 
@@ -6174,7 +6194,8 @@ GRANT EXECUTE ON FUNCTION
     snowflake_internal.surplus_privileges, snowflake_internal.restrict_partition,
     snowflake_internal.close_partitions, snowflake_internal.revoke_on_partition, snowflake_internal.after_attach,
     snowflake_internal.after_create, snowflake_internal.after_row_security, snowflake_internal.after_grant,
-    snowflake_internal.after_revoke, snowflake_internal.home, snowflake_internal.table_tree,
+    snowflake_internal.after_revoke, snowflake_internal.revoke_surplus_defaults,
+    snowflake_internal.home, snowflake_internal.table_tree,
     snowflake_internal.qualified_name, snowflake_internal.role_name, snowflake_internal.execute_with_path
 TO PUBLIC;
 

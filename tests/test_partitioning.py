@@ -167,7 +167,7 @@ def test_the_users_code_runs_under_the_callers_search_path(db):
         CREATE EVENT TRIGGER log_ddl ON ddl_command_end EXECUTE FUNCTION log_ddl();
         SELECT gene_partition('t', 2); INSERT INTO t VALUES (1)
     """)
-    assert db.column("TABLE ddl_log") == ["CREATE TABLE"] * 2
+    assert db.column("TABLE ddl_log") == ["CREATE TABLE", "ALTER TABLE"] * 2
     assert db.another("alice").column("SELECT rows FROM gene_skew('t')") == [0, 1]
 
 

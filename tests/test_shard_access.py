@@ -117,6 +117,15 @@ def test_partitions_lose_the_privileges_that_the_parent_does(db, alice, kind, is
     assert partitions(db, "has_table_privilege('bob', oid, 'SELECT')") == partitions(db)
 
 
+def test_default_privileges_beyond_the_parents_go_with_row_security(db, alice):
+    run(alice, GENES, SECURE, DEFAULTS, SHARDS, FILL)
+    bob = db.another("bob")
+    assert bob.rows("TABLE p_0") == []
+    bob.fails("42501", "permission denied", "TRUNCATE p_0")
+    alice.run("ALTER TABLE p DISABLE ROW LEVEL SECURITY")
+    bob.fails("42501", "permission denied", "TABLE p_0")
+
+
 def test_a_grant_on_one_shard_stays(db, alice):
     run(alice, GENES, SHARDS, FILL, "GRANT SELECT ON p_0 TO bob; GRANT INSERT ON p TO bob")
     alice.run("REVOKE INSERT ON p FROM bob")

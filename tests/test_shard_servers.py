@@ -36,6 +36,11 @@ def disconnect(coordinator):
     wait_until(lambda: not coordinator.rows(others), "the connections have ended")
 
 
+def forget_writes(shard):
+    """As if the coordinator had only read, or had written before the update."""
+    shard.run("ALTER SEQUENCE snowflake_internal.coordinated RESTART")
+
+
 def problems(coordinator):
     return [
         problem
@@ -44,8 +49,28 @@ def problems(coordinator):
     ]
 
 
+def test_a_move_is_refused_once_a_coordinator_has_written(box):
+    coordinator, east = coordinate(box, "east")
+    disconnect(coordinator)
+    for move in MOVES:
+        east.fails("55000", "coordinator.*have been used through postgres_fdw", f"CALL {move}")
+    assert coordinator.value(COUNT) == 100
+
+
+def test_a_write_through_the_parent_is_no_obstacle(box):
+    coordinator, east = coordinate(box, "east")
+    disconnect(coordinator)
+    forget_writes(east)
+    coordinator.run(f"""CREATE FOREIGN TABLE whole ({COLUMNS}) SERVER east OPTIONS (table_name 't');
+                        INSERT INTO whole VALUES (gene_next(0), 0); DELETE FROM whole WHERE user_id = 1""")
+    disconnect(coordinator)
+    east.run("CALL gene_split('t_0')")
+    assert coordinator.value("SELECT count(*) FROM whole") == 100
+
+
 def test_a_move_is_refused_while_a_coordinator_is_connected(box):
     coordinator, east = coordinate(box, "east")
+    forget_writes(east)
     for move in MOVES:
         east.fails("55000", "coordinator.*connected through postgres_fdw", f"CALL {move}")
     assert leftovers(east) == []
@@ -61,6 +86,8 @@ def test_a_move_is_refused_while_a_coordinator_is_connected(box):
 def test_a_server_that_holds_only_its_share_is_known_without_a_connection(box):
     coordinator, east, west = coordinate(box, "east", "west")
     disconnect(coordinator)
+    forget_writes(east)
+    forget_writes(west)
     for move in MOVES:
         east.fails("55000", "t_0.*have never had a row", f"CALL {move}")
     west.fails("55000", "t_1.*have never had a row", "CALL gene_reshard('t', 4)")

@@ -106,6 +106,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         snowflake_internal.qualified_name(rel), snowflake_internal.role_name(role)), path)
 $$;
 
+-- Takes back what default privileges have given beyond the parent's, unless row security covers it.
+CREATE FUNCTION snowflake_internal.revoke_surplus_defaults(parent regclass, top regclass, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
+    FROM snowflake_internal.surplus_privileges(parent, top) JOIN pg_class ON oid = rel
+    WHERE NOT (relrowsecurity AND privilege IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE'))
+      AND EXISTS (SELECT FROM pg_default_acl, aclexplode(defaclacl)
+                  WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, relnamespace)
+                    AND (grantee, privilege_type) = (role, privilege))
+    GROUP BY rel, role;
+END $$;
+
 -- If the new partition is what makes the tree ours, the older ones are closed with it.
 CREATE FUNCTION snowflake_internal.after_attach(child regclass, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -123,14 +137,9 @@ BEGIN
         RETURN;
     END IF;
 
-    PERFORM snowflake_internal.revoke_on_partition(rel, role, array_agg(privilege), path)
-    FROM snowflake_internal.surplus_privileges(parent, child)
-    WHERE (role, privilege) IN (
-        SELECT grantee, privilege_type FROM pg_default_acl, aclexplode(defaclacl)
-        WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, (SELECT relnamespace FROM pg_class WHERE oid = child)))
-    GROUP BY rel, role;
     PERFORM snowflake_internal.close_partitions(
         CASE WHEN marks <@ ARRAY(SELECT snowflake_internal.table_tree(child)) THEN root ELSE child END, path);
+    PERFORM snowflake_internal.revoke_surplus_defaults(parent, child, path);
 END $$;
 
 CREATE FUNCTION snowflake_internal.after_create(path text) RETURNS void
@@ -159,6 +168,9 @@ BEGIN
     ) AS actions
     WHERE inhparent = parent AND actions <> '' AND pg_has_role(relowner, 'USAGE')
       AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = inhrelid);
+    IF FOUND AND is_disabled THEN
+        PERFORM snowflake_internal.revoke_surplus_defaults(parent, parent, path);
+    END IF;
     PERFORM snowflake_internal.close_partitions(parent, path);
 END $$;
 
@@ -200,7 +212,8 @@ GRANT EXECUTE ON FUNCTION
     snowflake_internal.surplus_privileges, snowflake_internal.restrict_partition,
     snowflake_internal.close_partitions, snowflake_internal.revoke_on_partition, snowflake_internal.after_attach,
     snowflake_internal.after_create, snowflake_internal.after_row_security, snowflake_internal.after_grant,
-    snowflake_internal.after_revoke, snowflake_internal.home, snowflake_internal.table_tree,
+    snowflake_internal.after_revoke, snowflake_internal.revoke_surplus_defaults,
+    snowflake_internal.home, snowflake_internal.table_tree,
     snowflake_internal.qualified_name, snowflake_internal.role_name, snowflake_internal.execute_with_path
 TO PUBLIC;
 

@@ -4,6 +4,12 @@
 -- shard to a table with other genes, the coordinator would miss rows without an error. A shard
 -- server is never told of its coordinators, and has to go by their traces.
 
+-- It counts as called once a statement from postgres_fdw has named a shard in this database.
+-- That takes the library, which a write to a shard loads. See src/planner/coordinator.rs.
+CREATE SEQUENCE snowflake_internal.coordinated;
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.coordinated');
+GRANT SELECT ON snowflake_internal.coordinated TO PUBLIC;
+
 -- Why a coordinator seems to read these shards of a table, or null.
 --
 -- A shard server has all the shards, and is sent the rows of only some. Chance would hardly leave
@@ -20,10 +26,12 @@ BEGIN
     FROM pg_stat_activity, unnest(shards) AS shard
     WHERE datname = current_database() AND application_name = 'postgres_fdw'
       AND has_any_column_privilege(usesysid, shard, 'SELECT') LIMIT 1;
-    IF FOUND OR m.phase IS NOT NULL THEN
+    IF FOUND THEN
         RETURN trace;
-    ELSIF (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
-           FROM pg_inherits WHERE inhparent = parent) THEN
+    ELSIF (SELECT is_called FROM snowflake_internal.coordinated) THEN
+        RETURN format('Shards in this database have been used through postgres_fdw, and %s may be one.', shards[1]);
+    ELSIF m.phase IS NOT NULL OR (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
+                                  FROM pg_inherits WHERE inhparent = parent) THEN
         RETURN NULL;
     END IF;
 

@@ -36,6 +36,7 @@ pub mod prepared;
 pub mod random;
 pub mod relation;
 pub mod reload;
+pub mod remote;
 pub mod role;
 pub mod sequence;
 pub mod server;

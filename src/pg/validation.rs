@@ -14,6 +14,7 @@ use pgrx::is_a;
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Datum, NodeTag, Oid, TransactionId};
 
+use super::backend;
 use super::dependents::CONSTRAINED_TABLE;
 use super::plan::Rel;
 use super::table::{Column, Is, Row, Table, Value, View};
@@ -139,7 +140,7 @@ unsafe extern "C-unwind" fn on_utility(
             && CStr::from_ptr(name) == c"TRANSACTION SNAPSHOT"
         {
             on_table_change(Datum::null(), Oid::INVALID);
-            pgrx_extern_c_guard(|| pg_sys::ResetPlanCache());
+            pgrx_extern_c_guard(backend::forget_plans);
         }
         let next = NEXT_UTILITY.get().unwrap_or(standard_ProcessUtility);
         next(statement, text, is_read_only, context, parameters, environment, receiver, completion);

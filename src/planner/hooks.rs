@@ -10,10 +10,11 @@ use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Index, Oid, PlannerInfo, RangeTblEntry, RelOptInfo, UpperRelationKind};
 
 use super::decoder::Met;
-use super::{default, poll, prune, time, time_order};
+use super::{coordinator, default, poll, prune, time, time_order};
 use crate::errors::OrRaise;
 use crate::pg::backend;
 use crate::pg::plan::{Query, Rel};
+use crate::pg::remote;
 
 thread_local! {
     static NEXT_RELATION_INFO: Cell<pg_sys::get_relation_info_hook_type> = const { Cell::new(None) };
@@ -25,6 +26,7 @@ thread_local! {
 /// a partition key, of `gene_default()`, of a decoder or of a horizon. Each comes before the
 /// hooks that we need.
 pub fn init() {
+    remote::listen(coordinator::when_asked_remotely);
     // A poll that has the horizon from a function may have been planned without us.
     backend::forget_plans();
     // SAFETY: reads and writes globals, as every extension with a hook does.

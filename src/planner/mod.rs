@@ -7,6 +7,7 @@
 //! horizon. Each of them gives its own argument.
 
 mod clause;
+mod coordinator;
 mod decoder;
 mod default;
 mod diagnosis;
