@@ -62,7 +62,7 @@ def test_no_function_runs_with_its_owners_rights(db):
     "grant", ["GRANT pg_write_all_data TO {}", "ALTER DATABASE postgres OWNER TO {}"]
 )
 def test_what_a_powerful_role_can_do_to_a_mark(server, grant):
-    """As the manual says: both can push IDs ahead, and the owner can't make one repeat."""
+    """As the manual says: both can push IDs ahead, and neither can make one repeat on this server."""
     server.execute(f"CREATE ROLE strong LOGIN; {grant.format('strong')}")
     strong = Session(server, user="strong")
     ahead = strong.value("SELECT snowflake_floor(now() + '1 day')")
@@ -71,13 +71,12 @@ def test_what_a_powerful_role_can_do_to_a_mark(server, grant):
     assert seen > ahead
     strong.run("SELECT setval('snowflake_internal.dumped_mark', 1)")
     lower = "SELECT setval('snowflake_internal.mark', 1)"
-    is_owner = "OWNER" in grant
-    if is_owner:
+    if "OWNER" in grant:
         strong.fails("42501", "permission denied", lower)
     else:
         strong.run(lower)
     server.stop()
-    assert (server.start().value("SELECT snowflake_next()") > seen) == is_owner
+    assert server.start().value("SELECT snowflake_next()") > seen
 
 
 def test_only_routing_can_be_set_in_a_session(db):
