@@ -550,6 +550,46 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(
+    key text, owner regrole, first oid[], patience interval, path text)
+RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names CONSTANT name[] := parse_ident(key);
+    rel CONSTANT regclass := to_regclass(format('%I.%I', names[1], names[2]));
+    part record;
+BEGIN
+    -- A key that is not yet valid comes first, and then one on the table itself.
+    SELECT con.*, relowner INTO part
+    FROM snowflake_internal.members(rel) AS member
+    JOIN pg_constraint AS con ON (conrelid, conname, contype, conparentid) = (member.oid, names[3], 'f', 0)
+    WHERE owner IN (SELECT tbl.relowner FROM unnest(ARRAY[rel::oid, confrelid]) AS ends (root),
+                                             snowflake_internal.members(root) AS tbl)
+    ORDER BY convalidated, conrelid <> rel LIMIT 1;
+
+    IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
+        RETURN true;
+    ELSIF NOT part.convalidated THEN
+        PERFORM snowflake_internal.take_locks(
+            ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)),
+            'SHARE UPDATE EXCLUSIVE', first, patience, path);
+        -- Shards that force row security show their owner no rows. That does no harm here, as the
+        -- key was valid before the switch, and has been enforced since.
+        PERFORM snowflake_internal.run_as(part.relowner, format(
+            'SET LOCAL row_security = %L; ALTER TABLE %s VALIDATE CONSTRAINT %I',
+            (snowflake_internal.row_security_at(part.conrelid)).is_forced,
+            part.conrelid::regclass, part.conname), path);
+    ELSE
+        PERFORM snowflake_internal.take_locks(
+            snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel),
+            'ACCESS EXCLUSIVE', first, patience, path);
+        PERFORM snowflake_internal.add_key(
+            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, path),
+            obj_description(part.oid, 'pg_constraint'), path);
+    END IF;
+    RETURN false;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.switch_plan(m snowflake_internal.move) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

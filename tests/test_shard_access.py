@@ -176,6 +176,15 @@ def test_the_shards_of_a_month_are_split_under_force(db, alice):
     assert_closed(db, "alice")
 
 
+def test_a_forced_shard_is_split_with_its_foreign_key(db, alice):
+    run(alice, DEFAULTS, GENES, SHARDS, FILL)
+    alice.run("""CREATE TABLE tenants AS SELECT tenant FROM p; ALTER TABLE tenants ADD PRIMARY KEY (tenant);
+                 ALTER TABLE p ADD FOREIGN KEY (tenant) REFERENCES tenants""")
+    run(alice, SECURE, FORCE, "CALL gene_split('p_0')")
+    assert db.rows("SELECT conname FROM pg_constraint WHERE NOT convalidated") == []
+    assert_closed(db, "alice")
+
+
 def test_the_check_reports_open_shards(db, alice):
     run(alice, DEFAULTS, GENES, SHARDS, FILL, SECURE, "ALTER TABLE p_1 DISABLE ROW LEVEL SECURITY")
     assert findings(db) == [
@@ -207,7 +216,8 @@ def test_a_dump_is_restored_as_it_was(db, alice, box, tmp_path, tool):
     else:
         db.server.client("pg_dump", "-Fc", f"--file={tmp_path / 'dump'}", database=db.database)
         server.client("pg_restore", "--jobs=4", "--dbname=postgres", tmp_path / "dump")
-    assert schema(restored := Session(server)) == schema(db)
+    restored = Session(server)
+    assert schema(restored) == schema(db)
     assert_closed(restored)
 
 
