@@ -161,6 +161,8 @@ def make_subscriber(standby, primary):
         hand_over(standby.home)
         options = ["-D", standby.data, "-P", primary.dsn(), "-s", standby.home, "-U", "postgres"]
         box.run_as_owner("pg_createsubscriber", *options, cwd=standby.home)
+        # Its recovery target would stop a standby of the subscriber.
+        (standby.data / "postgresql.auto.conf").unlink()
     else:
         standby.promote()
         standby.stop()
@@ -182,6 +184,19 @@ def test_a_subscriber_that_was_a_standby_is_a_copy(box, count):
     Session(subscriber).fails("55000", COPY, NEXT)
     subscriber.reload(settings(worker_id=3))
     assert_no_alarm(subscriber)
+
+
+def test_the_failover_of_a_subscriber_that_was_accepted(box):
+    primary = used(box.server({"wal_level": "logical"}))
+    subscriber = make_subscriber(primary.standby().start(), primary)
+    standby = subscriber.standby().start()
+    foreseen = "SELECT problem_if_promoted FROM snowflake_status"
+    assert standby.value(foreseen) == COPY
+    subscriber.execute("SELECT snowflake_accept_copy()")
+    standby.catch_up_with(subscriber)
+    assert standby.value(foreseen) is None
+    standby.promote()
+    assert_no_alarm(standby)
 
 
 def test_restarts_crashes_and_moves_raise_no_alarm(box):

@@ -1,5 +1,6 @@
 """No database makes the IDs of another on the same server."""
 
+import fcntl
 import struct
 import time
 import zlib
@@ -21,8 +22,9 @@ def server(server):
 def restart_machine(server):
     """Leaves the file as a later run of the machine may find it: only its far bounds are sure."""
     file = server.data / "snowflake_ext.mark"
-    _, _, far, reached, _, gene_far, gene_reached, _ = struct.unpack("<16s6qI", file.read_bytes())
-    body = struct.pack("<16s6q", bytes(16), 0, far, reached, 0, gene_far, gene_reached)
+    _, *numbers, _ = struct.unpack("<16s8qI", file.read_bytes())
+    numbers[0] = numbers[4] = 0
+    body = struct.pack("<16s8q", bytes(16), *numbers)
     file.write_bytes(body + struct.pack("<I", zlib.crc32(body)))
 
 
@@ -74,10 +76,33 @@ def test_a_reset_lowers_it(server):
     assert seconds_ahead(server.start().value("SELECT snowflake_next()", "quiet")) < 3
 
 
+def test_a_standby_that_has_it_from_before_a_reset_is_not_stopped(server):
+    server.reload(settings(layout="clickhouse"))
+    server.execute("SELECT snowflake_next()")
+    standby = server.standby(settings(layout="twitter")).start()
+    server.reload(settings(layout="twitter"))
+    server.execute("SELECT snowflake_reset_clock()")
+    standby.catch_up_with(server)
+    assert standby.value("SELECT problem_if_promoted FROM snowflake_status") is None
+    standby.promote()
+    first = standby.value("SELECT snowflake_next()")
+    standby.kill()
+    assert standby.start().value("SELECT snowflake_next()", "quiet") > first
+
+
+def test_a_call_that_waits_for_the_file_can_be_cancelled(server):
+    server.stop()
+    with (server.start().data / "snowflake_ext.mark").open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        Session(server).fails("57014", "timeout", "SET statement_timeout = 50; SELECT gene_next(1)")
+    assert server.value("SELECT gene_next(1)") > 0
+
+
 def test_the_stored_form(server):
     server.freeze_clock(now := int(time.time()) + HOUR)
     server.execute("SELECT snowflake_next()")
     stored = (server.data / "snowflake_ext.mark").read_bytes()
-    boot, near, far, reached_ms, *_, crc = struct.unpack("<16s6qI", stored)
+    boot, near, far, stamp, reached_ms, *_, crc = struct.unpack("<16s8qI", stored)
+    assert stamp == server.value("SELECT log_cnt FROM snowflake_internal.mark")
     assert (boot, reached_ms, crc) == (BOOT, now * 1000, zlib.crc32(stored[:-4]))
     assert (near, far - near) == (server.value("SELECT mark FROM snowflake_status"), 30_000 << 22)

@@ -42,6 +42,12 @@ pub struct Maker {
     pub address: String,
 }
 
+impl Maker {
+    fn is_at(&self, other: &Maker) -> bool {
+        self.directory.is(other.directory) && self.timeline == other.timeline
+    }
+}
+
 /// Another server that has our data, and may make our IDs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Twin {
@@ -64,12 +70,20 @@ pub fn find_twin(
     is_timeline_inherited: bool,
     acceptance: Option<&Origin>,
 ) -> Option<Twin> {
-    // A record from before the worker ID was set counts only for want of a later one.
-    let is_worker_known = records.iter().any(|record| record.maker.workers.is_set());
+    // Where the records disagree, one is from a database that has long been idle, or is a file
+    // that a standby got long ago. The one that knows more of us prevails.
+    let cleared = || records.iter().filter(|it| it.twin.is_none()).map(|it| &it.maker);
+    let is_system_cleared = cleared().any(|it| it.directory.system == us.directory.system);
+    let is_inherited = is_timeline_inherited && !cleared().any(|it| it.is_at(us));
+    let is_worker_known = records.iter().any(|it| it.maker.workers.is_set());
+
+    if acceptance.is_some_and(|it| it.maker.is_at(us) && it.maker.workers.overlaps(us.workers)) {
+        return None;
+    }
     (records.iter())
-        .filter(|record| record.maker.workers.is_set() == is_worker_known)
-        .filter(|record| !acceptance.is_some_and(|it| it.vouches_for(us, record)))
-        .find_map(|record| record.twin_of(us, is_timeline_inherited))
+        .filter(|it| it.maker.workers.is_set() == is_worker_known)
+        .filter(|it| it.maker.directory.system == us.directory.system || !is_system_cleared)
+        .find_map(|it| it.twin_of(us, is_inherited))
 }
 
 impl Origin {
@@ -80,26 +94,14 @@ impl Origin {
         } else if directory.system != us.directory.system {
             // pg_createsubscriber promotes a standby, and makes it a system of its own. The
             // publisher's next promotion takes the same place. pg_upgrade starts again at
-            // timeline 1, and leaves no server behind.
+            // timeline 1, and is meant to replace the old server.
             us.timeline > timeline && (major.is_none() || major == us.major)
-        } else if us.timeline != timeline && is_timeline_inherited {
-            true
-        } else if directory.is(us.directory) {
+        } else if self.maker.is_at(us) {
             return self.twin.clone();
         } else {
-            us.timeline == timeline
+            us.timeline == timeline || is_timeline_inherited
         };
         is_copy.then(|| Twin { address: address.clone(), has_our_worker: workers.is_set() })
-    }
-
-    /// Whether this record of a superuser's acceptance clears `us` of what `record` shows.
-    fn vouches_for(&self, us: &Maker, record: &Origin) -> bool {
-        let Maker { directory, workers, timeline, .. } = self.maker;
-        let is_this_server = directory.is(us.directory) && timeline == us.timeline;
-        // A subscriber's standbys inherit its break with the publisher.
-        let is_this_system = directory.system == us.directory.system
-            && directory.system != record.maker.directory.system;
-        workers.overlaps(us.workers) && (is_this_server || is_this_system)
     }
 
     /// Reads what `Display` wrote. A later release may add words at the end.

@@ -11,7 +11,7 @@
 
 use crate::generator::Kind;
 use crate::layout::Layout;
-use crate::mark::Mark;
+use crate::mark::{Mark, Stamp};
 
 /// How far past the near bound a new far one is set. IDs may lead the clock by as much after the
 /// machine has started again.
@@ -28,7 +28,8 @@ pub type Boot = [u8; 16];
 struct Bounds {
     near: i64,
     far: i64,
-    /// As in `Mark`.
+    /// These two are as in the `Mark` that the near bound came from, or 0.
+    stamp: i64,
     reached_ms: i64,
 }
 
@@ -38,25 +39,30 @@ pub struct ServerMarks([Bounds; 2]);
 
 impl ServerMarks {
     /// The length of the stored form, which lies in one sector and so is written whole.
-    pub const LEN: usize = size_of::<Boot>() + 6 * size_of::<i64>() + size_of::<u32>();
+    pub const LEN: usize = size_of::<Boot>() + 8 * size_of::<i64>() + size_of::<u32>();
 
     pub fn get(&self, kind: Kind) -> Mark {
-        let Bounds { near, reached_ms, .. } = self.0[kind as usize];
-        Mark { bound: near, stamp: None, reached_ms: Some(reached_ms).filter(|&ms| ms != 0) }
+        let Bounds { near, stamp, reached_ms, .. } = self.0[kind as usize];
+        Mark {
+            bound: near,
+            stamp: Stamp::unpack(stamp),
+            reached_ms: Some(reached_ms).filter(|&ms| ms != 0),
+        }
     }
 
-    /// Raises the mark to `bound`. `flushed` is the highest far bound that is known to be on
+    /// Raises the mark to a database's. `flushed` is the highest far bound that is known to be on
     /// disk. If the caller must flush what it stores, this returns the new one.
     pub fn raise(
         &mut self,
         kind: Kind,
         layout: &Layout,
-        (bound, reached_ms): (i64, i64),
+        Mark { bound, stamp, reached_ms }: Mark,
         flushed: i64,
     ) -> Option<i64> {
         let bounds = &mut self.0[kind as usize];
         if bound > bounds.near {
-            (bounds.near, bounds.reached_ms) = (bound, reached_ms);
+            let (stamp, reached_ms) = (stamp.map_or(0, Stamp::pack), reached_ms.unwrap_or(0));
+            *bounds = Bounds { near: bound, stamp, reached_ms, ..*bounds };
         }
         let past = |ms: i64| layout.ceiling(layout.time_of(bound).saturating_add(ms)).max(bound);
         let is_due = past(RENEW_WITHIN_MS) > bounds.far;
@@ -68,12 +74,12 @@ impl ServerMarks {
 
     /// Gives up the IDs above `bound`.
     pub fn lower(&mut self, kind: Kind, bound: i64) {
-        self.0[kind as usize] = Bounds { near: bound, far: bound, reached_ms: 0 };
+        self.0[kind as usize] = Bounds { near: bound, far: bound, ..Bounds::default() };
     }
 
-    /// The boot, each kind's bounds and clock, and a CRC-32 of those, all little-endian.
+    /// The boot, each kind's four numbers, and a CRC-32 of those, all little-endian.
     pub fn to_bytes(self, boot: Boot) -> Vec<u8> {
-        let numbers = self.0.iter().flat_map(|it| [it.near, it.far, it.reached_ms]);
+        let numbers = self.0.iter().flat_map(|it| [it.near, it.far, it.stamp, it.reached_ms]);
         let mut bytes = Vec::from_iter(boot.into_iter().chain(numbers.flat_map(i64::to_le_bytes)));
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
@@ -86,9 +92,9 @@ impl ServerMarks {
         let (written_in, numbers) = body.split_first_chunk()?;
         let number = |n: usize| i64::from_le_bytes(numbers.as_chunks().0[n]);
         let bounds = |n| {
-            let (near, far, reached_ms) = (number(n), number(n + 1), number(n + 2));
-            Bounds { near: if *written_in == boot { near } else { far }, far, reached_ms }
+            let [near, far, stamp, reached_ms] = [n, n + 1, n + 2, n + 3].map(number);
+            Bounds { near: if *written_in == boot { near } else { far }, far, stamp, reached_ms }
         };
-        (crc32fast::hash(body) == u32::from_le_bytes(*crc)).then(|| ServerMarks([0, 3].map(bounds)))
+        (crc32fast::hash(body) == u32::from_le_bytes(*crc)).then(|| ServerMarks([0, 4].map(bounds)))
     }
 }

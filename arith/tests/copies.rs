@@ -66,6 +66,7 @@ fn a_twin_stays_on_record_until_it_is_accepted_or_the_worker_id_changes() {
     assert_eq!(found(&us, None), record.twin);
     assert_eq!(found(&us, Some(us.clone())), None);
     assert_eq!(found(&maker(THERE, 2, 2), None), None);
+    assert_eq!(found(&maker(THERE, 1, 3), None), None, "a promotion is never refused");
     for stale in [maker(HERE, 1, 2), maker(THERE, 2, 2), maker(THERE, 1, 1)] {
         assert_eq!(found(&us, Some(stale)), record.twin);
     }
@@ -75,10 +76,19 @@ fn a_twin_stays_on_record_until_it_is_accepted_or_the_worker_id_changes() {
 }
 
 #[test]
-fn the_failover_of_an_accepted_subscriber_stops_no_idle_database() {
+fn either_record_can_clear_the_promoted_standby_of_an_accepted_subscriber() {
     let (publisher, accepted) = (alone(maker(HERE, 1, 1)), alone(maker(OTHER_SYSTEM, 1, 2)));
     let promoted = maker(Directory { inode: 300, ..OTHER_SYSTEM }, 1, 3);
-    assert_eq!(find_twin(&promoted, &[&accepted, &publisher], false, Some(&accepted)), None);
+    for records in [[&accepted, &publisher], [&publisher, &accepted]] {
+        assert_eq!(find_twin(&promoted, &records, false, None), None);
+    }
+    assert_eq!(find_twin(&promoted, &[&publisher], false, None), twin("db100:5432", true));
+}
+
+#[test]
+fn a_server_that_has_used_its_timeline_may_move_its_wal() {
+    let (idle, us) = (alone(maker(HERE, 1, 1)), maker(THERE, 1, 2));
+    assert_eq!(find_twin(&us, &[&alone(us.clone()), &idle], true, None), None);
 }
 
 #[test]

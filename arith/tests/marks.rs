@@ -71,11 +71,11 @@ fn the_servers_mark_is_flushed_rarely_and_covers_every_id_in_any_boot() {
     let (mut flushed, mut flushes) = (0, 0);
     for now_ms in (START_MS..START_MS + 100_000).step_by(250) {
         let bound = layout.ceiling(now_ms + 1000);
-        if let Some(far) = marks.raise(Kind::Gene, &layout, (bound, now_ms), flushed) {
+        let near = Mark { bound, stamp: Some(Stamp::new(9, 2)), reached_ms: Some(now_ms) };
+        if let Some(far) = marks.raise(Kind::Gene, &layout, near, flushed) {
             (on_disk, flushed, flushes) = (marks.to_bytes(boot), far, flushes + 1);
         }
         let read = |bytes: &[u8], boot| ServerMarks::from_bytes(bytes, boot).unwrap();
-        let near = Mark { bound, stamp: None, reached_ms: Some(now_ms) };
         assert_eq!(read(&marks.to_bytes(boot), boot).get(Kind::Gene), near);
         let far = read(&on_disk, next_boot).get(Kind::Gene).bound;
         assert!((bound..=layout.ceiling(now_ms + 31_000)).contains(&far));

@@ -33,21 +33,21 @@ struct Records {
 }
 
 impl Records {
-    /// Not on a standby.
-    fn read(settings: &Settings) -> Result<Self> {
+    fn read(settings: &Settings, timeline: u32) -> Result<Self> {
         let sequence =
             Sequence::open_named(c"snowflake_internal", c"origin", pg_sys::AccessShareLock);
         let in_database = match &sequence {
             Some(sequence) => Origin::parse(sequence.read()?.note()),
             None => None,
         };
-        let (in_file, maker) = (read(RECORD)?, this_server(settings)?);
+        let (in_file, maker) = (read(RECORD)?, this_server(settings, timeline)?);
         let stored = Vec::from_iter(in_file.iter().chain(&in_database));
         // Nearly always the records are this server's own, and no other file need be read.
         let twin = match stored.iter().all(|it| it.maker == maker && it.twin.is_none()) {
             true => None,
             false => {
-                let is_inherited = server::is_timeline_inherited(maker.timeline)?;
+                let is_inherited =
+                    !backend::is_standby() && server::is_timeline_inherited(timeline)?;
                 origin::find_twin(&maker, &stored, is_inherited, read(ACCEPTANCE)?.as_ref())
             }
         };
@@ -80,19 +80,19 @@ fn write(file: &str, origin: &Origin) -> Result<()> {
     server::write_file(file, &format!("{origin}\n"))
 }
 
-fn this_server(settings: &Settings) -> Result<Maker> {
+fn this_server(settings: &Settings, timeline: u32) -> Result<Maker> {
     Ok(Maker {
         directory: server::directory()?,
         workers: settings.workers().unwrap_or(Workers::only(-1)),
-        timeline: wal::timeline(),
+        timeline,
         major: Some(server::major_version()),
         address: server::address(),
     })
 }
 
-/// The server whose worker ID this one has kept, if any. Not on a standby.
-pub fn twin(settings: &Settings) -> Result<Option<Twin>> {
-    Ok(Records::read(settings)?.next.twin)
+/// The server whose worker ID this one has kept, if any, when it is the primary of `timeline`.
+pub fn twin(settings: &Settings, timeline: u32) -> Result<Option<Twin>> {
+    Ok(Records::read(settings, timeline)?.next.twin)
 }
 
 /// An error if the settings forbid IDs beside this twin.
@@ -105,7 +105,7 @@ pub fn tolerate(twin: Option<&Twin>, settings: &Settings) -> Result<()> {
 
 /// Puts this server on record as the maker of the database's IDs, unless it is refused.
 pub fn register(settings: &Settings) -> Result<()> {
-    let records = Records::read(settings)?;
+    let records = Records::read(settings, wal::timeline())?;
     tolerate(records.next.twin.as_ref(), settings)?;
     records.store()?;
     records.next.twin.inspect(warnings::warn_of_twin);
@@ -116,7 +116,7 @@ pub fn register(settings: &Settings) -> Result<()> {
 /// before its next ID. If it is a copy already, they are left to show that.
 pub fn record_origin() -> Result<()> {
     let settings = in_force::latest().settings;
-    let records = Records::read(&settings)?;
+    let records = Records::read(&settings, wal::timeline())?;
     match &records.next.twin {
         None => records.store()?,
         Some(twin) if settings.workers().is_ok_and(Workers::is_set) => {
@@ -140,6 +140,6 @@ pub fn accept_copy() -> Result<()> {
     if !settings.workers()?.is_set() {
         return Err(Refusal::WorkerUnset.into());
     }
-    write(ACCEPTANCE, &Origin { maker: this_server(&settings)?, twin: None })?;
+    write(ACCEPTANCE, &Origin { maker: this_server(&settings, wal::timeline())?, twin: None })?;
     register(&settings)
 }

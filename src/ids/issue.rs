@@ -190,8 +190,8 @@ impl StatementState {
         let InForce { settings, version, incarnation } = in_force;
         let (minter, policy) = (settings.minter(kind, lineage)?, settings.policy()?);
         copies::register(&settings)?;
-        server_mark::resume(kind, &minter.layout, &policy)?;
         let stamp = marks::stamp(incarnation);
+        server_mark::resume(&minter, &policy, stamp)?;
         let cover = match marks::peek(kind, stamp) {
             Some(cover) => Some(cover),
             None => Marks::open(kind)?.resume(&minter, &policy, stamp)?,

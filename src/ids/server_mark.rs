@@ -3,20 +3,21 @@
 //! It is read and written in place, under a lock on the file. Only a reset holds that lock
 //! across a flush.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 
 use snowflake_arith::generator::Kind;
 use snowflake_arith::layout::Layout;
-use snowflake_arith::mark::Mark;
+use snowflake_arith::mark::{Mark, Stamp};
+use snowflake_arith::minter::Minter;
 use snowflake_arith::pace::Policy;
 use snowflake_arith::server_mark::{Boot, ServerMarks};
 
 use super::shared;
 use crate::errors::{Error, Result};
-use crate::pg::clock::SystemClock;
-use crate::pg::server;
+use crate::pg::clock::{self, SystemClock};
+use crate::pg::{server, wal};
 
 const NAME: &str = "snowflake_ext.mark";
 
@@ -32,16 +33,20 @@ impl MarkFile {
         // Where the kernel doesn't say, each start of the server counts as one of the machine.
         let unknown = || u128::from(shared::lock().incarnation).to_be_bytes();
         let boot = server::boot().unwrap_or_else(unknown);
-        let open = || {
-            let file =
-                File::options().read(true).write(true).create(true).truncate(false).open(NAME)?;
-            file.lock()?;
-            let mut bytes = [0; ServerMarks::LEN];
-            let len = file.read_at(&mut bytes, 0)?;
-            let marks = ServerMarks::from_bytes(&bytes[..len], boot).unwrap_or_default();
-            Ok(MarkFile { file, boot, marks })
-        };
-        open().map_err(failed)
+        let mut options = File::options();
+        let file = options.read(true).write(true).create(true).truncate(false).open(NAME);
+        let file = file.map_err(failed)?;
+        // To block would keep a cancel out.
+        while let Err(error) = file.try_lock() {
+            match error {
+                TryLockError::WouldBlock => clock::sleep(1, c"SnowflakeMark"),
+                TryLockError::Error(cause) => return Err(failed(cause)),
+            }
+        }
+        let mut bytes = [0; ServerMarks::LEN];
+        let len = file.read_at(&mut bytes, 0).map_err(failed)?;
+        let marks = ServerMarks::from_bytes(&bytes[..len], boot).unwrap_or_default();
+        Ok(MarkFile { file, boot, marks })
     }
 
     pub fn store(&self) -> Result<()> {
@@ -71,32 +76,41 @@ pub fn unresumed(kind: Kind) -> Result<Option<Mark>> {
 /// Moves the generator above what the server had made before it started.
 ///
 /// The file stays locked meanwhile, or a reset could slip in and be undone.
-pub fn resume(kind: Kind, layout: &Layout, policy: &Policy) -> Result<()> {
+pub fn resume(minter: &Minter, policy: &Policy, stamp: Stamp) -> Result<()> {
+    let kind = minter.kind;
     if shared::lock().server_mark[kind as usize].is_resumed {
         return Ok(());
     }
-    let file = MarkFile::lock()?;
+    let mut file = MarkFile::lock()?;
     let mut shared = shared::lock();
-    if !shared.server_mark[kind as usize].is_resumed {
-        shared.generator.rise_above(kind, layout, file.marks.get(kind), policy, &SystemClock)?;
-        shared.server_mark[kind as usize].is_resumed = true;
+    if shared.server_mark[kind as usize].is_resumed {
+        return Ok(());
     }
+    let found = (file.marks.get(kind), stamp);
+    if !shared.generator.resume_server(minter, found, policy, &SystemClock)? {
+        drop(shared);
+        file.marks.lower(kind, 0);
+        file.store()?;
+        shared = shared::lock();
+    }
+    shared.server_mark[kind as usize].is_resumed = true;
     Ok(())
 }
 
 /// Makes the mark cover `bound` through any crash, unless the generator was reset since
 /// `incarnation`.
 pub fn raise(kind: Kind, layout: &Layout, bound: i64, incarnation: u64) -> Result<()> {
+    let stamp = Some(Stamp::new(incarnation, wal::timeline()));
     let mut file = MarkFile::lock()?;
     let shared = shared::lock();
     if shared.incarnation != incarnation {
         return Ok(());
     }
     let (reached_ms, flushed) =
-        (shared.generator.reached_ms(kind), shared.server_mark[kind as usize].flushed);
+        (Some(shared.generator.reached_ms(kind)), shared.server_mark[kind as usize].flushed);
     drop(shared);
 
-    let to_flush = file.marks.raise(kind, layout, (bound, reached_ms), flushed);
+    let to_flush = file.marks.raise(kind, layout, Mark { bound, stamp, reached_ms }, flushed);
     file.store()?;
     if let Some(far) = to_flush {
         file.file.unlock().map_err(failed)?;

@@ -20,6 +20,7 @@ pub struct Status {
     pub is_standby: bool,
     /// The worker ID of the present timeline, which on a standby is its primary's.
     pub worker: Option<i64>,
+    /// For a standby, that is supposing that it had just been promoted.
     pub twin: Option<Twin>,
     /// A private copy, which has just read the clock. `None` if the generator is
     /// another library's.
@@ -52,10 +53,10 @@ pub fn status() -> Result<Status> {
     let InForce { settings, incarnation, .. } = in_force::latest();
     let (is_standby, lineage) = (backend::is_standby(), server::lineage(wal::timeline())?);
     let worker = settings.workers().ok().and_then(|workers| workers.on(&lineage));
-    let twin = if is_standby || worker.is_none() { None } else { copies::twin(&settings)? };
     let mut generator = shared::check().is_ok().then(|| shared::lock().generator.clone());
 
     let lineage = if is_standby { lineage.promoted(0) } else { lineage };
+    let twin = if worker.is_none() { None } else { copies::twin(&settings, lineage.timeline)? };
     let stamp = Stamp::new(incarnation, lineage.timeline);
     let trial = Trial { settings: &settings, lineage, stamp, twin: twin.as_ref() };
     let plain = trial.health(Kind::Plain, generator.as_mut())?;
@@ -96,7 +97,7 @@ impl Trial<'_> {
             (&self.settings.minter(kind, &self.lineage)?, &self.settings.policy()?);
         copies::tolerate(self.twin, self.settings)?;
         if let Some(mark) = of_server {
-            generator.rise_above(kind, &minter.layout, mark, policy, &SystemClock)?;
+            generator.resume_server(minter, (mark, self.stamp), policy, &SystemClock)?;
         }
         for mark in foreign {
             let replayed_ms = wal::last_replayed_ms();

@@ -5,7 +5,7 @@ from tools.sandbox import Sandbox
 
 RAISE = "if id > self.covers.latest().bound"
 WAIT = "standby::make_durable(cover.lsn);"
-SERVER_MARK = ("src/ids/issue.rs", "server_mark::resume(kind, &minter.layout, &policy)?;", "")
+SERVER_MARK = ("src/ids/issue.rs", "server_mark::resume(&minter, &policy, stamp)?;", "")
 
 # Each edit is a file, a text in it, and its replacement.
 EDITS = {

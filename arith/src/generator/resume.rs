@@ -39,6 +39,23 @@ impl Generator {
         Ok(())
     }
 
+    /// Moves above the server's mark, and tells whether that still holds.
+    ///
+    /// A reset reaches a standby's databases through the WAL, but not its file. So one that is
+    /// from before a promotion, and out of the clock's reach, is void.
+    pub fn resume_server(
+        &mut self,
+        Minter { kind, layout, .. }: &Minter,
+        (mark, stamp): (Mark, Stamp),
+        policy: &Policy,
+        clock: &impl Clock,
+    ) -> Result<bool, Refusal> {
+        match self.rise_above(*kind, layout, mark, policy, clock) {
+            Err(_) if mark.may_be_stale(stamp) => Ok(false),
+            risen => risen.map(|_| true),
+        }
+    }
+
     /// Moves just above `mark`, and returns the time.
     ///
     /// A mark too far ahead is refused rather than taken in: it may belong to one

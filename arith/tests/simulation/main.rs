@@ -284,10 +284,13 @@ impl World {
 
     fn raise(&mut self, backend: &Backend, id: i64, now_ms: i64, layout: &Layout) -> Covers {
         let kind = kind_of(backend.series);
-        let (bound, reached_ms) =
-            (Mark::bound_for(id, now_ms, layout), self.generator.reached_ms(kind));
+        let mark = Mark {
+            bound: Mark::bound_for(id, now_ms, layout),
+            stamp: Some(self.stamp),
+            reached_ms: Some(self.generator.reached_ms(kind)),
+        };
         let (mut marks, file) = (self.mark_file.read(), &mut self.mark_file);
-        let to_flush = marks.raise(kind, layout, (bound, reached_ms), file.flushed[kind as usize]);
+        let to_flush = marks.raise(kind, layout, mark, file.flushed[kind as usize]);
         file.written = marks.to_bytes(file.boot);
         if let Some(far) = to_flush.filter(|_| self.without != Without::FarBound) {
             (file.on_disk, file.flushed[kind as usize]) = (file.written.clone(), far);
@@ -298,9 +301,8 @@ impl World {
         if !page.buffer.wants_raising(id, now_ms, layout, self.stamp) {
             return if was_own { self.history.up_to(before) } else { Covers::only(before) };
         }
-        let reached_ms = Some(reached_ms);
         self.lsn += 1;
-        (page.buffer, page.lsn) = (Mark { bound, stamp: Some(self.stamp), reached_ms }, self.lsn);
+        (page.buffer, page.lsn) = (mark, self.lsn);
         page.unflushed.push((self.lsn, page.buffer, id <= before.bound));
         if was_own { self.history.record(before, page.cover()) } else { Covers::only(page.cover()) }
     }
@@ -315,7 +317,7 @@ impl World {
         let is_resumed = std::mem::replace(&mut self.mark_file.is_resumed[kind as usize], true);
         if !is_resumed && !matches!(self.without, Without::ServerMark | Without::Resume) {
             let mark = self.mark_file.read().get(kind);
-            (self.generator.rise_above(kind, &minter.layout, mark, &self.policy, &self.clock))
+            (self.generator.resume_server(&minter, (mark, self.stamp), &self.policy, &self.clock))
                 .map_err(|refusal| format!("could not resume: {refusal:?}"))?;
         }
         (backend.minter, backend.version, backend.durable) = (Some(minter), self.version, 0);
