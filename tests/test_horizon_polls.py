@@ -11,6 +11,11 @@ POLLS = [
     "SELECT max(id) FROM {t} WHERE {h}() > id",
     "SELECT id FROM {t} WHERE (0, id) < (0, {h}())",
     "SELECT id FROM {t} WHERE id < (SELECT {h}())",
+    "SELECT id FROM {t} WHERE id < ALL (ARRAY[{h}()])",
+    "SELECT id FROM {t} WHERE id < ALL (SELECT {h}())",
+    "SELECT id FROM {t} WHERE id < ANY (SELECT {h}())",
+    "SELECT id FROM {t}, (VALUES (0), ({h}())) AS v (bound) WHERE id < bound",
+    "SELECT id FROM {t}, ROWS FROM (pi(), {h}()) AS f (pi, bound) WHERE id < bound",
     "SELECT id FROM {t}, {h}() AS bound WHERE id < bound",
     "SELECT id FROM {h}() AS b, LATERAL (SELECT id FROM {t} WHERE id < b LIMIT 9) AS batch",
     "WITH b AS MATERIALIZED (SELECT {h}() AS bound) SELECT id FROM {t} JOIN b ON id < bound",
@@ -83,12 +88,33 @@ def test_what_is_safe_is_not_refused(db):
         "notes JOIN events e ON e.id = event WHERE notes.id < snowflake_horizon() AND e.id > 0",
         "events WHERE id < least(snowflake_horizon(), gene_horizon())",
         "events WHERE id < snowflake_horizon() AND id < gene_horizon()",
+        "events WHERE id < ALL (ARRAY[snowflake_horizon(), gene_horizon()])",
+        "events, ROWS FROM (snowflake_horizon(), gene_horizon()) AS f (a, b) WHERE id < b",
         "undeclared WHERE id < snowflake_horizon()",
         "events WHERE id < gene_horizon() FOR UPDATE SKIP LOCKED",
         "events, notes WHERE events.id > 0 AND events.id < gene_horizon() "
         "FOR UPDATE OF notes SKIP LOCKED",
     ]:
         assert db.rows(f"SELECT 1 FROM {query}") == [(1,)], query
+
+
+@pytest.mark.once
+def test_only_the_code_of_a_function_names_a_horizon(db):
+    db.run(GENE.table)
+    row, poll = GENE.insert(db), "SELECT id FROM events WHERE id < bound()"
+    define = "CREATE OR REPLACE FUNCTION bound() RETURNS bigint LANGUAGE plpgsql AS $f${}$f$".format
+    for remark in [
+        "-- it's not snowflake_horizon()\n",
+        "/* /* nested */ snowflake_horizon() */",
+        "PERFORM 'it''s not snowflake_horizon()', name'\\';",
+        "PERFORM E'it''s \\' snowflake_horizon()';",
+        "PERFORM $a$ $$ ' snowflake_horizon() $a$ AS a$b$;",
+        'PERFORM 1 AS "\' snowflake_horizon()";',
+    ]:
+        db.run(define(f"BEGIN {remark} RETURN {row + 1}; END"))
+        assert db.column(poll) == [row], remark
+        db.run(define(f'BEGIN {remark} RETURN "snowflake_horizon"(/* none */); END'))
+        db.fails("42804", "", poll)
 
 
 def test_a_poll_that_skips_locked_rows_is_refused(db):

@@ -4,6 +4,7 @@
 //! functions inlined and its partitions opened, and each subquery has a planner's state of its own.
 
 use std::ffi::{CStr, c_void};
+use std::iter::repeat_n;
 
 use pgrx::pg_sys::{self, List, Node, NodeTag, Oid, PlannerInfo, RTEKind};
 use pgrx::{is_a, pg_guard};
@@ -118,6 +119,22 @@ unsafe fn inequalities(node: *mut Node, visit: &mut impl FnMut(Expr, Expr)) {
                     compare(operator.opfuncid, left, right);
                 }
             }
+            NodeTag::T_ScalarArrayOpExpr => {
+                let operator = &*node.cast::<pg_sys::ScalarArrayOpExpr>();
+                if let Some([left, array]) = Exprs::new(operator.args).exactly() {
+                    compare(operator.opfuncid, left, array);
+                }
+            }
+            // Under ALL or ANY, the subquery stands for its one column.
+            NodeTag::T_SubPlan => {
+                if let Some(test) = Expr::new((*node.cast::<pg_sys::SubPlan>()).testexpr)
+                    && let Some(operator) = test.cast::<pg_sys::OpExpr>(NodeTag::T_OpExpr)
+                    && let Some((left, right)) =
+                        Exprs::new(operator.args).next().zip(Expr::new(node))
+                {
+                    compare(operator.opfuncid, left, right);
+                }
+            }
             NodeTag::T_RowCompareExpr => {
                 let rows = &*node.cast::<pg_sys::RowCompareExpr>();
                 for (i, (left, right)) in
@@ -177,6 +194,7 @@ impl Search<'_> {
         unsafe {
             let Some(rel) = rel(self.root, relation).filter(|_| number > 0) else { return };
             let entry = &**(*self.root).simple_rte_array.add(relation as usize);
+            let at = number as usize - 1;
             match entry.rtekind {
                 RTEKind::RTE_RELATION => self.found.push(Source::Column(rel, number)),
                 RTEKind::RTE_SUBQUERY if entry.inh => in_members(self.root, rel.number(), number)
@@ -184,9 +202,13 @@ impl Search<'_> {
                 RTEKind::RTE_SUBQUERY => self.at((*rel.rel).subroot).output(number),
                 RTEKind::RTE_CTE if !entry.self_reference => self.with_query(entry, number),
                 RTEKind::RTE_FUNCTION => {
-                    let call = rel.query().function_in_from(rel.column(number));
-                    call.inspect(|call| self.expression(call.as_ptr()));
+                    let mut calls = cells::<pg_sys::RangeTblFunction>(entry.functions)
+                        .flat_map(|call| repeat_n((*call).funcexpr, (*call).funccolcount as usize));
+                    calls.nth(at).inspect(|&call| self.expression(call));
                 }
+                RTEKind::RTE_VALUES => cells::<List>(entry.values_lists)
+                    .filter_map(|row| cells(row).nth(at))
+                    .for_each(|value| self.expression(value)),
                 _ => {}
             }
         }

@@ -6,6 +6,7 @@
 //! as one on the ID, and `time_order.rs` a sort. `poll.rs` checks a query that reads up to a
 //! horizon. Each of them gives its own argument.
 
+mod body;
 mod clause;
 mod coordinator;
 mod decoder;

@@ -6,11 +6,12 @@
 //!
 //! A column that says nothing of its IDs passes, and so does a horizon that was fetched earlier.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 
 use pgrx::pg_sys::{INT8OID, Oid};
 use snowflake_arith::generator::Kind;
 
+use super::body::calls_without_arguments;
 use super::link::Links;
 use crate::errors::{Error, Result};
 use crate::pg::expr::Expr;
@@ -124,24 +125,6 @@ fn add_horizons(function: Oid, horizons: &mut Vec<Kind>, seen: &mut Vec<Oid>) {
             add_horizons(inner, horizons, seen);
         }
     }
-}
-
-/// The names that are followed by `()`, in lower case.
-fn calls_without_arguments(body: &[u8]) -> impl Iterator<Item = CString> {
-    /// The longest name that PostgreSQL keeps.
-    const MAX_NAME: usize = 63;
-    let pieces = || body.split(|&byte| byte == b'(');
-    let calls = pieces().zip(pieces().skip(1));
-    calls.filter(|(_, after)| after.trim_ascii_start().starts_with(b")")).filter_map(
-        |(before, _)| {
-            let before = before.trim_ascii_end();
-            let before = before.strip_suffix(b"\"").unwrap_or(before);
-            let name = before
-                .rsplit(|&b| b.is_ascii() && !b.is_ascii_alphanumeric() && b != b'_')
-                .next()?;
-            CString::new(name.to_ascii_lowercase()).ok().filter(|_| name.len() <= MAX_NAME)
-        },
-    )
 }
 
 /// The kind of ID that a column's new rows get, if its table says. `schema` is the extension's.
