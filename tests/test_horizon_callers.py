@@ -27,12 +27,22 @@ def test_a_volatile_function_returns_a_horizon_that_is_safe_for_its_callers(db, 
         AS 'BEGIN RETURN QUERY SELECT id FROM events WHERE {STALL} AND id < deep(); END';
         CREATE FUNCTION stable_poll() RETURNS SETOF bigint STABLE LANGUAGE plpgsql
         AS 'DECLARE bound bigint; BEGIN PERFORM {STALL}; bound := in_plpgsql();
-            RETURN QUERY SELECT id FROM events WHERE id < bound; END'
+            RETURN QUERY SELECT id FROM events WHERE id < bound; END';
+        CREATE FUNCTION selected() RETURNS bigint STABLE LANGUAGE plpgsql
+        AS 'DECLARE bound bigint; BEGIN SELECT in_plpgsql() INTO bound; RETURN bound; END';
+        CREATE FUNCTION sql_poll() RETURNS SETOF bigint LANGUAGE sql
+        AS 'SELECT id FROM events WHERE {STALL} AND id + 0 < selected()';
+        CREATE FUNCTION all_rows() RETURNS SETOF bigint LANGUAGE sql
+        AS 'SELECT id FROM events WHERE {STALL}';
+        CREATE FUNCTION spi_poll() RETURNS bigint LANGUAGE plpgsql
+        AS 'BEGIN RETURN (SELECT stable_poll() ORDER BY 1 DESC LIMIT 1); END'
     """)
     writer = db.another()
     poll = f"SELECT id FROM events WHERE {STALL} AND id < {{}}()".format
     direct = map(poll, ["in_sql", "in_plpgsql", "deep", "batch_end"])
-    for query in [*direct, "SELECT polls()", "SELECT * FROM stable_poll()"]:
+    nested = ["SELECT polls()", "SELECT * FROM stable_poll()", "SELECT sql_poll()"]
+    filtered = "SELECT id FROM all_rows() AS id WHERE id < in_plpgsql()"
+    for query in [*direct, *nested, "SELECT spi_poll()", filtered]:
         db.run("TRUNCATE events")
         first, _, _ = kind.insert(db), kind.begin(writer), kind.insert(db)
         writer.run("SELECT pg_advisory_xact_lock(1)")
@@ -52,25 +62,66 @@ def test_a_volatile_function_returns_a_horizon_that_is_safe_for_its_callers(db, 
         "DO 'DECLARE n bigint; BEGIN n := await_row(); END'",
         "DO 'BEGIN WHILE (SELECT first_row() FROM pg_am LIMIT 1) IS NULL LOOP "
         "PERFORM pg_sleep(0.01); COMMIT; END LOOP; END'",
+        "DO 'BEGIN PERFORM await_row(); END'",
+        "DO 'DECLARE n bigint; BEGIN SELECT (SELECT await_row()) INTO n; END'",
+        "DO 'DECLARE n bigint; BEGIN FOR n IN SELECT await_row() LOOP END LOOP; END'",
+        "CREATE FUNCTION in_sql() RETURNS void BEGIN ATOMIC SELECT; SELECT await_row(); END; "
+        "SELECT in_sql()",
+        "PREPARE waits AS SELECT await_row(); EXECUTE waits",
+        "EXPLAIN ANALYZE SELECT await_row()",
+        "INSERT INTO waiters VALUES (1), (2)",
+        "DO 'DECLARE c refcursor; n integer; BEGIN OPEN c FOR SELECT 1 / (random() * 0); "
+        "BEGIN FETCH c INTO n; EXCEPTION WHEN division_by_zero THEN END; PERFORM await_row(); END'",
     ],
-    ids=["select", "from", "call", "assignment", "commits"],
+    ids=str.split(
+        "select from call assignment commits perform into loop sql prepared explain trigger failed"
+    ),
 )
 def test_a_routine_that_polls_by_itself_sees_it_move(db, call):
     wait = f"""LOOP FOR found_id IN {PLAIN.poll} LOOP RETURN; END LOOP;
                PERFORM pg_sleep(0.01); END LOOP"""
     db.run(f"""
-        {PLAIN.table}; SET statement_timeout = '20s';
+        {PLAIN.table};
         CREATE FUNCTION first_row() RETURNS bigint LANGUAGE sql AS '{PLAIN.poll}';
         CREATE FUNCTION await_row(OUT found_id bigint) LANGUAGE plpgsql AS 'BEGIN {wait}; END';
         CREATE PROCEDURE await_with_result(OUT found_id bigint) LANGUAGE plpgsql
-        AS 'BEGIN {wait}; END'
+        AS 'BEGIN {wait}; END';
+        CREATE FUNCTION on_insert() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM await_row(); RETURN NEW; END';
+        CREATE TABLE waiters (n integer);
+        CREATE TRIGGER waits AFTER INSERT ON waiters FOR EACH ROW EXECUTE FUNCTION on_insert()
     """)
-    writer = db.another()
+    # In a new session, the library may be loaded only by the innermost call.
+    writer, reader = db.another(), db.another()
+    reader.run("SET statement_timeout = '10s'")
     PLAIN.begin(writer)
-    with in_background(db.run, call) as done:
-        db.wait_until_waiting("Timeout")
+    with in_background(reader.run, call) as done:
+        reader.wait_until_waiting("Timeout")
         writer.run("COMMIT")
         assert done.exception() is None
+
+
+@pytest.mark.parametrize(
+    "call", ["SELECT consume(name) FROM consumers", "UPDATE consumers SET name = name"]
+)
+def test_a_consumer_under_a_query_of_a_table_moves_on_from_call_to_call(db, call):
+    db.run(f"""
+        {PLAIN.table};
+        CREATE TABLE consumers AS SELECT 'a' AS name;
+        CREATE TABLE consumed (id bigint);
+        CREATE FUNCTION consume(text) RETURNS bigint LANGUAGE sql
+        AS 'INSERT INTO consumed SELECT id FROM events WHERE id < snowflake_horizon()
+            AND id > (SELECT coalesce(max(id), 0) FROM consumed) RETURNING id';
+        CREATE FUNCTION on_update() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM consume(NEW.name); RETURN NEW; END';
+        CREATE TRIGGER a AFTER UPDATE ON consumers FOR EACH ROW EXECUTE FUNCTION on_update();
+    """)
+    writer, rows = db.another(), []
+    db.run("BEGIN")
+    for _ in range(3):
+        rows.append(PLAIN.insert(writer))
+        db.run(call)
+        assert db.column("SELECT id FROM consumed ORDER BY id") == rows
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ pub mod ddl;
 pub mod definition;
 pub mod dependents;
 pub mod event;
+mod executor;
 pub mod expr;
 mod foreign;
 pub mod guc;

@@ -3,60 +3,36 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 
-use pgrx::pg_sys::{self, CommandTag, Datum, NodeTag, Plan, Portal};
+use pgrx::pg_sys::{self, Datum, Portal};
 use pgrx::{PgMemoryContexts, pg_guard};
 
-use super::catalog;
-use super::expr::Expr;
-
-/// Whether `snapshot` is that of a CALL, or of a query such as `SELECT f()`, which reads no row
-/// with it. Only the client's statement and the innermost cursor can be known to be such.
-pub(super) fn only_calls_under(snapshot: pg_sys::Snapshot) -> bool {
-    // SAFETY: each is null or a live portal, whose query is null or has a plan.
+/// Whether a running command that returns rows, such as CALL, EXECUTE or EXPLAIN, has registered
+/// `snapshot` for them. Only the client's statement and the innermost portal are looked at.
+pub(super) fn holds_for_result(snapshot: pg_sys::Snapshot) -> bool {
+    // SAFETY: each is null or a live portal.
     unsafe {
         let portals = [pg_sys::ActivePortal, pg_sys::GetPortalByName(c"".as_ptr())];
-        let is_running =
-            |portal: &&pg_sys::PortalData| portal.status == pg_sys::PortalStatus::PORTAL_ACTIVE;
-        portals.iter().filter_map(|portal| portal.as_ref()).filter(is_running).any(|portal| {
-            match portal.queryDesc.as_ref() {
-                None => {
-                    portal.commandTag == CommandTag::CMDTAG_CALL && portal.holdSnapshot == snapshot
-                }
-                Some(query) => {
-                    let whole = &*query.plannedstmt;
-                    query.snapshot == snapshot
-                        && whole.subplans.is_null()
-                        && only_calls(whole.planTree)
-                }
-            }
-        })
+        portals.into_iter().any(|portal| is_running(portal) && (*portal).holdSnapshot == snapshot)
     }
 }
 
-/// Whether a plan scans no table, and has no function that could do so with its snapshot.
+/// Whether `memory` is that of a portal that is running.
 ///
 /// # Safety
-/// `plan` is null or a plan.
-unsafe fn only_calls(plan: *mut Plan) -> bool {
-    // SAFETY: the caller's promise. The cast follows a test of the tag, and each list is
-    // one that the walker of expressions takes.
+/// `memory` is live.
+pub(super) unsafe fn is_running_in(memory: pg_sys::MemoryContext) -> bool {
+    // SAFETY: the lookup takes null or a C string. A portal's memory bears its name, if it has one.
     unsafe {
-        let Some(node) = plan.as_ref() else { return true };
-        let functions = match node.type_ {
-            NodeTag::T_FunctionScan => (*plan.cast::<pg_sys::FunctionScan>()).functions,
-            NodeTag::T_Result | NodeTag::T_ProjectSet | NodeTag::T_Agg | NodeTag::T_Limit => {
-                std::ptr::null_mut()
-            }
-            _ => return false,
-        };
-        let shares_snapshot = |function| {
-            !catalog::is_built_in(function)
-                && pg_sys::func_volatile(function) as u8 == pg_sys::PROVOLATILE_STABLE
-        };
-        let lists = [node.targetlist, node.qual, functions].map(|list| Expr::new(list));
-        let may_read = |list: Expr| list.has_part(|e| e.function().is_some_and(shares_snapshot));
-        !lists.into_iter().flatten().any(may_read) && only_calls(node.lefttree)
+        let portals = [(*memory).ident, c"".as_ptr()].map(|name| pg_sys::GetPortalByName(name));
+        portals.into_iter().any(|portal| is_running(portal) && (*portal).portalContext == memory)
     }
+}
+
+/// # Safety
+/// `portal` is null or live.
+unsafe fn is_running(portal: Portal) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { !portal.is_null() && (*portal).status == pg_sys::PortalStatus::PORTAL_ACTIVE }
 }
 
 thread_local! {

@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, SnapshotData, SnapshotType};
 use snowflake_arith::snapshot::{Snapshot, widen};
 
 use super::backend::Statement;
-use super::{portal, transaction};
+use super::{executor, transaction};
 use crate::errors::Result;
 
 /// A snapshot of this moment. Not in a parallel query, nor on a standby.
@@ -38,7 +38,7 @@ fn is_ordinary(raw: &SnapshotData) -> bool {
 }
 
 /// The snapshots of the queries that the running statement was called from, at any depth, but
-/// for a query that does nothing else.
+/// for those that read no table.
 ///
 /// They are on the stack of active snapshots, which is private, and a hook of ours would have
 /// missed the queries that began before the library was loaded. But a query also registers its
@@ -60,11 +60,13 @@ unsafe fn of_callers(active: pg_sys::Snapshot) -> Vec<pg_sys::Snapshot> {
             let links = [(*node).first_child, (*node).next_sibling];
             nodes.extend(links.into_iter().filter(|link| !link.is_null()));
             let raw = node.byte_sub(offset_of!(SnapshotData, ph_node)).cast::<SnapshotData>();
-            if raw != active && (*raw).active_count > 0 && !portal::only_calls_under(raw) {
+            if raw != active && (*raw).active_count > 0 {
                 found.push(raw);
             }
         }
         pg_sys::UnregisterSnapshot(active);
+        // This may read the catalogs, which changes the tree.
+        found.retain(|&raw| !executor::reads_nothing_with(raw));
     }
     found
 }
