@@ -39,7 +39,7 @@ pub struct ServerMarks([Bounds; 2]);
 
 impl ServerMarks {
     /// The length of the stored form, which lies in one sector and so is written whole.
-    pub const LEN: usize = size_of::<Boot>() + 8 * size_of::<i64>() + size_of::<u32>();
+    pub const LEN: usize = size_of::<Boot>() + size_of::<[i64; 8]>() + size_of::<u32>();
 
     pub fn get(&self, kind: Kind) -> Mark {
         let Bounds { near, stamp, reached_ms, .. } = self.0[kind as usize];
