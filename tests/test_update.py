@@ -65,7 +65,7 @@ def older_postgres(sandbox, request):
 
 @pytest.fixture(scope="module")
 def fresh_catalog_after_pg_upgrade(sandbox, older_postgres):
-    """PostgreSQL's own upgrade leaves traces, such as the names of NOT NULL constraints."""
+    """PostgreSQL's own upgrade leaves traces, in names of constraints and in parentheses."""
     older_postgres.install()
     fill(server := older_postgres.server())
     return last_catalog(pg_upgrade(server, sandbox).start())
@@ -86,7 +86,7 @@ def test_in_place(old_box, release, fresh_catalog):
 
 
 @pytest.mark.oldest_and_newest
-def test_by_pg_upgrade(box, release, older_postgres, fresh_catalog_after_pg_upgrade):
+def test_by_pg_upgrade(box, release, older_postgres, fresh_catalog, fresh_catalog_after_pg_upgrade):
     older_postgres.install(builds.released(release, older_postgres.pg_config, older_postgres.major))
     begin_moves(old := older_postgres.server(clock=True), release)
     seen = fill(old)
@@ -95,7 +95,10 @@ def test_by_pg_upgrade(box, release, older_postgres, fresh_catalog_after_pg_upgr
     assert new.start().value(INSTALLED) == release.version
     new.execute(UPDATE)
     assert_has_arrived(new, release, seen)
-    assert catalog(new) == fresh_catalog_after_pg_upgrade
+    # What the update has made was not there for pg_upgrade to leave its traces on.
+    updated, carried = catalog(new), fresh_catalog_after_pg_upgrade
+    assert updated - carried - fresh_catalog == set() == (carried & fresh_catalog) - updated
+    assert len(updated) == len(carried)
 
 
 @pytest.mark.oldest_and_newest
