@@ -100,6 +100,15 @@ def test_the_last_id_belongs_to_the_session(db):
         assert db.value("SELECT snowflake_last()") == mine
 
 
+def test_a_poolers_reset_forgets_the_last_id_as_it_does_lastval(db):
+    for discard in ("DISCARD ALL", "DISCARD SEQUENCES"):
+        mine = db.value("SELECT snowflake_next()")
+        db.run("DISCARD PLANS")
+        assert db.value("SELECT snowflake_last()") == mine
+        db.run(discard)
+        db.fails("55000", "no ID has been generated", "SELECT snowflake_last()")
+
+
 def test_many_ids_waste_none_and_rise_with_the_sessions_others(box):
     session = Session(box.server())
     assert rises(session.column("SELECT snowflake_next_many(5000)"))

@@ -151,6 +151,11 @@ pub fn last() -> Result<i64> {
     LAST.get().ok_or_else(Error::no_last_id)
 }
 
+/// A pooler is about to give the session to another client.
+pub fn forget_last() {
+    LAST.set(None);
+}
+
 /// The next place in the order of UUIDs.
 #[inline]
 pub fn ticket() -> Result<Ticket> {

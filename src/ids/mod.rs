@@ -48,5 +48,9 @@ pub use issue::{last, next, seed_marks, ticket};
 pub use kinds::level_kinds;
 pub use many::Many;
 pub use reset::reset_clock;
-pub use shared::init;
 pub use status::{Health, Status, status};
+
+pub fn init() {
+    shared::init();
+    crate::pg::utility::on_discard(issue::forget_last);
+}

@@ -49,6 +49,7 @@ pub mod table;
 pub mod transaction;
 pub mod trigger;
 mod user_code;
+pub mod utility;
 pub mod validation;
 pub mod value;
 pub mod wal;
@@ -56,4 +57,5 @@ pub mod wal;
 pub fn init() {
     wal::init();
     page::init();
+    utility::init();
 }

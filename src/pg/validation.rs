@@ -8,11 +8,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::ffi::{CStr, c_char};
 
-use pgrx::is_a;
-use pgrx::pg_sys::panic::pgrx_extern_c_guard;
-use pgrx::pg_sys::{self, Datum, NodeTag, Oid, TransactionId};
+use pgrx::pg_sys::{self, Datum, Oid, TransactionId};
 
 use super::backend;
 use super::dependents::CONSTRAINED_TABLE;
@@ -29,7 +26,6 @@ thread_local! {
     /// The tables whose constraints are older than any snapshot that this backend can take.
     static SETTLED: RefCell<BTreeSet<u32>> = RefCell::default();
     static IS_WATCHING: Cell<bool> = const { Cell::new(false) };
-    static NEXT_UTILITY: Cell<pg_sys::ProcessUtility_hook_type> = const { Cell::new(None) };
 }
 
 /// Whether the plan may rely on the table's validated CHECKs and on its NOT NULL. If not, it
@@ -85,15 +81,11 @@ fn is_before_snapshot(author: TransactionId) -> bool {
     }
 }
 
-/// A backend that never prunes by a constraint has neither callback.
+/// A backend that never prunes by a constraint has no callback.
 fn watch() {
     if !IS_WATCHING.replace(true) {
-        // SAFETY: both functions live as long as the backend.
-        unsafe {
-            pg_sys::CacheRegisterRelcacheCallback(Some(on_table_change), Datum::null());
-            NEXT_UTILITY.set(pg_sys::ProcessUtility_hook);
-            pg_sys::ProcessUtility_hook = Some(on_utility);
-        }
+        // SAFETY: the function lives as long as the backend.
+        unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(on_table_change), Datum::null()) };
     }
 }
 
@@ -105,44 +97,10 @@ extern "C-unwind" fn on_table_change(_: Datum, table: Oid) {
     });
 }
 
-// pgrx's own binding would pass the command's errors through its guard.
-unsafe extern "C-unwind" {
-    fn standard_ProcessUtility(
-        statement: *mut pg_sys::PlannedStmt,
-        text: *const c_char,
-        is_read_only: bool,
-        context: pg_sys::ProcessUtilityContext::Type,
-        parameters: pg_sys::ParamListInfo,
-        environment: *mut pg_sys::QueryEnvironment,
-        receiver: *mut pg_sys::DestReceiver,
-        completion: *mut pg_sys::QueryCompletion,
-    );
-}
-
-#[allow(clippy::too_many_arguments)]
-unsafe extern "C-unwind" fn on_utility(
-    statement: *mut pg_sys::PlannedStmt,
-    text: *const c_char,
-    is_read_only: bool,
-    context: pg_sys::ProcessUtilityContext::Type,
-    parameters: pg_sys::ParamListInfo,
-    environment: *mut pg_sys::QueryEnvironment,
-    receiver: *mut pg_sys::DestReceiver,
-    completion: *mut pg_sys::QueryCompletion,
-) {
-    // SAFETY: the node is read as what its tag says, and its name is null or a C string. The
-    // command runs from a frame that has nothing to clean up.
-    unsafe {
-        let command = (*statement).utilityStmt;
-        if is_a(command, NodeTag::T_VariableSetStmt)
-            && let name = (*command.cast::<pg_sys::VariableSetStmt>()).name
-            && !name.is_null()
-            && CStr::from_ptr(name) == c"TRANSACTION SNAPSHOT"
-        {
-            on_table_change(Datum::null(), Oid::INVALID);
-            pgrx_extern_c_guard(backend::forget_plans);
-        }
-        let next = NEXT_UTILITY.get().unwrap_or(standard_ProcessUtility);
-        next(statement, text, is_read_only, context, parameters, environment, receiver, completion);
+/// An imported snapshot may be older than any that this backend could take.
+pub(super) fn before_import() {
+    if IS_WATCHING.get() {
+        on_table_change(Datum::null(), Oid::INVALID);
+        backend::forget_plans();
     }
 }
