@@ -5744,6 +5744,22 @@ AS $$
     WHERE is_id AND has_plain_default
 $$;
 
+-- A plain ID can equal a gene ID. Only the top table's default counts, since a partition of old
+-- IDs keeps its own. The check above has the gene partition keys.
+CREATE FUNCTION snowflake_internal.check_mixed_kinds(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    SELECT 'warning', format('%s.%I', root, name),
+           'its default is snowflake_next(), but it is also declared to take gene IDs, '
+           'and IDs of the two kinds can be equal',
+           'Make all its IDs with gene_default(), or remove the CHECK, the trigger or the '
+           'partition''s default that asks for gene IDs.'
+    FROM unnest(ids) AS id LEFT JOIN snowflake_internal.gene_partition_keys() USING (rel, num)
+    GROUP BY root, name
+    HAVING bool_or(has_plain_default AND rel = root) AND bool_or(kind = 'gene') AND bool_or(is_id) IS NOT TRUE
+$$;
+
 -- Why the planner won't prune a table, or null if it will. See src/planner/diagnosis.rs.
 CREATE FUNCTION snowflake_internal.pruning_hindrance(rel oid, OUT cause text, OUT columns smallint[])
 AS 'MODULE_PATHNAME', 'pruning_hindrance_wrapper' LANGUAGE c VOLATILE STRICT;
@@ -5998,7 +6014,9 @@ END $$;
 -- rights of whoever gave the command. See src/api/partition_access.rs.
 
 -- The trees of partitions that we look after, or just one, with the tables that mark them as
--- ours: those that are partitioned by gene, and those that are named as calendar partitions are.
+-- ours: those that are partitioned by gene, and those that are named as calendar partitions are,
+-- unless their bounds are as short as a year or a date. It names nothing in our own schema, for
+-- the sake of is_about_guarded_tree().
 CREATE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
 RETURNS TABLE (root regclass, mark regclass)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -6008,16 +6026,32 @@ BEGIN
     FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0],
          pg_partition_root(partrelid) AS top, LATERAL (
             SELECT partrelid
-            WHERE starts_with(opcname, 'gene_') AND opcnamespace = (SELECT snowflake_internal.home())
+            WHERE starts_with(opcname, 'gene_')
+              AND opcnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'snowflake_ext')
             UNION ALL
             SELECT inhrelid FROM pg_inherits
             WHERE inhparent = partrelid AND (partstrat, partnatts) = ('r', 1)
               AND opcintype IN ('int8'::regtype, 'uuid'::regtype)
-              AND (SELECT relname ~ '_[0-9]{4}(_[0-9]{2})*$' FROM pg_class WHERE oid = inhrelid)
+              AND (SELECT relname ~ '_(19|2[0-9])[0-9]{2}(_[0-9]{2})*$'
+                          AND pg_get_expr(relpartbound, 0) ~ '[0-9]{9}'
+                   FROM pg_class WHERE oid = inhrelid)
             OFFSET 0
          ) AS marks (rel)
     WHERE top = coalesce(wanted, top);
 END $$;
+
+-- Whether the command that is ending may have to do with such a tree. A REVOKE's table is given,
+-- since PostgreSQL doesn't list it. The body is parsed now, so it needs no USAGE on our schema.
+CREATE FUNCTION snowflake_internal.is_about_guarded_tree(revoked_on oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN EXISTS (
+    SELECT FROM (
+        SELECT revoked_on
+        UNION SELECT objid FROM pg_event_trigger_ddl_commands() WHERE object_type IN ('table', 'foreign table')
+        UNION SELECT ftrelid FROM pg_event_trigger_ddl_commands(), pg_foreign_table JOIN pg_class ON oid = ftrelid
+              WHERE command_tag = 'GRANT' AND pg_has_role(relowner, 'USAGE'::text)
+    ) AS tables (rel), pg_partition_root(rel::regclass) AS top
+    WHERE top IS NOT NULL AND EXISTS (SELECT FROM snowflake_internal.guarded_trees(top)));
 
 -- Whether a table or one above it has row security, and whether one forces it.
 CREATE FUNCTION snowflake_internal.row_security_at(rel regclass, OUT is_secured boolean, OUT is_forced boolean)
@@ -6485,6 +6519,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.check_foreign_keys(ids)
         UNION SELECT * FROM snowflake_internal.check_reference_names(ids)
         UNION SELECT * FROM snowflake_internal.check_plain_gene_keys(ids)
+        UNION SELECT * FROM snowflake_internal.check_mixed_kinds(ids)
         UNION SELECT * FROM snowflake_internal.check_gene_defaults()
         UNION SELECT * FROM snowflake_internal.check_pruning(ids)
         UNION SELECT * FROM snowflake_internal.check_partition_access()
@@ -6967,10 +7002,12 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('a keep of %s looks like a slip in its unit', keep),
             DETAIL = 'PostgreSQL reads a bare number as seconds, and M as minutes.',
-            HINT = format('Spell the unit out, as in %L. If you do mean a short time, give 0, or whole '
+            HINT = format('Spell the unit out, as in %s. If you do mean a short time, give 0, or whole '
                           'minutes from %s on.',
-                          CASE WHEN seconds % 60 <> 0 THEN seconds || ' days'
-                               ELSE concat(nullif(years, '0') || ' ', div(seconds, 60), ' months') END,
+                          concat_ws(' or ',
+                              CASE WHEN years = '0' THEN quote_literal(seconds || ' days') END,
+                              CASE WHEN seconds % 60 = 0 THEN quote_literal(
+                                  concat(nullif(years, '0') || ' ', div(seconds, 60), ' months')) END),
                           shortest);
     END IF;
 END $$;

@@ -82,6 +82,20 @@ def test_plain_ids_in_a_gene_partition_key(db):
     assert_well(db)
 
 
+@pytest.mark.once
+def test_a_column_that_is_declared_to_take_both_kinds(db):
+    db.run(f"""
+        CREATE TABLE a (id bigint DEFAULT snowflake_next(), u bigint, CHECK ({MATCHES}));
+        CREATE TABLE b (id bigint DEFAULT snowflake_next(), u bigint) PARTITION BY LIST (u);
+        CREATE TABLE b_1 PARTITION OF b (id DEFAULT gene_next(1)) FOR VALUES IN (1);
+        CREATE TABLE c (id bigint DEFAULT gene_next(1)) PARTITION BY RANGE (id);
+        CREATE TABLE c_old PARTITION OF c (id DEFAULT snowflake_next()) DEFAULT""")
+    assert_finds(db, *[("warning", f"public.{t}.id", "also declared to take gene") for t in "ab"])
+    db.run("ALTER TABLE a ALTER id SET DEFAULT gene_default()")
+    db.run("ALTER TABLE b ALTER id SET DEFAULT snowflake_next()")
+    assert_well(db)
+
+
 def make_gene_table(db, columns, key):
     db.run(f"CREATE TABLE t ({columns}) PARTITION BY HASH ({key})")
     for n in range(2):

@@ -32,6 +32,7 @@ def test_a_keep_without_its_unit_is_refused(db):
     for every, keep, meant in [
         ("1 month", "90", "90 days"),
         ("1 month", "6M", "6 months"),
+        ("1 month", "180", "180 days"),
         ("1 month", "120M", "120 months"),
         ("1 month", "3650", "3650 days"),
         ("1 month", "1Y6M", "1 year 6 months"),

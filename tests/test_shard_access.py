@@ -101,6 +101,34 @@ def test_other_partitioned_tables_are_left_alone(db, alice):
     assert db.another("bob").value("SELECT count(*) FROM rest") == 8
 
 
+@pytest.mark.once
+def test_partitions_by_the_number_of_a_year_are_left_alone(db, alice):
+    alice.run(f"""CREATE TABLE p (tenant bigint) PARTITION BY RANGE (tenant);
+                  CREATE TABLE p_2024 PARTITION OF p FOR VALUES FROM (2024) TO (2025);
+                  CREATE TABLE p_2025_01 PARTITION OF p FOR VALUES FROM (20250101) TO (20250201);
+                  CREATE TABLE p_0001 PARTITION OF p FOR VALUES FROM (1e9) TO (2e9); {SECURE}""")
+    assert partitions(db, "NOT relrowsecurity") == ["p_0001", "p_2024", "p_2025_01"]
+
+
+def test_a_role_that_is_kept_out_of_our_schema_is_stopped_only_at_shards(db, alice):
+    run(alice, GENES, SHARDS)
+    db.run("REVOKE USAGE ON SCHEMA snowflake_internal FROM PUBLIC")
+    alice.run(f"""CREATE TABLE other (n bigint) PARTITION BY RANGE (n);
+                  CREATE TABLE other_1 PARTITION OF other FOR VALUES FROM (1) TO (2);
+                  CREATE TABLE other_2 (LIKE other); ALTER TABLE other ATTACH PARTITION other_2 DEFAULT;
+                  ALTER TABLE other ENABLE ROW LEVEL SECURITY; {GRANT}; REVOKE DELETE ON other FROM bob""")
+    assert db.another("bob").rows("TABLE other_2") == []
+    for statement in (SECURE, "REVOKE ALL ON p FROM bob"):
+        alice.fails("42501", "schema snowflake_internal", statement)
+
+    db.run("DROP TABLE p_1")
+    shard = "TABLE p_1 PARTITION OF p FOR VALUES WITH (MODULUS 2, REMAINDER 1)"
+    alice.fails("42501", "schema snowflake_internal", f"CREATE {shard}")
+    db.run(f"""{SERVER}; ALTER TABLE p DROP CONSTRAINT p_pkey; CREATE FOREIGN {shard} SERVER far;
+               ALTER TABLE p_1 OWNER TO alice""")
+    alice.fails("42501", "schema snowflake_internal", GRANT)
+
+
 def test_a_shard_that_the_caller_cannot_close_is_named(db, alice):
     alice.run(GENES)
     db.run(SHARDS)

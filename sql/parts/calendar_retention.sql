@@ -28,10 +28,12 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('a keep of %s looks like a slip in its unit', keep),
             DETAIL = 'PostgreSQL reads a bare number as seconds, and M as minutes.',
-            HINT = format('Spell the unit out, as in %L. If you do mean a short time, give 0, or whole '
+            HINT = format('Spell the unit out, as in %s. If you do mean a short time, give 0, or whole '
                           'minutes from %s on.',
-                          CASE WHEN seconds % 60 <> 0 THEN seconds || ' days'
-                               ELSE concat(nullif(years, '0') || ' ', div(seconds, 60), ' months') END,
+                          concat_ws(' or ',
+                              CASE WHEN years = '0' THEN quote_literal(seconds || ' days') END,
+                              CASE WHEN seconds % 60 = 0 THEN quote_literal(
+                                  concat(nullif(years, '0') || ' ', div(seconds, 60), ' months')) END),
                           shortest);
     END IF;
 END $$;

@@ -21,6 +21,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.check_foreign_keys(ids)
         UNION SELECT * FROM snowflake_internal.check_reference_names(ids)
         UNION SELECT * FROM snowflake_internal.check_plain_gene_keys(ids)
+        UNION SELECT * FROM snowflake_internal.check_mixed_kinds(ids)
         UNION SELECT * FROM snowflake_internal.check_gene_defaults()
         UNION SELECT * FROM snowflake_internal.check_pruning(ids)
         UNION SELECT * FROM snowflake_internal.check_partition_access()

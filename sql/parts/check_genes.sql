@@ -29,6 +29,22 @@ AS $$
     WHERE is_id AND has_plain_default
 $$;
 
+-- A plain ID can equal a gene ID. Only the top table's default counts, since a partition of old
+-- IDs keeps its own. The check above has the gene partition keys.
+CREATE FUNCTION snowflake_internal.check_mixed_kinds(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    SELECT 'warning', format('%s.%I', root, name),
+           'its default is snowflake_next(), but it is also declared to take gene IDs, '
+           'and IDs of the two kinds can be equal',
+           'Make all its IDs with gene_default(), or remove the CHECK, the trigger or the '
+           'partition''s default that asks for gene IDs.'
+    FROM unnest(ids) AS id LEFT JOIN snowflake_internal.gene_partition_keys() USING (rel, num)
+    GROUP BY root, name
+    HAVING bool_or(has_plain_default AND rel = root) AND bool_or(kind = 'gene') AND bool_or(is_id) IS NOT TRUE
+$$;
+
 -- Why the planner won't prune a table, or null if it will. See src/planner/diagnosis.rs.
 CREATE FUNCTION snowflake_internal.pruning_hindrance(rel oid, OUT cause text, OUT columns smallint[])
 AS 'MODULE_PATHNAME', 'pruning_hindrance_wrapper' LANGUAGE c VOLATILE STRICT;

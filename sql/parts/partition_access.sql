@@ -12,7 +12,9 @@
 -- rights of whoever gave the command. See src/api/partition_access.rs.
 
 -- The trees of partitions that we look after, or just one, with the tables that mark them as
--- ours: those that are partitioned by gene, and those that are named as calendar partitions are.
+-- ours: those that are partitioned by gene, and those that are named as calendar partitions are,
+-- unless their bounds are as short as a year or a date. It names nothing in our own schema, for
+-- the sake of is_about_guarded_tree().
 CREATE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
 RETURNS TABLE (root regclass, mark regclass)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -22,16 +24,32 @@ BEGIN
     FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0],
          pg_partition_root(partrelid) AS top, LATERAL (
             SELECT partrelid
-            WHERE starts_with(opcname, 'gene_') AND opcnamespace = (SELECT snowflake_internal.home())
+            WHERE starts_with(opcname, 'gene_')
+              AND opcnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'snowflake_ext')
             UNION ALL
             SELECT inhrelid FROM pg_inherits
             WHERE inhparent = partrelid AND (partstrat, partnatts) = ('r', 1)
               AND opcintype IN ('int8'::regtype, 'uuid'::regtype)
-              AND (SELECT relname ~ '_[0-9]{4}(_[0-9]{2})*$' FROM pg_class WHERE oid = inhrelid)
+              AND (SELECT relname ~ '_(19|2[0-9])[0-9]{2}(_[0-9]{2})*$'
+                          AND pg_get_expr(relpartbound, 0) ~ '[0-9]{9}'
+                   FROM pg_class WHERE oid = inhrelid)
             OFFSET 0
          ) AS marks (rel)
     WHERE top = coalesce(wanted, top);
 END $$;
+
+-- Whether the command that is ending may have to do with such a tree. A REVOKE's table is given,
+-- since PostgreSQL doesn't list it. The body is parsed now, so it needs no USAGE on our schema.
+CREATE FUNCTION snowflake_internal.is_about_guarded_tree(revoked_on oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+RETURN EXISTS (
+    SELECT FROM (
+        SELECT revoked_on
+        UNION SELECT objid FROM pg_event_trigger_ddl_commands() WHERE object_type IN ('table', 'foreign table')
+        UNION SELECT ftrelid FROM pg_event_trigger_ddl_commands(), pg_foreign_table JOIN pg_class ON oid = ftrelid
+              WHERE command_tag = 'GRANT' AND pg_has_role(relowner, 'USAGE'::text)
+    ) AS tables (rel), pg_partition_root(rel::regclass) AS top
+    WHERE top IS NOT NULL AND EXISTS (SELECT FROM snowflake_internal.guarded_trees(top)));
 
 -- Whether a table or one above it has row security, and whether one forces it.
 CREATE FUNCTION snowflake_internal.row_security_at(rel regclass, OUT is_secured boolean, OUT is_forced boolean)

@@ -8,14 +8,23 @@ use crate::errors::{Error, OrRaise};
 use crate::pg::access::{self, Change};
 use crate::pg::call::Call;
 use crate::pg::event::Event;
+use crate::pg::role;
 
 #[pg_extern(sql = false)]
 fn guard_partitions(call: Call) {
     let changes = Event::of(&call).map(|event| access::changes(&event));
     changes
         .ok_or_else(Error::not_an_event_trigger)
-        .and_then(|changes| changes.into_iter().map(statement).try_for_each(access::run))
+        .and_then(|changes| {
+            changes.into_iter().filter(needs_a_look).map(statement).try_for_each(access::run)
+        })
         .or_raise();
+}
+
+/// A role that may not use our schema would get an error from the statement. That is right if
+/// it could otherwise leave a shard open, but must not stop its work on other tables.
+fn needs_a_look(change: &Change) -> bool {
+    role::may_use(c"snowflake_internal") || access::is_about_guarded_tree(change)
 }
 
 fn statement(change: Change) -> String {

@@ -18,7 +18,7 @@ impl Error {
         let message = format!("column {column} of {table} takes {ids} IDs, which {wrong} ignores");
         Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message)
             .detail("A poll that stopped there would skip rows.")
-            .hint(format!("Use {right}. If the column takes both kinds, use the least of the two."))
+            .hint(format!("Use {right}. The cursor stays good."))
     }
 
     pub fn foreign_poll(table: &CStr) -> Self {

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, AlterTableType, NodeTag, Oid};
 
 use super::event::{Event, resolve};
 use super::expr::cells;
-use super::user_code;
+use super::{catalog, user_code};
 use crate::errors::Result;
 
 pub enum Change {
@@ -124,6 +124,20 @@ unsafe fn granted_or_revoked(statement: &pg_sys::GrantStmt) -> Vec<Change> {
             })
             .collect()
     }
+}
+
+/// Asks the SQL function of this name, whatever the caller's privileges on its schema.
+pub fn is_about_guarded_tree(change: &Change) -> bool {
+    let revoked_on = match *change {
+        Change::Revoked { table, .. } => table,
+        _ => Oid::INVALID,
+    };
+    // SAFETY: the function takes an OID, and returns a boolean that is never null.
+    let ask = |function| unsafe {
+        pg_sys::OidFunctionCall1Coll(function, Oid::INVALID, revoked_on.to_u32().into()).value()
+            != 0
+    };
+    catalog::internal_function(c"is_about_guarded_tree", &[pg_sys::OIDOID]).is_none_or(ask)
 }
 
 /// Runs a statement of ours just as if the caller had sent it. Its errors are those of `user_code`.

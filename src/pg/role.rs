@@ -11,15 +11,23 @@ use crate::errors::{Error, Result};
 
 /// Whether the current role has CREATE on a schema.
 pub fn may_create_in(schema: &CStr) -> bool {
-    const CREATE: pg_sys::AclMode = pg_sys::ACL_CREATE as pg_sys::AclMode;
+    has_on_schema(schema, pg_sys::ACL_CREATE as pg_sys::AclMode)
+}
+
+/// Whether the current role has USAGE on a schema.
+pub fn may_use(schema: &CStr) -> bool {
+    has_on_schema(schema, pg_sys::ACL_USAGE as pg_sys::AclMode)
+}
+
+fn has_on_schema(schema: &CStr, privilege: pg_sys::AclMode) -> bool {
     // SAFETY: catalog lookups. The first raises an error if there is no such schema.
     unsafe {
         let (schema, role) =
             (pg_sys::get_namespace_oid(schema.as_ptr(), false), pg_sys::GetUserId());
         #[cfg(feature = "pg15")]
-        let result = pg_sys::pg_namespace_aclcheck(schema, role, CREATE);
+        let result = pg_sys::pg_namespace_aclcheck(schema, role, privilege);
         #[cfg(not(feature = "pg15"))]
-        let result = pg_sys::object_aclcheck(pg_sys::NamespaceRelationId, schema, role, CREATE);
+        let result = pg_sys::object_aclcheck(pg_sys::NamespaceRelationId, schema, role, privilege);
         result == pg_sys::AclResult::ACLCHECK_OK
     }
 }
