@@ -58,7 +58,13 @@ def patched(edits: list[tuple[str, str, str]], pg_config: str, major: int) -> Bu
     patterns = ["Cargo.*", "*.control", "sql/*.sql", "src/**/*.rs", "arith/**/*.*"]
     paths = sorted(path for pattern in patterns for path in REPOSITORY.glob(pattern))
     files = {str(path.relative_to(REPOSITORY)): path.read_text() for path in paths}
-    for name, old, new in edits:
+    # Under the same version, Cargo would take this copy's arithmetic for the working tree's.
+    own_version = (
+        "arith/Cargo.toml",
+        "version.workspace = true\nedition",
+        'version = "0.0.0"\nedition',
+    )
+    for name, old, new in [*edits, own_version]:
         if old not in files[name]:
             raise ValueError(f"{name} no longer contains {old!r}")
         files[name] = files[name].replace(old, new)
