@@ -64,6 +64,17 @@ def test_a_copy_that_may_make_ids_warns_until_it_has_another_worker_id(box, copy
     assert_no_alarm(original)
 
 
+def test_a_copy_is_refused_again_if_it_gets_its_old_worker_id_back(box):
+    copy = used(box.server()).backup(settings(worker_id=9)).start()
+    assert_no_alarm(copy)
+    copy.kill()
+    assert_no_alarm(copy.start())
+    copy.reload(settings(worker_id=1))
+    Session(copy).fails("55000", COPY, NEXT)
+    copy.execute("SELECT snowflake_accept_copy()")
+    assert_no_alarm(copy)
+
+
 def test_a_copy_is_refused_until_a_superuser_accepts_it(box, copy_of):
     original = used(box.server())
     original.execute("CREATE DATABASE other TEMPLATE postgres", "template1")

@@ -48,12 +48,20 @@ impl Maker {
     }
 }
 
-/// Another server that has our data, and may make our IDs.
+/// Another server that has our data. It stays on record while our worker IDs differ, since a
+/// change of ours can be taken back.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Twin {
     pub address: String,
-    /// False if it had no worker ID when it was put on record. It may have got ours since.
-    pub has_our_worker: bool,
+    /// Unset if it had none when it was put on record. It may have got ours since.
+    pub workers: Workers,
+}
+
+impl Twin {
+    /// Whether it may make the IDs that `us` does.
+    pub fn collides_with(&self, us: &Maker) -> bool {
+        !self.workers.is_set() || !us.workers.is_set() || self.workers.overlaps(us.workers)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +71,7 @@ pub struct Origin {
 }
 
 /// The twin that `us` has, going by the `records` among our data and a superuser's acceptance.
+/// One that collides with us comes before one that doesn't.
 /// `is_timeline_inherited` tells whether our timeline is known to have begun on another server.
 pub fn find_twin(
     us: &Maker,
@@ -72,26 +81,30 @@ pub fn find_twin(
 ) -> Option<Twin> {
     // Where the records disagree, one is from a database that has long been idle, or is a file
     // that a standby got long ago. The one that knows more of us prevails.
-    let cleared = || records.iter().filter(|it| it.twin.is_none()).map(|it| &it.maker);
+    let cleared = || records.iter().filter(|it| it.rival().is_none()).map(|it| &it.maker);
     let is_system_cleared = cleared().any(|it| it.directory.system == us.directory.system);
     let is_inherited = is_timeline_inherited && !cleared().any(|it| it.is_at(us));
     let is_worker_known = records.iter().any(|it| it.maker.workers.is_set());
+    let is_accepted =
+        acceptance.is_some_and(|it| it.maker.is_at(us) && it.maker.workers.overlaps(us.workers));
 
-    if acceptance.is_some_and(|it| it.maker.is_at(us) && it.maker.workers.overlaps(us.workers)) {
-        return None;
-    }
     (records.iter())
         .filter(|it| it.maker.workers.is_set() == is_worker_known)
         .filter(|it| it.maker.directory.system == us.directory.system || !is_system_cleared)
-        .find_map(|it| it.twin_of(us, is_inherited))
+        .filter_map(|it| it.twin_of(us, is_inherited))
+        .filter(|twin| !(is_accepted && twin.collides_with(us)))
+        .min_by_key(|twin| !twin.collides_with(us))
 }
 
 impl Origin {
+    /// The twin, if it may make the maker's IDs.
+    pub fn rival(&self) -> Option<&Twin> {
+        self.twin.as_ref().filter(|twin| twin.collides_with(&self.maker))
+    }
+
     fn twin_of(&self, us: &Maker, is_timeline_inherited: bool) -> Option<Twin> {
         let Maker { directory, workers, timeline, major, ref address } = self.maker;
-        let is_copy = if workers.is_set() && us.workers.is_set() && !workers.overlaps(us.workers) {
-            return None;
-        } else if directory.system != us.directory.system {
+        let is_copy = if directory.system != us.directory.system {
             // pg_createsubscriber promotes a standby, and makes it a system of its own. The
             // publisher's next promotion takes the same place. pg_upgrade starts again at
             // timeline 1, and is meant to replace the old server.
@@ -101,7 +114,7 @@ impl Origin {
         } else {
             us.timeline == timeline || is_timeline_inherited
         };
-        is_copy.then(|| Twin { address: address.clone(), has_our_worker: workers.is_set() })
+        is_copy.then(|| Twin { address: address.clone(), workers })
     }
 
     /// Reads what `Display` wrote. A later release may add words at the end.
@@ -115,20 +128,22 @@ impl Origin {
         let (first, timeline) = (number::<i32>(words.next())?.into(), number(words.next())?);
         let (address, standing) = (words.next()?.into(), words.next()?);
         let other = if standing == ALONE { None } else { Some(words.next()?) };
-        // 0.2.0 also has "promoted-from", which lanes have made harmless.
-        let twin = other
-            .filter(|_| [COPIED, MAYBE_COPIED].contains(&standing))
-            .map(|address| Twin { address: address.into(), has_our_worker: standing == COPIED });
-        // 0.2.0's record ends here, and has the worker ID that was in use.
+        // 0.2.0's record ends here, and has the worker ID that was in use on both servers.
         let workers = Workers { first, count: number::<i32>(words.next()).unwrap_or(1).into() };
         let maker = Maker { directory, workers, timeline, major: number(words.next()), address };
+        let workers = match (number::<i32>(words.next()), number::<i32>(words.next())) {
+            (Some(first), Some(count)) => Workers { first: first.into(), count: count.into() },
+            _ => workers,
+        };
+        // 0.2.0 also has "promoted-from", which lanes have made harmless.
+        let twin =
+            other.filter(|_| standing == COPIED).map(|it| Twin { address: it.into(), workers });
         Some(Origin { maker, twin })
     }
 }
 
 const ALONE: &str = "alone";
 const COPIED: &str = "copied-from";
-const MAYBE_COPIED: &str = "copied-early-from";
 
 /// The stored form.
 impl fmt::Display for Origin {
@@ -137,12 +152,12 @@ impl fmt::Display for Origin {
             &self.maker;
         let Directory { system, inode, born_ns } = directory;
         write!(f, "{system} {inode} {born_ns} {first} {timeline} {address} ")?;
+        let major = major.map_or("unknown".into(), |major| major.to_string());
         match &self.twin {
-            None => f.write_str(ALONE)?,
-            Some(Twin { address, has_our_worker: true }) => write!(f, "{COPIED} {address}")?,
-            Some(Twin { address, has_our_worker: false }) => write!(f, "{MAYBE_COPIED} {address}")?,
+            None => write!(f, "{ALONE} {count} {major}"),
+            Some(Twin { address, workers }) => {
+                write!(f, "{COPIED} {address} {count} {major} {} {}", workers.first, workers.count)
+            }
         }
-        write!(f, " {count}")?;
-        major.map_or(Ok(()), |major| write!(f, " {major}"))
     }
 }

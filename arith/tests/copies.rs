@@ -1,6 +1,6 @@
 //! Telling a copy from a restart, a promotion and an upgrade.
 
-use snowflake_arith::origin::{Directory, Maker, Origin, Twin, find_twin};
+use snowflake_arith::origin::{self, Directory, Maker, Origin, Twin};
 use snowflake_arith::workers::Workers;
 
 const HERE: Directory = Directory { system: 7, inode: 100, born_ns: 5000 };
@@ -16,8 +16,18 @@ fn alone(maker: Maker) -> Origin {
     Origin { maker, twin: None }
 }
 
-fn twin(address: &str, has_our_worker: bool) -> Option<Twin> {
-    Some(Twin { address: address.into(), has_our_worker })
+fn twin(address: &str, worker: i64) -> Option<Twin> {
+    Some(Twin { address: address.into(), workers: Workers::only(worker) })
+}
+
+/// The twin, if it collides.
+fn find_twin(
+    us: &Maker,
+    records: &[&Origin],
+    is_inherited: bool,
+    acceptance: Option<&Origin>,
+) -> Option<Twin> {
+    origin::find_twin(us, records, is_inherited, acceptance).filter(|twin| twin.collides_with(us))
 }
 
 #[test]
@@ -42,7 +52,7 @@ fn a_copy_is_another_directory_that_has_not_changed_its_place() {
         ("pg_createsubscriber", maker(OTHER_SYSTEM, 1, 2), false, true),
         ("the same, with a new worker ID", maker(OTHER_SYSTEM, 2, 2), false, false),
     ] {
-        let expected = twin("db100:5432", true).filter(|_| is_copy);
+        let expected = twin("db100:5432", 1).filter(|_| is_copy);
         assert_eq!(find_twin(&us, &[&stored], is_inherited, None), expected, "{case}");
     }
 }
@@ -51,7 +61,7 @@ fn a_copy_is_another_directory_that_has_not_changed_its_place() {
 fn a_record_from_before_the_worker_id_counts_for_want_of_a_later_one() {
     let (early, later) = (alone(maker(HERE, -1, 1)), alone(maker(HERE, 1, 1)));
     let us = maker(THERE, 2, 1);
-    assert_eq!(find_twin(&us, &[&early], false, None), twin("db100:5432", false));
+    assert_eq!(find_twin(&us, &[&early], false, None), twin("db100:5432", -1));
     assert_eq!(find_twin(&us, &[&early, &later], false, None), None);
     assert_eq!(find_twin(&maker(HERE, 2, 1), &[&early], false, None), None);
 }
@@ -59,7 +69,7 @@ fn a_record_from_before_the_worker_id_counts_for_want_of_a_later_one() {
 #[test]
 fn a_twin_stays_on_record_until_it_is_accepted_or_the_worker_id_changes() {
     let us = maker(THERE, 1, 2);
-    let record = Origin { maker: us.clone(), twin: twin("db100:5432", true) };
+    let record = Origin { maker: us.clone(), twin: twin("db100:5432", 1) };
     let found = |us: &Maker, accepted: Option<Maker>| {
         find_twin(us, &[&record], false, accepted.map(alone).as_ref())
     };
@@ -72,7 +82,17 @@ fn a_twin_stays_on_record_until_it_is_accepted_or_the_worker_id_changes() {
     }
     // A copy of it is a copy, though it has the acceptance among its files.
     let third = maker(Directory { inode: 300, ..HERE }, 1, 2);
-    assert_eq!(found(&third, Some(us)), twin("db200:5432", true));
+    assert_eq!(found(&third, Some(us)), twin("db200:5432", 1));
+}
+
+#[test]
+fn a_copy_that_goes_back_to_its_originals_worker_id_is_one_again() {
+    let us = maker(THERE, 9, 1);
+    let twin_on_record = origin::find_twin(&us, &[&alone(maker(HERE, 1, 1))], false, None);
+    let record = Origin { maker: us, twin: twin_on_record };
+    assert_eq!(record.rival(), None);
+    assert_eq!(find_twin(&maker(THERE, 8, 1), &[&record], false, None), None);
+    assert_eq!(find_twin(&maker(THERE, 1, 1), &[&record], false, None), twin("db100:5432", 1));
 }
 
 #[test]
@@ -82,7 +102,7 @@ fn either_record_can_clear_the_promoted_standby_of_an_accepted_subscriber() {
     for records in [[&accepted, &publisher], [&publisher, &accepted]] {
         assert_eq!(find_twin(&promoted, &records, false, None), None);
     }
-    assert_eq!(find_twin(&promoted, &[&publisher], false, None), twin("db100:5432", true));
+    assert_eq!(find_twin(&promoted, &[&publisher], false, None), twin("db100:5432", 1));
 }
 
 #[test]
@@ -94,12 +114,12 @@ fn a_server_that_has_used_its_timeline_may_move_its_wal() {
 #[test]
 fn the_stored_form() {
     for (twin, standing) in [
-        (None, "alone"),
-        (twin("a:1", true), "copied-from a:1"),
-        (twin("a:1", false), "copied-early-from a:1"),
+        (None, "alone 1 17"),
+        (twin("a:1", 5), "copied-from a:1 1 17 5 1"),
+        (twin("a:1", -1), "copied-from a:1 1 17 -1 1"),
     ] {
         let origin = Origin { maker: maker(HERE, 3, 2), twin };
-        let text = format!("7 100 5000 3 2 db100:5432 {standing} 1 17");
+        let text = format!("7 100 5000 3 2 db100:5432 {standing}");
         assert_eq!(origin.to_string(), text);
         assert_eq!(Origin::parse(format!("{text} and more").as_bytes()), Some(origin));
         assert_eq!(Origin::parse(&text.as_bytes()[..20]), None);
@@ -110,7 +130,7 @@ fn the_stored_form() {
 fn the_form_that_0_2_0_stored() {
     let maker = Maker { major: None, ..maker(HERE, 3, 2) };
     for (standing, twin) in
-        [("alone", None), ("copied-from a:1", twin("a:1", true)), ("promoted-from a:1", None)]
+        [("alone", None), ("copied-from a:1", twin("a:1", 3)), ("promoted-from a:1", None)]
     {
         let text = format!("7 100 5000 3 2 db100:5432 {standing}");
         assert_eq!(Origin::parse(text.as_bytes()), Some(Origin { maker: maker.clone(), twin }));

@@ -106,8 +106,8 @@ impl Error {
         Error::about_twin(NOT_READY, twin)
     }
 
-    fn about_twin(code: PgSqlErrorCode, Twin { address, has_our_worker }: &Twin) -> Self {
-        let (has, hint) = match has_our_worker {
+    fn about_twin(code: PgSqlErrorCode, Twin { address, workers }: &Twin) -> Self {
+        let (has, hint) = match workers.is_set() {
             true => (
                 "has",
                 "Give this server a snowflake_ext.worker_id that the other doesn't own, and \

@@ -43,8 +43,8 @@ impl Records {
         let (in_file, maker) = (read(RECORD)?, this_server(settings, timeline)?);
         let stored = Vec::from_iter(in_file.iter().chain(&in_database));
         // Nearly always the records are this server's own, and no other file need be read.
-        let twin = match stored.iter().all(|it| it.maker == maker && it.twin.is_none()) {
-            true => None,
+        let twin = match stored.iter().all(|it| it.maker == maker && it.rival().is_none()) {
+            true => stored.iter().find_map(|it| it.twin.clone()),
             false => {
                 let is_inherited =
                     !backend::is_standby() && server::is_timeline_inherited(timeline)?;
@@ -92,7 +92,7 @@ fn this_server(settings: &Settings, timeline: u32) -> Result<Maker> {
 
 /// The server whose worker ID this one has kept, if any, when it is the primary of `timeline`.
 pub fn twin(settings: &Settings, timeline: u32) -> Result<Option<Twin>> {
-    Ok(Records::read(settings, timeline)?.next.twin)
+    Ok(Records::read(settings, timeline)?.next.rival().cloned())
 }
 
 /// An error if the settings forbid IDs beside this twin.
@@ -106,9 +106,9 @@ pub fn tolerate(twin: Option<&Twin>, settings: &Settings) -> Result<()> {
 /// Puts this server on record as the maker of the database's IDs, unless it is refused.
 pub fn register(settings: &Settings) -> Result<()> {
     let records = Records::read(settings, wal::timeline())?;
-    tolerate(records.next.twin.as_ref(), settings)?;
+    tolerate(records.next.rival(), settings)?;
     records.store()?;
-    records.next.twin.inspect(warnings::warn_of_twin);
+    records.next.rival().inspect(|twin| warnings::warn_of_twin(twin));
     Ok(())
 }
 
@@ -117,7 +117,7 @@ pub fn register(settings: &Settings) -> Result<()> {
 pub fn record_origin() -> Result<()> {
     let settings = in_force::latest().settings;
     let records = Records::read(&settings, wal::timeline())?;
-    match &records.next.twin {
+    match records.next.rival() {
         None => records.store()?,
         Some(twin) if settings.workers().is_ok_and(Workers::is_set) => {
             Error::copy_noticed(twin).warn();
