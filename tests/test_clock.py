@@ -26,7 +26,8 @@ def test_a_step_back_stalls_no_insert(server, next_id, step):
     status = "SELECT waits, clock_steps_back, greatest(clock_lead, gene_clock_lead) FROM snowflake_status"
     ((waits, steps, lead),) = session.rows(status)
     assert (waits, steps) == (0, 1)
-    assert timedelta(seconds=step) <= lead <= timedelta(seconds=step, milliseconds=20)
+    # A gene has 32 IDs a millisecond.
+    assert timedelta(seconds=step) <= lead <= timedelta(seconds=step, milliseconds=40)
     assert server.log().count("behind the last ID") == 1
 
 

@@ -33,6 +33,7 @@ FUNCTIONS = """
     SELECT oid::regproc::text, proargtypes::regtype[]::text[], prokind = 'p' FROM pg_proc
     WHERE (pronamespace = 'public'::regnamespace OR probin LIKE '%snowflake_ext')
       AND prorettype <> 'internal'::regtype AND 'anyelement'::regtype <> ALL (proargtypes)
+      AND proname <> 'run_outside_script'  -- its argument is SQL
     ORDER BY proname = 'counter_drop', 1, 2
 """
 
