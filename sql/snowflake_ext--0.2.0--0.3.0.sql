@@ -94,6 +94,52 @@ $$;
 
 ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.check_widenable(narrow pg_catalog.pg_attribute[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    obstacles text;
+BEGIN
+    SELECT string_agg(DISTINCT format('Column %I of %s %s.', attname, attrelid::regclass, why), E'\n')
+    INTO obstacles
+    FROM unnest(narrow) AS col, LATERAL (
+        SELECT 'has the type ' || atttypid::regtype
+        WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)
+        UNION ALL
+        SELECT 'is stored on a foreign server' FROM pg_foreign_table WHERE ftrelid = attrelid
+        UNION ALL
+        SELECT 'is part of the partition key' FROM pg_depend
+        WHERE (classid, objid, objsubid, refobjid, deptype)
+            = ('pg_class'::regclass, attrelid, attnum, attrelid, 'i')
+    ) AS found (why);
+    IF obstacles IS NOT NULL THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'cannot widen every column to bigint', DETAIL = obstacles,
+            HINT = 'Change those columns to bigint yourself, then adopt the table.';
+    END IF;
+
+    -- ALTER TABLE rebuilds indexes, constraints and statistics, but none of these.
+    SELECT string_agg(DISTINCT coalesce(
+               pg_describe_object('pg_class'::regclass, ev_class, 0),
+               pg_describe_object(classid, objid, 0)), ', ')
+    INTO obstacles
+    FROM unnest(narrow) AS col
+    CROSS JOIN LATERAL (
+        SELECT classid, objid FROM pg_depend
+        WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
+        OFFSET 0) AS dependent
+    LEFT JOIN pg_rewrite ON (classid, objid, rulename) = ('pg_rewrite'::regclass, pg_rewrite.oid, '_RETURN')
+    WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_trigger,pg_proc,pg_publication_rel}'::regclass[])
+       OR classid = 'pg_attrdef'::regclass
+          AND attnum <> (SELECT adnum FROM pg_attrdef WHERE oid = objid);
+    IF obstacles IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('cannot widen a column used by %s', obstacles),
+            HINT = 'In one transaction, drop them, adopt the table, and create them again. Or call '
+                   'snowflake_adopt_online(), which carries views, policies and triggers along.';
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.drawn_sequences(tbl regclass, col name) RETURNS SETOF regclass
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
@@ -517,7 +563,7 @@ BEGIN
         UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
         UNION ALL SELECT snowflake_internal.partition_obstacles(m)
         UNION ALL SELECT snowflake_internal.key_obstacles(m)));
-    PERFORM snowflake_internal.check_no_coordinator(m);
+    PERFORM snowflake_internal.check_no_coordinator(m, is_first => false);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.prepare_target(m snowflake_internal.move) RETURNS void
@@ -645,6 +691,30 @@ BEGIN
     WHERE starts_with(name, m.name || '_');
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.prepare_move(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT regclass := run.next_source;
+    kind CONSTANT text := CASE WHEN run.goal = 'reshard' AND source <> run.tbl THEN 'split' ELSE run.goal END;
+    m snowflake_internal.move;
+BEGIN
+    PERFORM snowflake_internal.check_source(source, kind);
+    m := snowflake_internal.new_move(kind, source, run.runner, run.path);
+    SELECT * INTO m.key, m.key_operators FROM snowflake_internal.move_key(source);
+    m.target := snowflake_internal.target_for(run, m);
+    PERFORM snowflake_internal.refuse_move(source, ARRAY(SELECT snowflake_internal.column_obstacles(m)));
+    PERFORM snowflake_internal.check_movable(m);
+    PERFORM snowflake_internal.check_no_coordinator(m, is_first => true) WHERE NOT run.has_acted;
+    PERFORM snowflake_internal.prepare_target(m);
+    PERFORM snowflake_internal.create_log(m);
+    PERFORM snowflake_internal.preview_switch(m);
+    m.shape := snowflake_internal.move_shape(m);
+    m.rows_total := sum(CASE WHEN reltuples > 0 THEN reltuples::bigint ELSE pg_stat_get_live_tuples(oid) END)
+                    FROM snowflake_internal.members(source) WHERE relkind = 'r';
+    RETURN m;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.start_move(run snowflake_internal.move_run)
 RETURNS snowflake_internal.move
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -712,7 +782,8 @@ SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.coordinated'
 
 GRANT SELECT ON snowflake_internal.coordinated TO PUBLIC;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.trace_of_coordinator(m snowflake_internal.move, parent regclass, shards regclass[])
+CREATE OR REPLACE FUNCTION snowflake_internal.trace_of_coordinator(
+    m snowflake_internal.move, parent regclass, shards regclass[], is_first boolean)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -728,27 +799,30 @@ BEGIN
         RETURN trace;
     ELSIF (SELECT is_called FROM snowflake_internal.coordinated) THEN
         RETURN format('Shards in this database have been used through postgres_fdw, and %s may be one.', shards[1]);
-    ELSIF m.phase IS NOT NULL OR (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
-                                  FROM pg_inherits WHERE inhparent = parent) THEN
+    ELSIF NOT is_first OR (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
+                           FROM pg_inherits WHERE inhparent = parent) THEN
         RETURN NULL;
     END IF;
 
     largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
-    -- The owner can't count the genes of a shard that forces row security.
+    -- The owner can't count the genes of a shard that forces row security, and goes by its size.
     genes := snowflake_internal.as_owner(m, format(
         'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
         (snowflake_internal.gene_expressions(parent)).gene, largest))
         FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
     RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
-           WHERE coalesce(genes >= 10, pg_relation_size(largest) > 0);
+           WHERE coalesce(genes >= 10, pg_relation_size(largest) > current_setting('block_size')::integer);
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.check_no_coordinator(m snowflake_internal.move) RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.check_no_coordinator(m snowflake_internal.move, is_first boolean)
+RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     trace text;
+    example regclass;
 BEGIN
-    SELECT min(snowflake_internal.trace_of_coordinator(m, inhparent, shards)) INTO trace FROM (
+    SELECT snowflake_internal.trace_of_coordinator(m, inhparent, shards, is_first) AS found, shards[1]
+    INTO trace, example FROM (
         SELECT inhparent, array_agg(shard.oid::regclass) AS shards
         FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
         JOIN pg_class AS parent ON parent.oid = inhparent
@@ -757,13 +831,16 @@ BEGIN
           AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
           AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
         GROUP BY inhparent
-    ) AS replaced;
+    ) AS replaced
+    ORDER BY found LIMIT 1;
     IF trace IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
             DETAIL = trace || ' Its name would go to a shard with other genes.',
-            HINT = 'Undo the move if it has begun, and rename the shards that it replaces. If there is a '
-                   'coordinator, set table_name on its foreign tables to match, and replace them after the move.';
+            HINT = format('Undo the move if it has begun, and rename each shard that it replaces, as in ALTER '
+                          'TABLE %s RENAME TO %I. If there is a coordinator, set table_name on its foreign '
+                          'tables to match, and replace them after the move.',
+                          example, (SELECT relname || '_old' FROM pg_class WHERE oid = example));
     END IF;
 END $$;
 
@@ -819,31 +896,38 @@ END $$;
 CREATE OR REPLACE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
 RETURNS TABLE (root regclass, mark regclass)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    home CONSTANT oid := (SELECT extnamespace FROM pg_extension WHERE extname = 'snowflake_ext');
+    makers CONSTANT oid[] := ARRAY(
+        SELECT oid FROM pg_proc
+        WHERE proname IN ('snowflake_next', 'gene_next', 'gene_default', 'comb_uuid') AND pronamespace = home);
 BEGIN
     RETURN QUERY
     SELECT top, marks.rel::regclass
     FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0],
          pg_partition_root(partrelid) AS top, LATERAL (
-            SELECT partrelid
-            WHERE starts_with(opcname, 'gene_')
-              AND opcnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'snowflake_ext')
+            SELECT partrelid WHERE starts_with(opcname, 'gene_') AND opcnamespace = home
+            UNION ALL
+            SELECT partrelid FROM pg_attrdef JOIN pg_depend ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+            WHERE (partstrat, adrelid, adnum) = ('r', partrelid, partattrs[0])
+              AND refclassid = 'pg_proc'::regclass AND refobjid = ANY (makers)
             UNION ALL
             SELECT inhrelid FROM pg_inherits
             WHERE inhparent = partrelid AND (partstrat, partnatts) = ('r', 1)
               AND opcintype IN ('int8'::regtype, 'uuid'::regtype)
               AND (SELECT relname ~ '_(19|2[0-9])[0-9]{2}(_[0-9]{2})*$'
-                          AND pg_get_expr(relpartbound, 0) ~ '[0-9]{9}'
+                          AND (opcintype = 'uuid'::regtype OR pg_get_expr(relpartbound, 0) ~ '[0-9]{14}')
                    FROM pg_class WHERE oid = inhrelid)
             OFFSET 0
          ) AS marks (rel)
     WHERE top = coalesce(wanted, top);
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.is_about_guarded_tree(revoked_on oid) RETURNS boolean
+CREATE OR REPLACE FUNCTION snowflake_internal.is_about_guarded_tree(named oid) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
 RETURN EXISTS (
     SELECT FROM (
-        SELECT revoked_on
+        SELECT named
         UNION SELECT objid FROM pg_event_trigger_ddl_commands() WHERE object_type IN ('table', 'foreign table')
         UNION SELECT ftrelid FROM pg_event_trigger_ddl_commands(), pg_foreign_table JOIN pg_class ON oid = ftrelid
               WHERE command_tag = 'GRANT' AND pg_has_role(relowner, 'USAGE'::text)
@@ -981,7 +1065,64 @@ BEGIN
     IF FOUND AND is_disabled THEN
         PERFORM snowflake_internal.revoke_surplus_defaults(parent, parent, path);
     END IF;
-    PERFORM snowflake_internal.close_partitions(parent, path);
+    PERFORM snowflake_internal.restrict_partition(rel, remedy, path)
+    FROM snowflake_internal.open_partitions(parent) WHERE rel <> parent;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.after_new_owner(parent regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    owner CONSTANT oid := (SELECT relowner FROM pg_class WHERE oid = parent);
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        PERFORM snowflake_internal.execute_with_path(format(
+            'ALTER TABLE %s OWNER TO %s', snowflake_internal.qualified_name(oid), owner::regrole), path)
+        FROM pg_inherits JOIN pg_class ON oid = inhrelid
+        WHERE inhparent = parent AND relowner <> owner AND pg_has_role(relowner, 'USAGE');
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_hidden_from_owner(rel regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT EXISTS (SELECT FROM pg_class
+                   WHERE oid = rel AND relispartition AND relrowsecurity AND relforcerowsecurity
+                     AND pg_has_role(relowner, 'USAGE'))
+           AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = rel)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.before_detach(parent regclass, child regclass, is_concurrent boolean, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF snowflake_internal.is_hidden_from_owner(child)
+       AND EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        IF NOT is_concurrent THEN
+            EXECUTE format('LOCK TABLE ONLY %s', snowflake_internal.qualified_name(parent));
+        END IF;
+        PERFORM snowflake_internal.execute_with_path(
+            format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', snowflake_internal.qualified_name(child)), path);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.before_key_check(tbl regclass, hex_name text, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    root CONSTANT regclass := pg_partition_root(tbl);
+BEGIN
+    IF current_setting('row_security')::boolean
+       AND (hex_name = '' OR EXISTS (
+           SELECT FROM pg_constraint WHERE (conrelid, contype, convalidated) = (tbl, 'f', false)
+             AND conname = convert_from(decode(hex_name, 'hex'), getdatabaseencoding())))
+       AND EXISTS (SELECT FROM snowflake_internal.table_tree(tbl) AS part
+                   WHERE CASE WHEN row_security_active(part) AND snowflake_internal.is_hidden_from_owner(part)
+                              THEN pg_relation_size(part) > 0 END)
+       AND EXISTS (SELECT FROM snowflake_internal.guarded_trees(root)) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('cannot validate a foreign key of %s, because row security hides its rows', tbl),
+            DETAIL = 'PostgreSQL reads each partition as the caller, and would let any row pass.',
+            HINT = format('Use a role that has BYPASSRLS. Or run ALTER TABLE %s NO FORCE ROW LEVEL SECURITY '
+                          'first, and force it again in the same transaction.', root);
+    END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.after_grant(path text) RETURNS void
@@ -1020,6 +1161,8 @@ GRANT EXECUTE ON FUNCTION
     snowflake_internal.close_partitions, snowflake_internal.revoke_on_partition, snowflake_internal.after_attach,
     snowflake_internal.after_create, snowflake_internal.after_row_security, snowflake_internal.after_grant,
     snowflake_internal.after_revoke, snowflake_internal.revoke_surplus_defaults,
+    snowflake_internal.after_new_owner, snowflake_internal.is_hidden_from_owner,
+    snowflake_internal.before_detach, snowflake_internal.before_key_check,
     snowflake_internal.home, snowflake_internal.table_tree,
     snowflake_internal.qualified_name, snowflake_internal.role_name, snowflake_internal.execute_with_path
 TO PUBLIC;
@@ -1032,6 +1175,11 @@ WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'ALTER TAB
 EXECUTE FUNCTION snowflake_internal.guard_partitions();
 
 ALTER EVENT TRIGGER snowflake_ext_partitions ENABLE ALWAYS;
+
+CREATE EVENT TRIGGER snowflake_ext_partitions_before ON ddl_command_start WHEN TAG IN ('ALTER TABLE')
+EXECUTE FUNCTION snowflake_internal.guard_partitions();
+
+ALTER EVENT TRIGGER snowflake_ext_partitions_before ENABLE ALWAYS;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.check_open_partitions(root regclass) RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -1147,22 +1295,11 @@ BEGIN
     RETURN length;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.likeness_actions(parent regclass, model regclass) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT array_remove(ARRAY[
-        CASE WHEN 'f' IN (SELECT relreplident FROM pg_class WHERE oid IN (parent, model))
-             THEN 'REPLICA IDENTITY FULL' END,
-        CASE WHEN pg_get_userbyid(relowner) <> current_user
-             THEN format('OWNER TO %s', relowner::regrole) END
-    ], NULL)
-    FROM pg_class WHERE oid = parent
-$$;
-
 CREATE OR REPLACE FUNCTION snowflake_internal.check_keep(keep interval, every interval) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
 DECLARE
     shortest CONSTANT interval := CASE WHEN every > '1 day' THEN '3 hours' ELSE least(every, '1 hour') END;
-    years interval;
+    days interval;
     seconds numeric;
 BEGIN
     IF keep NOT BETWEEN '0' AND '1000 years' THEN
@@ -1170,10 +1307,10 @@ BEGIN
             MESSAGE = format('keep must be from 0 to 1000 years, not %s', keep),
             HINT = 'Leave keep out to drop nothing.';
     END IF;
-    years := date_trunc('year', keep);
-    seconds := trim_scale(extract(epoch FROM keep - years));
+    days := date_trunc('day', keep);
+    seconds := trim_scale(extract(epoch FROM keep - days));
     IF seconds > 0 AND (CASE
-        WHEN years > '0' THEN seconds % 60 = 0 AND seconds < 12 * 60
+        WHEN days > '0' THEN seconds % 60 = 0 AND seconds < 12 * 60
         ELSE keep < shortest OR keep < '3 hours' AND seconds % 60 <> 0 END)
     THEN
         RAISE invalid_parameter_value USING
@@ -1182,9 +1319,9 @@ BEGIN
             HINT = format('Spell the unit out, as in %s. If you do mean a short time, give 0, or whole '
                           'minutes from %s on.',
                           concat_ws(' or ',
-                              CASE WHEN years = '0' THEN quote_literal(seconds || ' days') END,
+                              CASE WHEN days = '0' THEN quote_literal(seconds || ' days') END,
                               CASE WHEN seconds % 60 = 0 THEN quote_literal(
-                                  concat(nullif(years, '0') || ' ', div(seconds, 60), ' months')) END),
+                                  concat(nullif(days, '0') || ' ', div(seconds, 60), ' months')) END),
                           shortest);
     END IF;
 END $$;
@@ -1663,13 +1800,15 @@ END $$;
 SELECT snowflake_internal.admit_counter_owners();
 DROP FUNCTION snowflake_internal.admit_counter_owners();
 
--- Names what decodes IDs without a layout, and what makes serial numbers with a slip in the offset.
+-- Names what decodes IDs without a layout, what makes serial numbers with a slip in the offset, and
+-- the functions whose text mentions something that has changed.
 DO $$
 DECLARE
     path CONSTANT text := pg_catalog.current_setting('search_path');
     style CONSTANT text := pg_catalog.current_setting('IntervalStyle');
     decoders text;
     slips text;
+    routines text;
 BEGIN
     PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
     PERFORM set_config('IntervalStyle', 'postgres', true);
@@ -1687,12 +1826,25 @@ BEGIN
       AND (pg_identify_object(classid, objid, 0)).schema IS DISTINCT FROM 'snowflake_internal';
     PERFORM set_config('IntervalStyle', style, true);
 
+    -- The catalogs know nothing of what a body that is a string calls.
+    SELECT string_agg(oid::regprocedure::text, ', ' ORDER BY oid::regprocedure::text) INTO routines
+    FROM pg_proc
+    WHERE (prosrc ~* 'snowflake_(time|parse|partition)\M|(snowflake|gene)_horizon\M'
+           OR concat(prosrc, pg_get_function_sqlbody(oid)) ~* '\mDELETE\M[^;]*snowflake_floor')
+      AND oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'));
+
     IF decoders IS NOT NULL THEN
         RAISE WARNING USING
             MESSAGE = 'the time of a serial ID is now null',
             DETAIL = format('These read the time of an ID without a layout: %s.', decoders),
             HINT = 'If their tables have rows from before an adoption, let them expect a null time, '
                    'and sort with DESC NULLS LAST.';
+    END IF;
+    IF routines IS NOT NULL THEN
+        RAISE WARNING USING
+            MESSAGE = 'some functions use the time of an ID, retention or a horizon, whose rules have changed',
+            DETAIL = format('They are %s.', routines),
+            HINT = 'Compare them with the breaks in the changelog.';
     END IF;
     IF slips IS NOT NULL THEN
         RAISE WARNING USING

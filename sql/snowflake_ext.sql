@@ -1299,7 +1299,8 @@ BEGIN
     IF obstacles IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('cannot widen a column used by %s', obstacles),
-            HINT = 'In one transaction, drop them, adopt the table, and create them again.';
+            HINT = 'In one transaction, drop them, adopt the table, and create them again. Or call '
+                   'snowflake_adopt_online(), which carries views, policies and triggers along.';
     END IF;
 END $$;
 
@@ -3070,7 +3071,7 @@ BEGIN
         UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
         UNION ALL SELECT snowflake_internal.partition_obstacles(m)
         UNION ALL SELECT snowflake_internal.key_obstacles(m)));
-    PERFORM snowflake_internal.check_no_coordinator(m);
+    PERFORM snowflake_internal.check_no_coordinator(m, is_first => false);
 END $$;
 
 -- Building the target of a move, and making it ready for the rows.
@@ -4519,6 +4520,7 @@ BEGIN
     m.target := snowflake_internal.target_for(run, m);
     PERFORM snowflake_internal.refuse_move(source, ARRAY(SELECT snowflake_internal.column_obstacles(m)));
     PERFORM snowflake_internal.check_movable(m);
+    PERFORM snowflake_internal.check_no_coordinator(m, is_first => true) WHERE NOT run.has_acted;
     PERFORM snowflake_internal.prepare_target(m);
     PERFORM snowflake_internal.create_log(m);
     PERFORM snowflake_internal.preview_switch(m);
@@ -5889,8 +5891,10 @@ GRANT SELECT ON snowflake_internal.coordinated TO PUBLIC;
 -- Why a coordinator seems to read these shards of a table, or null.
 --
 -- A shard server has all the shards, and is sent the rows of only some. Chance would hardly leave
--- a third of them empty while it puts ten genes in one. That sign counts only before a move starts.
-CREATE FUNCTION snowflake_internal.trace_of_coordinator(m snowflake_internal.move, parent regclass, shards regclass[])
+-- a third of them empty while it puts ten genes in one. That sign counts only before a call's
+-- first move, since a split may leave shards empty.
+CREATE FUNCTION snowflake_internal.trace_of_coordinator(
+    m snowflake_internal.move, parent regclass, shards regclass[], is_first boolean)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -5906,30 +5910,33 @@ BEGIN
         RETURN trace;
     ELSIF (SELECT is_called FROM snowflake_internal.coordinated) THEN
         RETURN format('Shards in this database have been used through postgres_fdw, and %s may be one.', shards[1]);
-    ELSIF m.phase IS NOT NULL OR (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
-                                  FROM pg_inherits WHERE inhparent = parent) THEN
+    ELSIF NOT is_first OR (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
+                           FROM pg_inherits WHERE inhparent = parent) THEN
         RETURN NULL;
     END IF;
 
     largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
-    -- The owner can't count the genes of a shard that forces row security.
+    -- The owner can't count the genes of a shard that forces row security, and goes by its size.
     genes := snowflake_internal.as_owner(m, format(
         'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
         (snowflake_internal.gene_expressions(parent)).gene, largest))
         FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
     RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
-           WHERE coalesce(genes >= 10, pg_relation_size(largest) > 0);
+           WHERE coalesce(genes >= 10, pg_relation_size(largest) > current_setting('block_size')::integer);
 END $$;
 
 -- Refuses a move that would hand on the name of a shard that a coordinator seems to read. New
 -- shards are named after their parent, so a shard of any other name just goes, and the
 -- coordinator gets an error.
-CREATE FUNCTION snowflake_internal.check_no_coordinator(m snowflake_internal.move) RETURNS void
+CREATE FUNCTION snowflake_internal.check_no_coordinator(m snowflake_internal.move, is_first boolean)
+RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     trace text;
+    example regclass;
 BEGIN
-    SELECT min(snowflake_internal.trace_of_coordinator(m, inhparent, shards)) INTO trace FROM (
+    SELECT snowflake_internal.trace_of_coordinator(m, inhparent, shards, is_first) AS found, shards[1]
+    INTO trace, example FROM (
         SELECT inhparent, array_agg(shard.oid::regclass) AS shards
         FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
         JOIN pg_class AS parent ON parent.oid = inhparent
@@ -5938,13 +5945,16 @@ BEGIN
           AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
           AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
         GROUP BY inhparent
-    ) AS replaced;
+    ) AS replaced
+    ORDER BY found LIMIT 1;
     IF trace IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
             DETAIL = trace || ' Its name would go to a shard with other genes.',
-            HINT = 'Undo the move if it has begun, and rename the shards that it replaces. If there is a '
-                   'coordinator, set table_name on its foreign tables to match, and replace them after the move.';
+            HINT = format('Undo the move if it has begun, and rename each shard that it replaces, as in ALTER '
+                          'TABLE %s RENAME TO %I. If there is a coordinator, set table_name on its foreign '
+                          'tables to match, and replace them after the move.',
+                          example, (SELECT relname || '_old' FROM pg_class WHERE oid = example));
     END IF;
 END $$;
 
@@ -6008,45 +6018,57 @@ END $$;
 -- 1. A partition is closed if a table above it has row security. It then has row security too,
 --    which without a policy shows no row. A foreign table can't, and has no privileges instead.
 -- 2. A partition gets no default privilege that its parent lacks, and loses those that its
---    parent does.
+--    parent does. It changes owner with its parent.
+-- 3. Under FORCE, a closed partition hides its rows from its owner too, as whom PostgreSQL checks
+--    foreign keys. No such check may pass for want of rows, and a table that is detached is no
+--    longer forced.
 --
 -- A command that names the partition itself is left to stand. Everything here runs with the
 -- rights of whoever gave the command. See src/api/partition_access.rs.
 
 -- The trees of partitions that we look after, or just one, with the tables that mark them as
--- ours: those that are partitioned by gene, and those that are named as calendar partitions are,
--- unless their bounds are as short as a year or a date. It names nothing in our own schema, for
--- the sake of is_about_guarded_tree().
+-- ours. Those are partitioned by gene, or by ranges of a column whose default makes IDs. If the
+-- IDs come from elsewhere, they are the calendar partitions, which have a date in their name and
+-- bounds longer than Unix milliseconds. It names nothing in our own schema, for the sake of
+-- is_about_guarded_tree().
 CREATE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
 RETURNS TABLE (root regclass, mark regclass)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    home CONSTANT oid := (SELECT extnamespace FROM pg_extension WHERE extname = 'snowflake_ext');
+    makers CONSTANT oid[] := ARRAY(
+        SELECT oid FROM pg_proc
+        WHERE proname IN ('snowflake_next', 'gene_next', 'gene_default', 'comb_uuid') AND pronamespace = home);
 BEGIN
     RETURN QUERY
     SELECT top, marks.rel::regclass
     FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0],
          pg_partition_root(partrelid) AS top, LATERAL (
-            SELECT partrelid
-            WHERE starts_with(opcname, 'gene_')
-              AND opcnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'snowflake_ext')
+            SELECT partrelid WHERE starts_with(opcname, 'gene_') AND opcnamespace = home
+            UNION ALL
+            SELECT partrelid FROM pg_attrdef JOIN pg_depend ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+            WHERE (partstrat, adrelid, adnum) = ('r', partrelid, partattrs[0])
+              AND refclassid = 'pg_proc'::regclass AND refobjid = ANY (makers)
             UNION ALL
             SELECT inhrelid FROM pg_inherits
             WHERE inhparent = partrelid AND (partstrat, partnatts) = ('r', 1)
               AND opcintype IN ('int8'::regtype, 'uuid'::regtype)
               AND (SELECT relname ~ '_(19|2[0-9])[0-9]{2}(_[0-9]{2})*$'
-                          AND pg_get_expr(relpartbound, 0) ~ '[0-9]{9}'
+                          AND (opcintype = 'uuid'::regtype OR pg_get_expr(relpartbound, 0) ~ '[0-9]{14}')
                    FROM pg_class WHERE oid = inhrelid)
             OFFSET 0
          ) AS marks (rel)
     WHERE top = coalesce(wanted, top);
 END $$;
 
--- Whether the command that is ending may have to do with such a tree. A REVOKE's table is given,
--- since PostgreSQL doesn't list it. The body is parsed now, so it needs no USAGE on our schema.
-CREATE FUNCTION snowflake_internal.is_about_guarded_tree(revoked_on oid) RETURNS boolean
+-- Whether the present command may have to do with such a tree. Its table is given if it has one,
+-- since PostgreSQL lists none for a REVOKE, or before a command. The body is parsed now, so it
+-- needs no USAGE on our schema.
+CREATE FUNCTION snowflake_internal.is_about_guarded_tree(named oid) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
 RETURN EXISTS (
     SELECT FROM (
-        SELECT revoked_on
+        SELECT named
         UNION SELECT objid FROM pg_event_trigger_ddl_commands() WHERE object_type IN ('table', 'foreign table')
         UNION SELECT ftrelid FROM pg_event_trigger_ddl_commands(), pg_foreign_table JOIN pg_class ON oid = ftrelid
               WHERE command_tag = 'GRANT' AND pg_has_role(relowner, 'USAGE'::text)
@@ -6191,7 +6213,70 @@ BEGIN
     IF FOUND AND is_disabled THEN
         PERFORM snowflake_internal.revoke_surplus_defaults(parent, parent, path);
     END IF;
-    PERFORM snowflake_internal.close_partitions(parent, path);
+    PERFORM snowflake_internal.restrict_partition(rel, remedy, path)
+    FROM snowflake_internal.open_partitions(parent) WHERE rel <> parent;
+END $$;
+
+-- The former owner would otherwise keep every right on the partitions.
+CREATE FUNCTION snowflake_internal.after_new_owner(parent regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    owner CONSTANT oid := (SELECT relowner FROM pg_class WHERE oid = parent);
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        PERFORM snowflake_internal.execute_with_path(format(
+            'ALTER TABLE %s OWNER TO %s', snowflake_internal.qualified_name(oid), owner::regrole), path)
+        FROM pg_inherits JOIN pg_class ON oid = inhrelid
+        WHERE inhparent = parent AND relowner <> owner AND pg_has_role(relowner, 'USAGE');
+    END IF;
+END $$;
+
+-- Whether a partition of the caller's is closed to its owner.
+CREATE FUNCTION snowflake_internal.is_hidden_from_owner(rel regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT EXISTS (SELECT FROM pg_class
+                   WHERE oid = rel AND relispartition AND relrowsecurity AND relforcerowsecurity
+                     AND pg_has_role(relowner, 'USAGE'))
+           AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = rel)
+$$;
+
+-- This comes first, so that PostgreSQL sees the rows that foreign keys refer to. The parent is
+-- locked before its partition, as queries do.
+CREATE FUNCTION snowflake_internal.before_detach(parent regclass, child regclass, is_concurrent boolean, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF snowflake_internal.is_hidden_from_owner(child)
+       AND EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        IF NOT is_concurrent THEN
+            EXECUTE format('LOCK TABLE ONLY %s', snowflake_internal.qualified_name(parent));
+        END IF;
+        PERFORM snowflake_internal.execute_with_path(
+            format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', snowflake_internal.qualified_name(child)), path);
+    END IF;
+END $$;
+
+-- The constraint's name is in hex, and empty for a new key. With row_security off, PostgreSQL
+-- refuses by itself.
+CREATE FUNCTION snowflake_internal.before_key_check(tbl regclass, hex_name text, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    root CONSTANT regclass := pg_partition_root(tbl);
+BEGIN
+    IF current_setting('row_security')::boolean
+       AND (hex_name = '' OR EXISTS (
+           SELECT FROM pg_constraint WHERE (conrelid, contype, convalidated) = (tbl, 'f', false)
+             AND conname = convert_from(decode(hex_name, 'hex'), getdatabaseencoding())))
+       AND EXISTS (SELECT FROM snowflake_internal.table_tree(tbl) AS part
+                   WHERE CASE WHEN row_security_active(part) AND snowflake_internal.is_hidden_from_owner(part)
+                              THEN pg_relation_size(part) > 0 END)
+       AND EXISTS (SELECT FROM snowflake_internal.guarded_trees(root)) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('cannot validate a foreign key of %s, because row security hides its rows', tbl),
+            DETAIL = 'PostgreSQL reads each partition as the caller, and would let any row pass.',
+            HINT = format('Use a role that has BYPASSRLS. Or run ALTER TABLE %s NO FORCE ROW LEVEL SECURITY '
+                          'first, and force it again in the same transaction.', root);
+    END IF;
 END $$;
 
 -- Only a foreign table can be opened by a grant.
@@ -6233,6 +6318,8 @@ GRANT EXECUTE ON FUNCTION
     snowflake_internal.close_partitions, snowflake_internal.revoke_on_partition, snowflake_internal.after_attach,
     snowflake_internal.after_create, snowflake_internal.after_row_security, snowflake_internal.after_grant,
     snowflake_internal.after_revoke, snowflake_internal.revoke_surplus_defaults,
+    snowflake_internal.after_new_owner, snowflake_internal.is_hidden_from_owner,
+    snowflake_internal.before_detach, snowflake_internal.before_key_check,
     snowflake_internal.home, snowflake_internal.table_tree,
     snowflake_internal.qualified_name, snowflake_internal.role_name, snowflake_internal.execute_with_path
 TO PUBLIC;
@@ -6243,6 +6330,9 @@ CREATE EVENT TRIGGER snowflake_ext_partitions ON ddl_command_end
 WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'ALTER TABLE', 'GRANT', 'REVOKE')
 EXECUTE FUNCTION snowflake_internal.guard_partitions();
 ALTER EVENT TRIGGER snowflake_ext_partitions ENABLE ALWAYS;
+CREATE EVENT TRIGGER snowflake_ext_partitions_before ON ddl_command_start WHEN TAG IN ('ALTER TABLE')
+EXECUTE FUNCTION snowflake_internal.guard_partitions();
+ALTER EVENT TRIGGER snowflake_ext_partitions_before ENABLE ALWAYS;
 
 -- The checks of who may use gene shards and calendar partitions. See partition_access.sql.
 
@@ -6817,11 +6907,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ORDER BY attname)
 $$;
 
--- The actions for what a partition does not inherit. Row security comes when it is attached;
--- see partition_access.sql.
+-- The actions for what a partition does not inherit. Row security without a policy shuts
+-- out those who would go around the parent's policies by naming the partition.
 CREATE FUNCTION snowflake_internal.likeness_actions(parent regclass, model regclass) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_remove(ARRAY[
+        CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
+        CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
         CASE WHEN 'f' IN (SELECT relreplident FROM pg_class WHERE oid IN (parent, model))
              THEN 'REPLICA IDENTITY FULL' END,
         CASE WHEN pg_get_userbyid(relowner) <> current_user
@@ -6979,13 +7071,13 @@ $$;
 -- key of UUIDs, calendar_uuids.sql then looks at the rows.
 
 -- PostgreSQL reads '90' as seconds, and the M of '6M' or '1Y6M' as minutes. We see only the
--- result, so we refuse what such a slip gives: a few minutes after whole years, or a keep of
--- under three hours that has odd seconds or is too short to matter beside the period.
+-- result, so we refuse what such a slip gives: a few minutes after whole days or years, or a keep
+-- of under three hours that has odd seconds or is too short to matter beside the period.
 CREATE FUNCTION snowflake_internal.check_keep(keep interval, every interval) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
 DECLARE
     shortest CONSTANT interval := CASE WHEN every > '1 day' THEN '3 hours' ELSE least(every, '1 hour') END;
-    years interval;
+    days interval;
     seconds numeric;
 BEGIN
     IF keep NOT BETWEEN '0' AND '1000 years' THEN
@@ -6993,10 +7085,10 @@ BEGIN
             MESSAGE = format('keep must be from 0 to 1000 years, not %s', keep),
             HINT = 'Leave keep out to drop nothing.';
     END IF;
-    years := date_trunc('year', keep);
-    seconds := trim_scale(extract(epoch FROM keep - years));
+    days := date_trunc('day', keep);
+    seconds := trim_scale(extract(epoch FROM keep - days));
     IF seconds > 0 AND (CASE
-        WHEN years > '0' THEN seconds % 60 = 0 AND seconds < 12 * 60
+        WHEN days > '0' THEN seconds % 60 = 0 AND seconds < 12 * 60
         ELSE keep < shortest OR keep < '3 hours' AND seconds % 60 <> 0 END)
     THEN
         RAISE invalid_parameter_value USING
@@ -7005,9 +7097,9 @@ BEGIN
             HINT = format('Spell the unit out, as in %s. If you do mean a short time, give 0, or whole '
                           'minutes from %s on.',
                           concat_ws(' or ',
-                              CASE WHEN years = '0' THEN quote_literal(seconds || ' days') END,
+                              CASE WHEN days = '0' THEN quote_literal(seconds || ' days') END,
                               CASE WHEN seconds % 60 = 0 THEN quote_literal(
-                                  concat(nullif(years, '0') || ' ', div(seconds, 60), ' months')) END),
+                                  concat(nullif(days, '0') || ' ', div(seconds, 60), ' months')) END),
                           shortest);
     END IF;
 END $$;

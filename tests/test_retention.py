@@ -36,6 +36,7 @@ def test_a_keep_without_its_unit_is_refused(db):
         ("1 month", "120M", "120 months"),
         ("1 month", "3650", "3650 days"),
         ("1 month", "1Y6M", "1 year 6 months"),
+        ("1 month", "6M 15D", "15 days 6 months"),
         ("1 day", "24M", "24 months"),
         ("1 hour", "365", "365 days"),
         ("1 minute", "90", "90 days"),

@@ -107,7 +107,11 @@ def test_they_have_no_time_before_the_update_which_names_what_reads_it(old_box):
                                        m text DEFAULT snowflake_serial('', '-03:00'));
                        INSERT INTO t VALUES (7), ({FIRST_ID});
                        CREATE VIEW dated AS SELECT id, {TIME} AS at FROM t;
-                       CREATE VIEW named AS SELECT snowflake_time(id, 'twitter') FROM t""")
+                       CREATE VIEW named AS SELECT snowflake_time(id, 'twitter') FROM t;
+                       CREATE FUNCTION newest() RETURNS bigint LANGUAGE sql
+                       AS 'SELECT id FROM t ORDER BY snowflake_time(id) DESC LIMIT 1';
+                       CREATE PROCEDURE purge() BEGIN ATOMIC DELETE FROM t WHERE id < snowflake_floor(now()); END;
+                       CREATE FUNCTION bound() RETURNS bigint RETURN snowflake_floor(now())""")
     server.stop()
     old_box.install()
     session = Session(server.start())
@@ -122,4 +126,5 @@ def test_they_have_no_time_before_the_update_which_names_what_reads_it(old_box):
         "These read the time of an ID without a layout: rule _RETURN on view public.dated."
         in details
     )
+    assert "They are public.newest(), public.purge()." in details
     assert "These will fail: default value for column n of table public.t." in details

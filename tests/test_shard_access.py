@@ -29,6 +29,7 @@ SERVER = """CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER far FOREIGN DATA 
 KINDS = {
     "shards": (GENES, SHARDS),
     "months": (RANGE, MONTHS),
+    "by hand": (RANGE, "CREATE TABLE p_y2026m12 PARTITION OF p FOR VALUES FROM (0) TO (MAXVALUE)"),
     "old and new": (RANGE, OLD_AND_NEW),
     "sharded months": (RANGE, SHARDED_MONTHS),
 }
@@ -96,18 +97,70 @@ def test_a_shard_that_is_made_by_hand_is_closed_too(db, alice):
 
 
 def test_other_partitioned_tables_are_left_alone(db, alice):
-    run(alice, DEFAULTS, RANGE, "CREATE TABLE rest PARTITION OF p DEFAULT", FILL, SECURE)
+    by_tenant = f"CREATE TABLE p ({COLUMNS}) PARTITION BY RANGE (tenant)"
+    run(alice, DEFAULTS, by_tenant, "CREATE TABLE rest PARTITION OF p DEFAULT", FILL, SECURE)
     alice.run("REVOKE ALL ON p FROM bob")
     assert db.another("bob").value("SELECT count(*) FROM rest") == 8
 
 
 @pytest.mark.once
-def test_partitions_by_the_number_of_a_year_are_left_alone(db, alice):
+def test_partitions_by_other_numbers_of_time_are_left_alone(db, alice):
     alice.run(f"""CREATE TABLE p (tenant bigint) PARTITION BY RANGE (tenant);
                   CREATE TABLE p_2024 PARTITION OF p FOR VALUES FROM (2024) TO (2025);
                   CREATE TABLE p_2025_01 PARTITION OF p FOR VALUES FROM (20250101) TO (20250201);
-                  CREATE TABLE p_0001 PARTITION OF p FOR VALUES FROM (1e9) TO (2e9); {SECURE}""")
-    assert partitions(db, "NOT relrowsecurity") == ["p_0001", "p_2024", "p_2025_01"]
+                  CREATE TABLE p_2026 PARTITION OF p FOR VALUES FROM (1767225600000) TO (1798761600000);
+                  CREATE TABLE p_0001 PARTITION OF p FOR VALUES FROM (1e15) TO (2e15); {SECURE}""")
+    assert partitions(db, "NOT relrowsecurity") == ["p_0001", "p_2024", "p_2025_01", "p_2026"]
+
+
+@pytest.mark.parametrize("type", ["bigint", "uuid"])
+def test_calendar_partitions_of_ids_from_elsewhere_are_closed(db, alice, type):
+    run(alice, f"CREATE TABLE p (id {type}, tenant int) PARTITION BY RANGE (id)", MONTHS, SECURE)
+    assert partitions(db) == partitions(db, "relrowsecurity") != []
+
+
+def test_partitions_change_owner_with_their_parent(db, alice):
+    run(alice, RANGE, OLD_AND_NEW, FILL, SECURE)
+    db.run("ALTER TABLE p OWNER TO bob")
+    assert partitions(db) == partitions(db, "relowner = 'bob'::regrole")
+    alice.fails("42501", "permission denied", "TABLE p_new_0")
+
+
+def test_a_foreign_key_is_not_validated_against_hidden_rows(db, alice):
+    run(alice, "CREATE TABLE tenants (id bigint PRIMARY KEY)", GENES, SHARDS, SECURE, FORCE)
+    key = "ADD CONSTRAINT k FOREIGN KEY (tenant) REFERENCES tenants"
+    run(alice, f"ALTER TABLE p {key}", "ALTER TABLE p DROP CONSTRAINT k")
+    db.run(FILL)
+    for statement in [
+        f"ALTER TABLE p {key}",
+        f"ALTER TABLE p_0 {key} NOT VALID; ALTER TABLE p_0 VALIDATE CONSTRAINT k",
+        "ALTER TABLE p ADD other bigint DEFAULT 9 REFERENCES tenants",
+    ]:
+        alice.fails("42501", "hides its rows.*NO FORCE", statement)
+    alice.run("""ALTER TABLE p ADD other bigint REFERENCES tenants, ADD CONSTRAINT c CHECK (id > 0) NOT VALID;
+                 ALTER TABLE p VALIDATE CONSTRAINT c""")
+    way_on = f"ALTER TABLE p NO FORCE ROW LEVEL SECURITY; ALTER TABLE p {key}; {FORCE}"
+    alice.fails("23503", "violates foreign key", way_on)
+    db.fails("23503", "violates foreign key", f"ALTER TABLE p {key}")
+    run(alice, "INSERT INTO tenants SELECT generate_series(0, 7)", way_on)
+    assert partitions(db) == partitions(db, "relforcerowsecurity")
+
+
+@pytest.mark.parametrize(
+    ("kind", "partition", "rows"),
+    [("shards", "p_0", 4), ("shards", "p_0 CONCURRENTLY", 4), ("old and new", "p_new", 8)],
+)
+def test_a_forced_partition_is_detached_with_its_rows_in_sight(db, alice, kind, partition, rows):
+    run(alice, DEFAULTS, *KINDS[kind], FILL)
+    alice.run("CREATE TABLE child (id bigint REFERENCES p); INSERT INTO child SELECT id FROM p")
+    run(alice, SECURE, FORCE)
+    detach = f"ALTER TABLE p DETACH PARTITION {partition}"
+    db.another("bob").fails("42501", "must be owner", detach)
+    alice.fails("23503", "violates foreign key", detach)
+    assert_closed(db, "alice")
+    run(alice, "DELETE FROM child", detach)
+    count = f"SELECT count(*) FROM {partition.split()[0]}"
+    assert (alice.value(count), db.another("bob").value(count)) == (rows, 0)
 
 
 def test_a_role_that_is_kept_out_of_our_schema_is_stopped_only_at_shards(db, alice):

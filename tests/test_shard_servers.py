@@ -2,7 +2,7 @@
 
 import pytest
 from helpers import Session
-from moving import interrupted, leftovers
+from moving import interrupted, leftovers, owner_of, shards
 
 from tools.system import wait_until
 
@@ -104,6 +104,21 @@ def test_a_server_that_holds_only_its_share_is_known_without_a_connection(box):
         CREATE FOREIGN TABLE t_2 PARTITION OF t FOR VALUES WITH (MODULUS 4, REMAINDER 2) SERVER east""")
     assert coordinator.value(COUNT) == 100
     assert problems(coordinator) == []
+
+
+@pytest.mark.parametrize("is_forced", [False, True])
+def test_neither_a_few_rows_nor_the_shards_that_a_call_leaves_empty_are_a_sign(db, is_forced):
+    owner = owner_of(db)
+    owner.run(f"{TABLE}; ALTER TABLE t ADD PRIMARY KEY (id); SELECT gene_partition('t', 1)")
+    owner.run("INSERT INTO t SELECT gene_next(n), n FROM generate_series(0, 399, 8) AS n")
+    if is_forced:
+        owner.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+    owner.run("CALL gene_reshard('t', 2)")
+    if not is_forced:
+        owner.fails("55000", "ALTER TABLE public.t_0 RENAME TO t_0_old", "CALL gene_split('t_0')")
+        owner.run("ALTER TABLE t_0 RENAME TO t_0_old; INSERT INTO t VALUES (gene_next(1), 1)")
+    owner.run("CALL gene_reshard('t', 8)")
+    assert len(shards(db, "t")) == 8
 
 
 @pytest.mark.once

@@ -124,7 +124,8 @@ BEGIN
     IF obstacles IS NOT NULL THEN
         RAISE dependent_objects_still_exist USING
             MESSAGE = format('cannot widen a column used by %s', obstacles),
-            HINT = 'In one transaction, drop them, adopt the table, and create them again.';
+            HINT = 'In one transaction, drop them, adopt the table, and create them again. Or call '
+                   'snowflake_adopt_online(), which carries views, policies and triggers along.';
     END IF;
 END $$;
 

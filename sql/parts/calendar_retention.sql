@@ -5,13 +5,13 @@
 -- key of UUIDs, calendar_uuids.sql then looks at the rows.
 
 -- PostgreSQL reads '90' as seconds, and the M of '6M' or '1Y6M' as minutes. We see only the
--- result, so we refuse what such a slip gives: a few minutes after whole years, or a keep of
--- under three hours that has odd seconds or is too short to matter beside the period.
+-- result, so we refuse what such a slip gives: a few minutes after whole days or years, or a keep
+-- of under three hours that has odd seconds or is too short to matter beside the period.
 CREATE FUNCTION snowflake_internal.check_keep(keep interval, every interval) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
 DECLARE
     shortest CONSTANT interval := CASE WHEN every > '1 day' THEN '3 hours' ELSE least(every, '1 hour') END;
-    years interval;
+    days interval;
     seconds numeric;
 BEGIN
     IF keep NOT BETWEEN '0' AND '1000 years' THEN
@@ -19,10 +19,10 @@ BEGIN
             MESSAGE = format('keep must be from 0 to 1000 years, not %s', keep),
             HINT = 'Leave keep out to drop nothing.';
     END IF;
-    years := date_trunc('year', keep);
-    seconds := trim_scale(extract(epoch FROM keep - years));
+    days := date_trunc('day', keep);
+    seconds := trim_scale(extract(epoch FROM keep - days));
     IF seconds > 0 AND (CASE
-        WHEN years > '0' THEN seconds % 60 = 0 AND seconds < 12 * 60
+        WHEN days > '0' THEN seconds % 60 = 0 AND seconds < 12 * 60
         ELSE keep < shortest OR keep < '3 hours' AND seconds % 60 <> 0 END)
     THEN
         RAISE invalid_parameter_value USING
@@ -31,9 +31,9 @@ BEGIN
             HINT = format('Spell the unit out, as in %s. If you do mean a short time, give 0, or whole '
                           'minutes from %s on.',
                           concat_ws(' or ',
-                              CASE WHEN years = '0' THEN quote_literal(seconds || ' days') END,
+                              CASE WHEN days = '0' THEN quote_literal(seconds || ' days') END,
                               CASE WHEN seconds % 60 = 0 THEN quote_literal(
-                                  concat(nullif(years, '0') || ' ', div(seconds, 60), ' months')) END),
+                                  concat(nullif(days, '0') || ' ', div(seconds, 60), ' months')) END),
                           shortest);
     END IF;
 END $$;

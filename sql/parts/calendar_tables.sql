@@ -61,11 +61,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ORDER BY attname)
 $$;
 
--- The actions for what a partition does not inherit. Row security comes when it is attached;
--- see partition_access.sql.
+-- The actions for what a partition does not inherit. Row security without a policy shuts
+-- out those who would go around the parent's policies by naming the partition.
 CREATE FUNCTION snowflake_internal.likeness_actions(parent regclass, model regclass) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_remove(ARRAY[
+        CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
+        CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
         CASE WHEN 'f' IN (SELECT relreplident FROM pg_class WHERE oid IN (parent, model))
              THEN 'REPLICA IDENTITY FULL' END,
         CASE WHEN pg_get_userbyid(relowner) <> current_user

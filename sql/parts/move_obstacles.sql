@@ -272,5 +272,5 @@ BEGIN
         UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
         UNION ALL SELECT snowflake_internal.partition_obstacles(m)
         UNION ALL SELECT snowflake_internal.key_obstacles(m)));
-    PERFORM snowflake_internal.check_no_coordinator(m);
+    PERFORM snowflake_internal.check_no_coordinator(m, is_first => false);
 END $$;

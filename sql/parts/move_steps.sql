@@ -71,6 +71,7 @@ BEGIN
     m.target := snowflake_internal.target_for(run, m);
     PERFORM snowflake_internal.refuse_move(source, ARRAY(SELECT snowflake_internal.column_obstacles(m)));
     PERFORM snowflake_internal.check_movable(m);
+    PERFORM snowflake_internal.check_no_coordinator(m, is_first => true) WHERE NOT run.has_acted;
     PERFORM snowflake_internal.prepare_target(m);
     PERFORM snowflake_internal.create_log(m);
     PERFORM snowflake_internal.preview_switch(m);

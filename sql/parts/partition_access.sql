@@ -6,45 +6,57 @@
 -- 1. A partition is closed if a table above it has row security. It then has row security too,
 --    which without a policy shows no row. A foreign table can't, and has no privileges instead.
 -- 2. A partition gets no default privilege that its parent lacks, and loses those that its
---    parent does.
+--    parent does. It changes owner with its parent.
+-- 3. Under FORCE, a closed partition hides its rows from its owner too, as whom PostgreSQL checks
+--    foreign keys. No such check may pass for want of rows, and a table that is detached is no
+--    longer forced.
 --
 -- A command that names the partition itself is left to stand. Everything here runs with the
 -- rights of whoever gave the command. See src/api/partition_access.rs.
 
 -- The trees of partitions that we look after, or just one, with the tables that mark them as
--- ours: those that are partitioned by gene, and those that are named as calendar partitions are,
--- unless their bounds are as short as a year or a date. It names nothing in our own schema, for
--- the sake of is_about_guarded_tree().
+-- ours. Those are partitioned by gene, or by ranges of a column whose default makes IDs. If the
+-- IDs come from elsewhere, they are the calendar partitions, which have a date in their name and
+-- bounds longer than Unix milliseconds. It names nothing in our own schema, for the sake of
+-- is_about_guarded_tree().
 CREATE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
 RETURNS TABLE (root regclass, mark regclass)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    home CONSTANT oid := (SELECT extnamespace FROM pg_extension WHERE extname = 'snowflake_ext');
+    makers CONSTANT oid[] := ARRAY(
+        SELECT oid FROM pg_proc
+        WHERE proname IN ('snowflake_next', 'gene_next', 'gene_default', 'comb_uuid') AND pronamespace = home);
 BEGIN
     RETURN QUERY
     SELECT top, marks.rel::regclass
     FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0],
          pg_partition_root(partrelid) AS top, LATERAL (
-            SELECT partrelid
-            WHERE starts_with(opcname, 'gene_')
-              AND opcnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'snowflake_ext')
+            SELECT partrelid WHERE starts_with(opcname, 'gene_') AND opcnamespace = home
+            UNION ALL
+            SELECT partrelid FROM pg_attrdef JOIN pg_depend ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+            WHERE (partstrat, adrelid, adnum) = ('r', partrelid, partattrs[0])
+              AND refclassid = 'pg_proc'::regclass AND refobjid = ANY (makers)
             UNION ALL
             SELECT inhrelid FROM pg_inherits
             WHERE inhparent = partrelid AND (partstrat, partnatts) = ('r', 1)
               AND opcintype IN ('int8'::regtype, 'uuid'::regtype)
               AND (SELECT relname ~ '_(19|2[0-9])[0-9]{2}(_[0-9]{2})*$'
-                          AND pg_get_expr(relpartbound, 0) ~ '[0-9]{9}'
+                          AND (opcintype = 'uuid'::regtype OR pg_get_expr(relpartbound, 0) ~ '[0-9]{14}')
                    FROM pg_class WHERE oid = inhrelid)
             OFFSET 0
          ) AS marks (rel)
     WHERE top = coalesce(wanted, top);
 END $$;
 
--- Whether the command that is ending may have to do with such a tree. A REVOKE's table is given,
--- since PostgreSQL doesn't list it. The body is parsed now, so it needs no USAGE on our schema.
-CREATE FUNCTION snowflake_internal.is_about_guarded_tree(revoked_on oid) RETURNS boolean
+-- Whether the present command may have to do with such a tree. Its table is given if it has one,
+-- since PostgreSQL lists none for a REVOKE, or before a command. The body is parsed now, so it
+-- needs no USAGE on our schema.
+CREATE FUNCTION snowflake_internal.is_about_guarded_tree(named oid) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
 RETURN EXISTS (
     SELECT FROM (
-        SELECT revoked_on
+        SELECT named
         UNION SELECT objid FROM pg_event_trigger_ddl_commands() WHERE object_type IN ('table', 'foreign table')
         UNION SELECT ftrelid FROM pg_event_trigger_ddl_commands(), pg_foreign_table JOIN pg_class ON oid = ftrelid
               WHERE command_tag = 'GRANT' AND pg_has_role(relowner, 'USAGE'::text)
@@ -189,7 +201,70 @@ BEGIN
     IF FOUND AND is_disabled THEN
         PERFORM snowflake_internal.revoke_surplus_defaults(parent, parent, path);
     END IF;
-    PERFORM snowflake_internal.close_partitions(parent, path);
+    PERFORM snowflake_internal.restrict_partition(rel, remedy, path)
+    FROM snowflake_internal.open_partitions(parent) WHERE rel <> parent;
+END $$;
+
+-- The former owner would otherwise keep every right on the partitions.
+CREATE FUNCTION snowflake_internal.after_new_owner(parent regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    owner CONSTANT oid := (SELECT relowner FROM pg_class WHERE oid = parent);
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        PERFORM snowflake_internal.execute_with_path(format(
+            'ALTER TABLE %s OWNER TO %s', snowflake_internal.qualified_name(oid), owner::regrole), path)
+        FROM pg_inherits JOIN pg_class ON oid = inhrelid
+        WHERE inhparent = parent AND relowner <> owner AND pg_has_role(relowner, 'USAGE');
+    END IF;
+END $$;
+
+-- Whether a partition of the caller's is closed to its owner.
+CREATE FUNCTION snowflake_internal.is_hidden_from_owner(rel regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT EXISTS (SELECT FROM pg_class
+                   WHERE oid = rel AND relispartition AND relrowsecurity AND relforcerowsecurity
+                     AND pg_has_role(relowner, 'USAGE'))
+           AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = rel)
+$$;
+
+-- This comes first, so that PostgreSQL sees the rows that foreign keys refer to. The parent is
+-- locked before its partition, as queries do.
+CREATE FUNCTION snowflake_internal.before_detach(parent regclass, child regclass, is_concurrent boolean, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    IF snowflake_internal.is_hidden_from_owner(child)
+       AND EXISTS (SELECT FROM snowflake_internal.guarded_trees(pg_partition_root(parent))) THEN
+        IF NOT is_concurrent THEN
+            EXECUTE format('LOCK TABLE ONLY %s', snowflake_internal.qualified_name(parent));
+        END IF;
+        PERFORM snowflake_internal.execute_with_path(
+            format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', snowflake_internal.qualified_name(child)), path);
+    END IF;
+END $$;
+
+-- The constraint's name is in hex, and empty for a new key. With row_security off, PostgreSQL
+-- refuses by itself.
+CREATE FUNCTION snowflake_internal.before_key_check(tbl regclass, hex_name text, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    root CONSTANT regclass := pg_partition_root(tbl);
+BEGIN
+    IF current_setting('row_security')::boolean
+       AND (hex_name = '' OR EXISTS (
+           SELECT FROM pg_constraint WHERE (conrelid, contype, convalidated) = (tbl, 'f', false)
+             AND conname = convert_from(decode(hex_name, 'hex'), getdatabaseencoding())))
+       AND EXISTS (SELECT FROM snowflake_internal.table_tree(tbl) AS part
+                   WHERE CASE WHEN row_security_active(part) AND snowflake_internal.is_hidden_from_owner(part)
+                              THEN pg_relation_size(part) > 0 END)
+       AND EXISTS (SELECT FROM snowflake_internal.guarded_trees(root)) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('cannot validate a foreign key of %s, because row security hides its rows', tbl),
+            DETAIL = 'PostgreSQL reads each partition as the caller, and would let any row pass.',
+            HINT = format('Use a role that has BYPASSRLS. Or run ALTER TABLE %s NO FORCE ROW LEVEL SECURITY '
+                          'first, and force it again in the same transaction.', root);
+    END IF;
 END $$;
 
 -- Only a foreign table can be opened by a grant.
@@ -231,6 +306,8 @@ GRANT EXECUTE ON FUNCTION
     snowflake_internal.close_partitions, snowflake_internal.revoke_on_partition, snowflake_internal.after_attach,
     snowflake_internal.after_create, snowflake_internal.after_row_security, snowflake_internal.after_grant,
     snowflake_internal.after_revoke, snowflake_internal.revoke_surplus_defaults,
+    snowflake_internal.after_new_owner, snowflake_internal.is_hidden_from_owner,
+    snowflake_internal.before_detach, snowflake_internal.before_key_check,
     snowflake_internal.home, snowflake_internal.table_tree,
     snowflake_internal.qualified_name, snowflake_internal.role_name, snowflake_internal.execute_with_path
 TO PUBLIC;
@@ -241,3 +318,6 @@ CREATE EVENT TRIGGER snowflake_ext_partitions ON ddl_command_end
 WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'ALTER TABLE', 'GRANT', 'REVOKE')
 EXECUTE FUNCTION snowflake_internal.guard_partitions();
 ALTER EVENT TRIGGER snowflake_ext_partitions ENABLE ALWAYS;
+CREATE EVENT TRIGGER snowflake_ext_partitions_before ON ddl_command_start WHEN TAG IN ('ALTER TABLE')
+EXECUTE FUNCTION snowflake_internal.guard_partitions();
+ALTER EVENT TRIGGER snowflake_ext_partitions_before ENABLE ALWAYS;

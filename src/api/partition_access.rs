@@ -34,6 +34,15 @@ fn statement(change: Change) -> String {
         Change::RowSecurity { table, is_disabled, is_unforced } => {
             ("after_row_security", format!("'{}', {is_disabled}, {is_unforced},", table.to_u32()))
         }
+        Change::NewOwner(table) => ("after_new_owner", format!("'{}',", table.to_u32())),
+        Change::Detaching { parent, child, is_concurrent } => {
+            let (parent, child) = (parent.to_u32(), child.to_u32());
+            ("before_detach", format!("'{parent}', '{child}', {is_concurrent},"))
+        }
+        Change::Validating { table, name } => {
+            let hex: String = name.to_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+            ("before_key_check", format!("'{}', '{hex}',", table.to_u32()))
+        }
         Change::Granted => ("after_grant", String::new()),
         Change::Revoked { table, roles, privileges } => {
             let roles: Vec<String> = roles.iter().map(|role| role.to_u32().to_string()).collect();

@@ -39,18 +39,22 @@ impl<'a> Event<'a> {
         }
     }
 
+    pub(super) fn moment(&self) -> Option<Moment> {
+        // SAFETY: an event's name is a C string.
+        match unsafe { CStr::from_ptr(self.0.event) }.to_bytes() {
+            b"ddl_command_start" => Some(Moment::Before),
+            b"ddl_command_end" => Some(Moment::After),
+            _ => None,
+        }
+    }
+
     /// Calls `visit` for each relation that the command names as a sequence, and that exists.
     /// Nothing is locked, and before the command nothing is known of the caller's rights.
     pub fn for_each_sequence<E>(
         &self,
         mut visit: impl FnMut(Moment, Command, Oid) -> Result<(), E>,
     ) -> Result<(), E> {
-        // SAFETY: an event's name is a C string.
-        let moment = match unsafe { CStr::from_ptr(self.0.event) }.to_bytes() {
-            b"ddl_command_start" => Moment::Before,
-            b"ddl_command_end" => Moment::After,
-            _ => return Ok(()),
-        };
+        let Some(moment) = self.moment() else { return Ok(()) };
         // SAFETY: each node is read as what its tag says, and a sequence is named by a list
         // of strings.
         unsafe {

@@ -1,10 +1,12 @@
--- Names what decodes IDs without a layout, and what makes serial numbers with a slip in the offset.
+-- Names what decodes IDs without a layout, what makes serial numbers with a slip in the offset, and
+-- the functions whose text mentions something that has changed.
 DO $$
 DECLARE
     path CONSTANT text := pg_catalog.current_setting('search_path');
     style CONSTANT text := pg_catalog.current_setting('IntervalStyle');
     decoders text;
     slips text;
+    routines text;
 BEGIN
     PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
     PERFORM set_config('IntervalStyle', 'postgres', true);
@@ -22,12 +24,25 @@ BEGIN
       AND (pg_identify_object(classid, objid, 0)).schema IS DISTINCT FROM 'snowflake_internal';
     PERFORM set_config('IntervalStyle', style, true);
 
+    -- The catalogs know nothing of what a body that is a string calls.
+    SELECT string_agg(oid::regprocedure::text, ', ' ORDER BY oid::regprocedure::text) INTO routines
+    FROM pg_proc
+    WHERE (prosrc ~* 'snowflake_(time|parse|partition)\M|(snowflake|gene)_horizon\M'
+           OR concat(prosrc, pg_get_function_sqlbody(oid)) ~* '\mDELETE\M[^;]*snowflake_floor')
+      AND oid NOT IN (SELECT objid FROM pg_depend WHERE (classid, deptype) = ('pg_proc'::regclass, 'e'));
+
     IF decoders IS NOT NULL THEN
         RAISE WARNING USING
             MESSAGE = 'the time of a serial ID is now null',
             DETAIL = format('These read the time of an ID without a layout: %s.', decoders),
             HINT = 'If their tables have rows from before an adoption, let them expect a null time, '
                    'and sort with DESC NULLS LAST.';
+    END IF;
+    IF routines IS NOT NULL THEN
+        RAISE WARNING USING
+            MESSAGE = 'some functions use the time of an ID, retention or a horizon, whose rules have changed',
+            DETAIL = format('They are %s.', routines),
+            HINT = 'Compare them with the breaks in the changelog.';
     END IF;
     IF slips IS NOT NULL THEN
         RAISE WARNING USING
