@@ -3,23 +3,29 @@
 //! Imports go one way, from the last of these to the first:
 //!
 //! - the `snowflake_arith` crate, which knows nothing of PostgreSQL;
-//! - `errors`, every message;
+//! - `errors`, how a message reaches PostgreSQL;
 //! - `pg`, PostgreSQL behind safe functions, which knows nothing of IDs;
 //! - `config`, the parameters;
-//! - `ids`, `counters`, `claims` and `planner`, the product;
-//! - `api`, the functions that SQL calls.
+//! - the features, each with the functions that SQL calls in its `api`;
+//! - `planner`, which calls the features while a query is planned.
 
 #![deny(unsafe_code)]
 
-mod api;
+mod calendar;
+mod check;
 mod claims;
 mod config;
 mod counters;
 mod errors;
+mod genes;
+mod horizon;
 mod ids;
+mod moves;
 #[allow(unsafe_code)]
 mod pg;
 mod planner;
+mod text;
+mod time;
 
 use pgrx::{extension_sql_file, pg_guard, pg_module_magic};
 

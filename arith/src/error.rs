@@ -1,9 +1,7 @@
-//! What can go wrong. The extension's `errors` module puts it into words.
+//! What can be wrong with an argument. The extension's `errors` module puts it into words.
 
 use std::collections::TryReserveError;
 use std::ops::RangeInclusive;
-
-use crate::workers::Workers;
 
 /// An argument that a pure function cannot accept.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,34 +68,6 @@ pub enum Slip {
     /// An offset from UTC of so few seconds that no place has it, and the minutes
     /// that the number would be as hours and minutes, or as minutes.
     UtcOffset { seconds: i64, meant_minutes: i64 },
-}
-
-/// Why the generator gives no ID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    WorkerUnset,
-    /// One of the worker IDs is above `max`, the most that the layout holds.
-    WorkerTooLarge {
-        workers: Workers,
-        max: i64,
-        gene: bool,
-    },
-    /// The clock has yet to reach the end of the layout's first hour.
-    BeforeEpoch {
-        epoch_ms: i64,
-    },
-    Expired {
-        at_ms: i64,
-    },
-    /// The clock is behind the last ID, and the policy is not to continue.
-    ClockBehind {
-        by_ms: i64,
-    },
-    /// The clock or the layout is further behind than `max_clock_drift`.
-    TooFarBehind {
-        last_id: i64,
-        last_ms: i64,
-    },
 }
 
 /// Passes `value` through if it lies in `range`.

@@ -7,30 +7,11 @@
 #[cfg(test)]
 extern crate self as snowflake_arith;
 
-pub mod clock;
-pub mod codec;
-pub mod comb;
-pub mod counter;
-pub mod counter_label;
-pub mod cover;
+pub mod counters;
 pub mod error;
-pub mod gene;
-pub mod generator;
-pub mod guess;
+pub mod genes;
 pub mod horizon;
-pub mod inspection;
-pub mod layout;
-pub mod layout_text;
-pub mod ledger;
-pub mod mark;
-pub mod minter;
-pub mod origin;
-pub mod pace;
-pub mod pasted;
-pub mod ring;
-pub mod serial;
-pub mod server_mark;
-pub mod settings;
-pub mod snapshot;
-pub mod span;
-pub mod workers;
+pub mod ids;
+pub mod layouts;
+pub mod text;
+pub mod time;

@@ -3,8 +3,8 @@
 mod common;
 
 use rand::RngExt;
-use snowflake_arith::counter::{Counter, Rules};
-use snowflake_arith::counter_label::{Label, sequence_name};
+use snowflake_arith::counters::counter::{Counter, Rules};
+use snowflake_arith::counters::counter_label::{Label, sequence_name};
 
 const PLAIN: Rules = Rules { increment: 1, max: i64::MAX };
 

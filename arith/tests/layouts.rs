@@ -5,9 +5,9 @@ mod common;
 use common::{START_MS, layout, rng};
 use rand::RngExt;
 use snowflake_arith::error::{Invalid, Slip};
-use snowflake_arith::gene;
-use snowflake_arith::layout::Layout;
-use snowflake_arith::layout_text::{self, PRESETS};
+use snowflake_arith::genes::gene;
+use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::layouts::layout_text::{self, PRESETS};
 
 #[test]
 fn one_layout_has_many_spellings() {

@@ -4,9 +4,9 @@ use super::sweep;
 use super::table::{self, BY_KEY, EXPIRES_AT, ID, SCOPE};
 use crate::errors::{Error, Result};
 use crate::pg::backend;
+use crate::pg::backend::lock::Writer;
 use crate::pg::datum::{Interval, Timestamp};
-use crate::pg::lock::Writer;
-use crate::pg::table::{Is, Place, Row, Value, View};
+use crate::pg::storage::table::{Is, Place, Row, Value, View};
 
 const MAX_SCOPE_LEN: usize = 200;
 const MAX_YEARS: i32 = 100;

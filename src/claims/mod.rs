@@ -9,8 +9,8 @@
 //! Expired rows are cleared away as the transaction commits. Whoever then claims one of
 //! those IDs waits only for that commit, and so can't be part of a deadlock.
 
+mod api;
 mod claim;
+mod errors;
 mod sweep;
 mod table;
-
-pub use claim::claim;

@@ -8,7 +8,7 @@ use super::table::{BY_EXPIRY, EXPIRES_AT, LOCK};
 use crate::errors::{OrRaise, Result};
 use crate::pg::backend::{self, Statement};
 use crate::pg::datum::Timestamp;
-use crate::pg::table::{Is, Table, Value, View};
+use crate::pg::storage::table::{Is, Table, Value, View};
 
 /// A transaction clears up to this many rows, and two more for each that it has added.
 const BASE_ALLOWANCE: u64 = 1000;

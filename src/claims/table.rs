@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys;
 
 use crate::errors::Result;
-use crate::pg::table::{Column, Table};
+use crate::pg::storage::table::{Column, Table};
 
 pub const SCOPE: Column = 1;
 pub const ID: Column = 2;

@@ -6,13 +6,13 @@ use std::ffi::{CStr, CString};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use pgrx::pg_sys;
 use snowflake_arith::error::Invalid;
-use snowflake_arith::gene;
-use snowflake_arith::layout::Layout;
-use snowflake_arith::layout_text;
-use snowflake_arith::settings::{NamedLayout, Values};
+use snowflake_arith::genes::gene;
+use snowflake_arith::ids::settings::{NamedLayout, Values};
+use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::layouts::layout_text;
 
 use crate::errors::{Error, Result};
-use crate::pg::{backend, guc};
+use crate::pg::backend::{self, guc};
 
 /// A server-wide parameter whose value is an integer.
 pub struct Integer {

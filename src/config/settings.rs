@@ -5,14 +5,14 @@
 
 use std::ffi::CStr;
 
-use snowflake_arith::gene;
-use snowflake_arith::generator::Kind;
-use snowflake_arith::layout::Layout;
-use snowflake_arith::layout_text;
-use snowflake_arith::minter::Minter;
-use snowflake_arith::pace::{OnClockBehind, Policy};
-use snowflake_arith::settings::{NamedLayout, Values};
-use snowflake_arith::workers::{Lineage, Workers};
+use snowflake_arith::genes::gene;
+use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::minter::Minter;
+use snowflake_arith::ids::pace::{OnClockBehind, Policy};
+use snowflake_arith::ids::settings::{NamedLayout, Values};
+use snowflake_arith::ids::workers::{Lineage, Workers};
+use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::layouts::layout_text;
 
 use super::parameters::{
     Behind, FAILOVER_MARGIN, GENE_WORKER_BITS, Integer, LAYOUT_NAME, MAX_CLOCK_DRIFT, MAX_LEAD,

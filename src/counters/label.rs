@@ -1,12 +1,12 @@
 //! Reading and writing the label in a sequence's comment.
 
 use pgrx::pg_sys::Oid;
-use snowflake_arith::counter_label::{DEFAULT_SEGMENT, Label};
+use snowflake_arith::counters::counter_label::{DEFAULT_SEGMENT, Label};
 
 use super::registry;
 use crate::errors::Result;
-use crate::pg::relation::{self, Relation};
-use crate::pg::sequence::Sequence;
+use crate::pg::storage::relation::{self, Relation};
+use crate::pg::storage::sequence::Sequence;
 
 pub fn read(sequence: Oid) -> Option<Label> {
     relation::comment(sequence, Label::find)

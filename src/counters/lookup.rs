@@ -5,15 +5,16 @@
 use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, Oid};
-use snowflake_arith::counter::Rules;
-use snowflake_arith::counter_label::{MAX_NAME_LEN, cut_names, sequence_name};
+use snowflake_arith::counters::counter::Rules;
+use snowflake_arith::counters::counter_label::{MAX_NAME_LEN, cut_names, sequence_name};
 
 use super::stored::Stored;
 use super::{label, registry};
 use crate::errors::{Error, Result};
-use crate::pg::relation::{self, Name, Relation};
-use crate::pg::sequence::Sequence;
-use crate::pg::{backend, classes, role};
+use crate::pg::backend::{self, role};
+use crate::pg::catalog::classes;
+use crate::pg::storage::relation::{self, Name, Relation};
+use crate::pg::storage::sequence::Sequence;
 
 pub const SCHEMA: &CStr = c"snowflake_counter";
 

@@ -3,16 +3,17 @@
 //! Both run event triggers, so no relation is open while they call `Target`.
 
 use pgrx::pg_sys;
-use snowflake_arith::counter_label::sequence_name;
+use snowflake_arith::counters::counter_label::sequence_name;
 
 use super::lookup::{self, SCHEMA};
 use super::stored::{self, Stored};
 use super::{label, registry, restore};
 use crate::errors::{Error, Result};
-use crate::pg::ddl::Target;
-use crate::pg::relation::Name;
-use crate::pg::sequence::Sequence;
-use crate::pg::{backend, wal};
+use crate::pg::backend;
+use crate::pg::commands::ddl::Target;
+use crate::pg::storage::relation::Name;
+use crate::pg::storage::sequence::Sequence;
+use crate::pg::storage::wal;
 
 /// Creates the counter if need be, and sees that it gives nothing below `start`.
 pub fn create(name: &[u8], start: i64, segment: u32) -> Result<()> {

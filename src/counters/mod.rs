@@ -9,6 +9,8 @@
 //! is no second copy for a dump, a subscription or DROP OWNED to put out of step, and
 //! nothing to write that the counter's owner could not.
 
+mod api;
+mod errors;
 mod label;
 mod lookup;
 mod manage;

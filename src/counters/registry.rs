@@ -10,8 +10,8 @@ use pgrx::pg_sys;
 
 use crate::errors::{Error, Result};
 use crate::pg::catalog;
-use crate::pg::relation::Name;
-use crate::pg::table::{Column, Is, Row, Table, Value, View};
+use crate::pg::storage::relation::Name;
+use crate::pg::storage::table::{Column, Is, Row, Table, Value, View};
 
 const INTERNAL: &CStr = c"snowflake_internal";
 const NAME: Column = 1;

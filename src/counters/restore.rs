@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 
 use pgrx::pg_sys::{self, Oid};
-use snowflake_arith::counter_label::{Label, MAX_LABELLED_LEN};
+use snowflake_arith::counters::counter_label::{Label, MAX_LABELLED_LEN};
 
 use super::label;
 use super::lookup::{SCHEMA, require_admission};
 use super::stored::{self, Stored};
 use crate::errors::{Error, Result};
-use crate::pg::ddl::Target;
-use crate::pg::event::{Command, Event, Moment};
-use crate::pg::relation::{self, Name};
-use crate::pg::sequence::Sequence;
-use crate::pg::{backend, role};
+use crate::pg::backend::{self, role};
+use crate::pg::commands::ddl::Target;
+use crate::pg::commands::event::{Command, Event, Moment};
+use crate::pg::storage::relation::{self, Name};
+use crate::pg::storage::sequence::Sequence;
 
 thread_local! {
     /// The floor of each counter that this session has removed with DROP SEQUENCE.

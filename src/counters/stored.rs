@@ -13,11 +13,11 @@
 //! has not been used, and after any other ALTER SEQUENCE the trigger brings the number up to date.
 
 use pgrx::pg_sys::XLogRecPtr;
-use snowflake_arith::counter::Counter;
+use snowflake_arith::counters::counter::Counter;
 
 use crate::errors::Result;
-use crate::pg::page::{Exclusive, Page, Row, Writing};
-use crate::pg::sequence::Sequence;
+use crate::pg::storage::page::{Exclusive, Page, Row, Writing};
+use crate::pg::storage::sequence::Sequence;
 
 #[derive(Clone, Copy)]
 pub struct Stored {

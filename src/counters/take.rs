@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 
 use pgrx::pg_sys::{Oid, XLogRecPtr};
-use snowflake_arith::counter::{Counter, Rules};
+use snowflake_arith::counters::counter::{Counter, Rules};
 
 use super::stored::{self, Stored};
 use super::{label, lookup};
 use crate::errors::{Error, Result};
 use crate::pg::backend::{self, Statement};
-use crate::pg::page::Bookmark;
-use crate::pg::wal;
+use crate::pg::storage::page::Bookmark;
+use crate::pg::storage::wal;
 
 /// How many counters a transaction may keep locked.
 const MAX_RECENT: usize = 16;

@@ -2,7 +2,8 @@
 
 use pgrx::PgSqlErrorCode as Code;
 use snowflake_arith::error::{Invalid, Slip, utc};
-use snowflake_arith::{layout_text, serial};
+use snowflake_arith::layouts::layout_text;
+use snowflake_arith::text::serial;
 
 use super::report::{BAD_ARGUMENT, Error, NOT_READY, WARNING};
 

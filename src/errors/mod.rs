@@ -1,15 +1,13 @@
-//! Every error and warning that the library raises: what was wrong, and what to
-//! do about it. Each file adds one family of constructors to `Error`.
+//! Errors and warnings: what was wrong, and what to do about it.
+//!
+//! The messages here belong to no one feature. Each feature's `errors.rs` adds its own
+//! constructors to `Error`.
 
 mod arguments;
-mod assigning;
-mod claims;
-mod counters;
-mod generating;
-mod pasted;
-mod polls;
 #[allow(unsafe_code)]
 mod report;
 mod server;
 
-pub use report::{Error, OrRaise, Result, init};
+pub use report::{
+    BAD_ARGUMENT, DENIED, EXHAUSTED, Error, NOT_READY, OrRaise, Result, WARNING, init, named,
+};

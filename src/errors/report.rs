@@ -8,11 +8,11 @@ use pgrx::pg_sys::{self, AsPgCStr};
 use pgrx::{PgLogLevel, PgSqlErrorCode as Code};
 use snowflake_arith::error::quote;
 
-pub(super) const NOT_READY: Code = Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
-pub(super) const BAD_ARGUMENT: Code = Code::ERRCODE_INVALID_PARAMETER_VALUE;
-pub(super) const EXHAUSTED: Code = Code::ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED;
-pub(super) const DENIED: Code = Code::ERRCODE_INSUFFICIENT_PRIVILEGE;
-pub(super) const WARNING: Code = Code::ERRCODE_WARNING;
+pub const NOT_READY: Code = Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+pub const BAD_ARGUMENT: Code = Code::ERRCODE_INVALID_PARAMETER_VALUE;
+pub const EXHAUSTED: Code = Code::ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED;
+pub const DENIED: Code = Code::ERRCODE_INSUFFICIENT_PRIVILEGE;
+pub const WARNING: Code = Code::ERRCODE_WARNING;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -53,7 +53,7 @@ impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
 
 impl Error {
     #[cold]
-    pub(super) fn new(code: Code, message: impl Into<String>) -> Self {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
         let message = message.into();
         Error(Box::new(Report { code, message, detail: None, hint: None, caught: None }))
     }
@@ -72,12 +72,12 @@ impl Error {
         error
     }
 
-    pub(super) fn detail(mut self, detail: impl Into<String>) -> Self {
+    pub fn detail(mut self, detail: impl Into<String>) -> Self {
         self.0.detail = Some(detail.into());
         self
     }
 
-    pub(super) fn hint(mut self, hint: impl Into<String>) -> Self {
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
     }
@@ -146,6 +146,6 @@ fn printable(text: String) -> String {
 }
 
 /// A user's name for something, quoted for a message.
-pub(super) fn named(name: &[u8]) -> String {
+pub fn named(name: &[u8]) -> String {
     quote(&String::from_utf8_lossy(name))
 }

@@ -76,4 +76,31 @@ impl Error {
             )
             .hint("Restart PostgreSQL. Sessions that loaded the other version work until then.")
     }
+
+    pub fn attached_since_plan(table: &CStr) -> Self {
+        Self::poll_again(table, "was attached after the poll was planned")
+    }
+
+    pub fn rewritten_since_snapshot(table: &CStr) -> Self {
+        Self::poll_again(table, "was rewritten or created after the poll's snapshot was taken")
+    }
+
+    fn poll_again(table: &CStr, change: &str) -> Self {
+        let message = format!("table {} {change}", named(table.to_bytes()));
+        Error::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, message)
+            .detail("The poll would skip its rows.")
+            .hint("Try the transaction again.")
+    }
+
+    pub fn not_an_event_trigger() -> Self {
+        let message = "function was not called by an event trigger";
+        Error::new(Code::ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED, message)
+    }
+
+    pub fn unknown_setting(name: &CStr) -> Self {
+        let message = format!("the server's value of {} is not known", name.to_string_lossy());
+        Error::new(NOT_READY, message)
+            .detail("Its value was invalid, or was given for a role, database or connection.")
+            .hint("Give it a valid value in the server's configuration only, and reload.")
+    }
 }

@@ -1,6 +1,6 @@
 //! Whether this server is a copy of another that has the same worker ID.
 //!
-//! `snowflake_arith::origin` decides, from two records, either of which may show a copy:
+//! `snowflake_arith::ids::origin` decides, from two records, either of which may show a copy:
 //!
 //! - The database's is a note on the page of a sequence. Standbys get it through the WAL, however
 //!   old they are, and dumps don't.
@@ -10,15 +10,16 @@
 //! in a copy.
 
 use pgrx::pg_sys;
-use snowflake_arith::error::Refusal;
-use snowflake_arith::origin::{self, Maker, Origin, Twin};
-use snowflake_arith::workers::Workers;
+use snowflake_arith::ids::origin::{self, Maker, Origin, Twin};
+use snowflake_arith::ids::refusal::Refusal;
+use snowflake_arith::ids::workers::Workers;
 
 use super::{in_force, shared, warnings};
 use crate::config::Settings;
 use crate::errors::{Error, Result};
-use crate::pg::sequence::Sequence;
-use crate::pg::{backend, server, wal};
+use crate::pg::backend::{self, server};
+use crate::pg::storage::sequence::Sequence;
+use crate::pg::storage::wal;
 
 const RECORD: &str = "snowflake_ext.origin";
 const ACCEPTANCE: &str = "snowflake_ext.accepted";

@@ -1,7 +1,7 @@
 //! The time by which things may be dropped for their age.
 
 use super::shared;
-use crate::pg::clock::{self, SystemClock};
+use crate::pg::backend::clock::{self, SystemClock};
 use crate::pg::datum::Timestamp;
 
 /// The clock, without any jump ahead since the server started or `reset_clock` vouched for it.

@@ -10,15 +10,16 @@
 //! of those keeps its lowest IDs in notes, which the ledger's first user collects.
 
 use once_cell::unsync::OnceCell;
-use snowflake_arith::generator::Kind;
-use snowflake_arith::ledger::{Holder, Ledger};
+use snowflake_arith::horizon::ledger::{Holder, Ledger};
+use snowflake_arith::ids::generator::Kind;
 
 use super::ledger_area::LedgerArea;
 use super::shared::{self, Guard};
 use crate::errors::Result;
-use crate::pg::prepared::{self, Note};
-use crate::pg::transaction::{self, Ending};
-use crate::pg::{backend, portal, snapshot};
+use crate::pg::backend::prepared::{self, Note};
+use crate::pg::backend::transaction::{self, Ending};
+use crate::pg::backend::{self, portal};
+use crate::pg::planner::snapshot;
 
 /// This backend's way to the ledger, whose records have begun.
 #[derive(Clone, Copy)]

@@ -1,16 +1,15 @@
-//! The settings in force, which all backends share. `snowflake_arith::settings`
+//! The settings in force, which all backends share. `snowflake_arith::ids::settings`
 //! decides what they are; this is one backend's side of the exchange.
 
 use std::cell::RefCell;
 
-use snowflake_arith::layout_text;
-use snowflake_arith::settings::{self, Offer, Process, Reading, Reload, Values};
+use snowflake_arith::ids::settings::{self, Offer, Process, Reading, Reload, Values};
+use snowflake_arith::layouts::layout_text;
 
 use super::shared;
 use crate::config::{self, Settings};
 use crate::errors::Error;
-use crate::pg::backend::{self, Statement};
-use crate::pg::reload;
+use crate::pg::backend::{self, Statement, reload};
 
 /// The settings in force, with the `version` and `incarnation` they were found beside.
 #[derive(Clone, Copy, Default)]

@@ -9,22 +9,22 @@
 
 use std::cell::{Cell, RefCell};
 
-use snowflake_arith::clock::Clock;
-use snowflake_arith::comb::Ticket;
-use snowflake_arith::cover::{Cover, Covers};
-use snowflake_arith::generator::{Kind, Request, Step};
-use snowflake_arith::mark::{Mark, Stamp};
-use snowflake_arith::minter::Minter;
-use snowflake_arith::pace::Policy;
+use snowflake_arith::ids::clock::Clock;
+use snowflake_arith::ids::comb::Ticket;
+use snowflake_arith::ids::cover::{Cover, Covers};
+use snowflake_arith::ids::generator::{Kind, Request, Step};
+use snowflake_arith::ids::mark::{Mark, Stamp};
+use snowflake_arith::ids::minter::Minter;
+use snowflake_arith::ids::pace::Policy;
 
 use super::holds::{self, LedgerAccess};
 use super::in_force::{self, InForce};
 use super::marks::{self, Marks};
 use super::{copies, kinds, server_mark, shared, standby, warnings};
 use crate::errors::{Error, Result};
-use crate::pg::backend::{self, Statement};
-use crate::pg::clock::{self, SystemClock};
-use crate::pg::{random, server, wal};
+use crate::pg::backend::clock::{self, SystemClock};
+use crate::pg::backend::{self, Statement, random, server};
+use crate::pg::storage::wal;
 
 /// What a backend knows about making one kind of ID, as of one statement.
 struct StatementState {

@@ -5,14 +5,14 @@
 //! of those the generator levels the two. A crash forgets that, so it does the same when a
 //! database makes its first ID of a kind, with the other kind's marks.
 
-use snowflake_arith::generator::Kind;
-use snowflake_arith::mark::Stamp;
+use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::mark::Stamp;
 
 use super::marks::Marks;
 use super::{in_force, shared};
 use crate::config::Settings;
 use crate::errors::Result;
-use crate::pg::clock::SystemClock;
+use crate::pg::backend::clock::SystemClock;
 
 /// No ALTER TABLE fails for this. Without a generator or its settings there are no IDs to level.
 pub fn level_kinds() {

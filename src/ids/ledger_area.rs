@@ -3,11 +3,11 @@
 use std::ptr::NonNull;
 
 use once_cell::unsync::OnceCell;
-use snowflake_arith::ledger::{Commit, HISTORY, Head, Holder, Ledger, Lengths};
+use snowflake_arith::horizon::ledger::{Commit, HISTORY, Head, Holder, Ledger, Lengths};
 
 use super::segment::{self, Area};
 use crate::errors::Result;
-use crate::pg::{backend, prepared};
+use crate::pg::backend::{self, prepared};
 
 pub const AREA: Area = Area { number: 1, name: c"snowflake_ext ledger", size };
 

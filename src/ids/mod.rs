@@ -10,40 +10,40 @@
 //! itself (`issue`). Plain and gene IDs are levelled where a column may change over (`kinds`).
 //!
 //! Two servers stay apart by their worker IDs. A promotion moves on to another, or to the
-//! other lane (`snowflake_arith::workers`), and a copy that has not is refused (`copies`).
+//! other lane (`snowflake_arith::ids::workers`), and a copy that has not is refused (`copies`).
 //!
 //! IDs commit in another order than they are made in. So each transaction's lowest ID
 //! is entered in a ledger (`holds`, `ledger_area`), from which a reader learns how far
-//! it can go without passing a row (`horizon`).
+//! it can go without passing a row (`crate::horizon`).
 //!
 //! Locks are taken in this order: a sequence's relation lock, the lock on the server's mark, a
 //! buffer lock, the generator's LWLock. The last two are never held across a flush or a
 //! sleep, and the first only where it keeps nothing but DDL waiting.
 
+pub mod api;
 mod copies;
 mod credible;
-mod holds;
-mod horizon;
+mod errors;
+pub mod holds;
 pub mod in_force;
 mod issue;
 mod kinds;
 #[allow(unsafe_code)]
 mod ledger_area;
 mod many;
-mod marks;
+pub mod marks;
 mod reset;
 #[allow(unsafe_code)]
 mod segment;
 mod server_mark;
 #[allow(unsafe_code)]
-mod shared;
+pub mod shared;
 mod standby;
 mod status;
 mod warnings;
 
 pub use copies::{accept_copy, record_origin};
 pub use credible::credible_now;
-pub use horizon::{holders, horizon};
 pub use issue::{last, next, seed_marks, ticket};
 pub use kinds::level_kinds;
 pub use many::Many;
@@ -52,5 +52,5 @@ pub use status::{Health, Status, status};
 
 pub fn init() {
     shared::init();
-    crate::pg::utility::on_discard(issue::forget_last);
+    crate::pg::commands::utility::on_discard(issue::forget_last);
 }

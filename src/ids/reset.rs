@@ -1,14 +1,15 @@
 //! The way back from a clock that was wrong.
 
-use snowflake_arith::generator::Kind;
-use snowflake_arith::mark::Mark;
+use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::mark::Mark;
 
 use super::marks::{self, Marks};
 use super::server_mark::MarkFile;
 use super::{in_force, shared};
 use crate::errors::{Error, Result};
-use crate::pg::clock::SystemClock;
-use crate::pg::{backend, random, wal};
+use crate::pg::backend::clock::SystemClock;
+use crate::pg::backend::{self, random};
+use crate::pg::storage::wal;
 
 /// Believes the clock, and brings the generator, the server's mark and this database's
 /// back to it. Returns, for each kind that was ahead, the bound that was given up.

@@ -16,8 +16,8 @@ use std::fs;
 use std::ptr::{NonNull, null_mut};
 
 use crate::errors::{Error, OrRaise, Result};
-use crate::pg::server;
-use crate::pg::shmem::{InitLock, Named};
+use crate::pg::backend::server;
+use crate::pg::backend::shmem::{InitLock, Named};
 
 const NAME: &CStr = c"snowflake_ext";
 const MAGIC: [u8; 8] = *b"snowflak";

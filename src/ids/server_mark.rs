@@ -1,4 +1,4 @@
-//! The file of the server's mark. `snowflake_arith::server_mark` has the argument.
+//! The file of the server's mark. `snowflake_arith::ids::server_mark` has the argument.
 //!
 //! It is read and written in place, under a lock on the file. Only a reset holds that lock
 //! across a flush.
@@ -7,17 +7,18 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use snowflake_arith::generator::Kind;
-use snowflake_arith::layout::Layout;
-use snowflake_arith::mark::{Mark, Stamp};
-use snowflake_arith::minter::Minter;
-use snowflake_arith::pace::Policy;
-use snowflake_arith::server_mark::{Boot, ServerMarks};
+use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::mark::{Mark, Stamp};
+use snowflake_arith::ids::minter::Minter;
+use snowflake_arith::ids::pace::Policy;
+use snowflake_arith::ids::server_mark::{Boot, ServerMarks};
+use snowflake_arith::layouts::layout::Layout;
 
 use super::shared;
 use crate::errors::{Error, Result};
-use crate::pg::clock::{self, SystemClock};
-use crate::pg::{server, wal};
+use crate::pg::backend::clock::{self, SystemClock};
+use crate::pg::backend::server;
+use crate::pg::storage::wal;
 
 const NAME: &str = "snowflake_ext.mark";
 

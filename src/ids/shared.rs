@@ -8,17 +8,17 @@ use std::ptr::NonNull;
 
 use once_cell::unsync::OnceCell;
 use pgrx::pg_sys::{self, LWLock, LWLockMode};
-use snowflake_arith::clock::Watch;
-use snowflake_arith::cover::History;
-use snowflake_arith::generator::Generator;
-use snowflake_arith::ledger::Ledger;
-use snowflake_arith::settings::Reading;
+use snowflake_arith::horizon::ledger::Ledger;
+use snowflake_arith::ids::clock::Watch;
+use snowflake_arith::ids::cover::History;
+use snowflake_arith::ids::generator::Generator;
+use snowflake_arith::ids::settings::Reading;
 
 use super::ledger_area::{self, LedgerArea};
 use super::segment::{self, Area};
 use crate::errors::{OrRaise, Result};
-use crate::pg::clock::{self, SystemClock};
-use crate::pg::{random, shmem};
+use crate::pg::backend::clock::{self, SystemClock};
+use crate::pg::backend::{random, shmem};
 
 /// Two builds of one version may share this, so everything in it is `repr(C)`.
 #[repr(C)]

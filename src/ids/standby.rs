@@ -1,10 +1,10 @@
 //! Waiting for synchronous standbys in a way that the status can see.
 
-use snowflake_arith::clock::Clock;
+use snowflake_arith::ids::clock::Clock;
 
 use super::shared;
-use crate::pg::clock::SystemClock;
-use crate::pg::wal;
+use crate::pg::backend::clock::SystemClock;
+use crate::pg::storage::wal;
 
 /// A wait this long is more than a round trip to a healthy standby.
 const OVERDUE_AFTER_MS: i64 = 500;

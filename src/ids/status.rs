@@ -1,17 +1,18 @@
 //! The generator's health.
 
-use snowflake_arith::generator::{Generator, Kind, Request};
-use snowflake_arith::mark::{Mark, Stamp};
-use snowflake_arith::origin::Twin;
-use snowflake_arith::workers::Lineage;
+use snowflake_arith::ids::generator::{Generator, Kind, Request};
+use snowflake_arith::ids::mark::{Mark, Stamp};
+use snowflake_arith::ids::origin::Twin;
+use snowflake_arith::ids::workers::Lineage;
 
 use super::in_force::{self, InForce};
 use super::marks::Marks;
 use super::{copies, server_mark, shared, standby};
 use crate::config::Settings;
 use crate::errors::{Error, Result};
-use crate::pg::clock::SystemClock;
-use crate::pg::{backend, server, wal};
+use crate::pg::backend::clock::SystemClock;
+use crate::pg::backend::{self, server};
+use crate::pg::storage::wal;
 
 pub struct Status {
     pub settings: Settings,

@@ -1,11 +1,11 @@
 //! Warnings about the clock, the layout and copies, throttled across the server.
 
-use snowflake_arith::clock::Clock;
-use snowflake_arith::origin::Twin;
+use snowflake_arith::ids::clock::Clock;
+use snowflake_arith::ids::origin::Twin;
 
 use super::shared::{self, Guard};
 use crate::errors::Error;
-use crate::pg::clock::SystemClock;
+use crate::pg::backend::clock::SystemClock;
 
 const MINUTE_MS: i64 = 60_000;
 const YEAR_MS: i64 = 365 * 24 * 60 * MINUTE_MS;

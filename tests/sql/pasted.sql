@@ -1,4 +1,4 @@
--- The spellings themselves are tried in arith/tests/pasted.rs.
+-- The spellings themselves are tried in arith/tests/text/pasted.rs.
 SELECT DISTINCT snowflake_id(pasted)
 FROM unnest(ARRAY['1541815603606036481', E'\ufeff“1\u202f541\u202f815\u202f603\u202f606\u202f036\u202f481”\r\n',
                   '="1541815603606036481"', '''1541815603606036481', '1_541_815_603_606_036_481L']) AS pasted;

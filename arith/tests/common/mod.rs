@@ -4,14 +4,14 @@
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use snowflake_arith::clock::{Clock, Watch};
-use snowflake_arith::error::Refusal;
-use snowflake_arith::generator::{Generator, Kind, Request, Step};
-use snowflake_arith::layout::Layout;
-use snowflake_arith::ledger::{Commit, Head, Holder, Ledger, Lengths};
-use snowflake_arith::minter::Minter;
-use snowflake_arith::pace::{OnClockBehind, Policy};
-use snowflake_arith::workers::{Lineage, Workers};
+use snowflake_arith::horizon::ledger::{Commit, Head, Holder, Ledger, Lengths};
+use snowflake_arith::ids::clock::{Clock, Watch};
+use snowflake_arith::ids::generator::{Generator, Kind, Request, Step};
+use snowflake_arith::ids::minter::Minter;
+use snowflake_arith::ids::pace::{OnClockBehind, Policy};
+use snowflake_arith::ids::refusal::Refusal;
+use snowflake_arith::ids::workers::{Lineage, Workers};
+use snowflake_arith::layouts::layout::Layout;
 
 /// 2026-01-01 00:00 UTC
 pub const START_MS: i64 = 1_767_225_600_000;

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use rand::RngExt;
-use snowflake_arith::clock::{Clock, Watch};
-use snowflake_arith::cover::History;
-use snowflake_arith::gene;
-use snowflake_arith::generator::Generator;
-use snowflake_arith::mark::{Mark, Stamp};
-use snowflake_arith::pace::OnClockBehind;
-use snowflake_arith::workers::{Lineage, Workers};
+use snowflake_arith::genes::gene;
+use snowflake_arith::ids::clock::{Clock, Watch};
+use snowflake_arith::ids::cover::History;
+use snowflake_arith::ids::generator::Generator;
+use snowflake_arith::ids::mark::{Mark, Stamp};
+use snowflake_arith::ids::pace::OnClockBehind;
+use snowflake_arith::ids::workers::{Lineage, Workers};
 
 use crate::common::{DECADE_MS, DEFAULTS, HOUR_MS, layout};
 use crate::{LAYOUTS, MarkFile, Phase, SERIES, World};

@@ -7,11 +7,11 @@
 use std::collections::BTreeSet;
 
 use rand::RngExt;
-use snowflake_arith::clock::Clock;
-use snowflake_arith::generator::Kind;
+use snowflake_arith::horizon::ledger::{Holder, Lengths};
+use snowflake_arith::horizon::snapshot::Snapshot;
 use snowflake_arith::horizon::{self, DurableMark, Reader};
-use snowflake_arith::ledger::{Holder, Lengths};
-use snowflake_arith::snapshot::Snapshot;
+use snowflake_arith::ids::clock::Clock;
+use snowflake_arith::ids::generator::Kind;
 
 use crate::common::{DECADE_MS, OwnedLedger};
 use crate::{BACKENDS, DATABASES, Phase, SERIES, Without, World};

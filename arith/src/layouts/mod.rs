@@ -1,0 +1,4 @@
+//! Layouts, and their text.
+
+pub mod layout;
+pub mod layout_text;

@@ -1,0 +1,179 @@
+//! What some pasted thing is: its form, and the likely readings of the ID in it.
+
+use std::fmt;
+
+use uuid::Uuid;
+
+use super::codec::Format;
+use super::guess::{DAY_MS, Reading, Server};
+use super::pasted::{self, Doubt, Flaw, Number, Unreadable};
+use super::serial::{self, Serials};
+use crate::error::Invalid;
+use crate::ids::comb::{self, Style};
+
+/// The fewest digits that are taken for base 62 without its padding. Less would
+/// make an ID of any short reference, and few IDs are so small.
+const MIN_BASE62_DIGITS: usize = 9;
+
+/// How far ahead of the clock a burst or a promotion usually leaves an ID, at most.
+const USUAL_LEAD_MS: i64 = 60_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Digits,
+    Code(Format),
+    /// A serial number, supposing that it was written at this offset from UTC.
+    Serial {
+        offset_minutes: i64,
+    },
+    Uuid,
+}
+
+/// One thing that the text may be.
+#[derive(Clone, Copy, Debug)]
+pub enum Finding<'a> {
+    Id {
+        form: Form,
+        id: i64,
+        reading: Reading<'a>,
+    },
+    /// A UUID of the version that it states.
+    Uuid {
+        version: usize,
+        time_us: Option<i64>,
+    },
+    /// A UUID that has a plausible time where a .NET COMB would.
+    Comb {
+        style: &'static str,
+        time_us: i64,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Inspection<'a> {
+    /// Likeliest first.
+    pub findings: Vec<Finding<'a>>,
+    /// A number that may have been rounded.
+    pub doubt: Option<(i64, Doubt)>,
+}
+
+/// Inspects pasted text. A serial number doesn't state its offset from UTC, so it is
+/// read at UTC and at `local_minutes`, the offset of whoever asks.
+///
+/// A number is never read as a code as well, or old serial IDs would pass for base 62.
+pub fn inspect<'a>(
+    text: &str,
+    server: &'a Server,
+    local_minutes: i64,
+) -> Result<Inspection<'a>, Unreadable> {
+    let bare = &pasted::bare(text)?;
+    let flaw = match pasted::number(bare) {
+        Ok(Number { id, doubt }) => {
+            let findings = of_id(Form::Digits, id, server).collect();
+            return Ok(Inspection { findings, doubt: doubt.map(|doubt| (id, doubt)) });
+        }
+        Err(flaw) => flaw,
+    };
+    let findings = if let Ok(uuid) = Uuid::try_parse(bare) {
+        of_uuid(uuid, server.now_ms)
+    } else if serial::has_shape(bare) {
+        of_serial(bare, server, local_minutes).map_err(|invalid| match flaw {
+            Flaw::Several | Flaw::Grouping => flaw.of(text),
+            _ => Unreadable::Form(invalid),
+        })?
+    } else if matches!(flaw, Flaw::NotANumber | Flaw::Several) {
+        let unknown = if flaw == Flaw::Several { flaw } else { Flaw::UnknownForm };
+        let (format, id) = code(bare).ok_or_else(|| unknown.of(text))?;
+        of_id(Form::Code(format), id, server).collect()
+    } else {
+        return Err(flaw.of(text));
+    };
+    Ok(Inspection { findings, doubt: None })
+}
+
+fn of_id(form: Form, id: i64, server: &Server) -> impl Iterator<Item = Finding<'_>> {
+    server.readings(id).into_iter().map(move |reading| Finding::Id { form, id, reading })
+}
+
+/// The formats differ in width, so text is a code in one of them at most.
+fn code(text: &str) -> Option<(Format, i64)> {
+    if is_prose(text) || text.contains(char::is_control) {
+        return None;
+    }
+    let decode = |format: Format| match format.decode(text) {
+        Err(Invalid::ShortCode { width, found, .. })
+            if format == Format::Base62 && found >= MIN_BASE62_DIGITS && found == text.len() =>
+        {
+            format.decode(&format!("{text:0>width$}"))
+        }
+        decoded => decoded,
+    };
+    [Format::Base32, Format::Base62].into_iter().find_map(|f| Some((f, decode(f).ok()?)))
+}
+
+/// Whether the text is words, or a reference such as `INV-2024000123`. Those are made
+/// of the digits of both formats, but a real code hardly ever looks like one.
+fn is_prose(text: &str) -> bool {
+    let is_word = |word: &str| {
+        let is_in = |case: fn(char) -> bool| word.chars().skip(1).all(case);
+        word.chars().all(char::is_alphabetic)
+            && (is_in(char::is_lowercase) || is_in(char::is_uppercase))
+    };
+    text.trim_end_matches(|c: char| !c.is_alphabetic()).split([' ', '-']).all(is_word)
+}
+
+/// A serial number is written under the plain layout. It may be that of a gene ID,
+/// if the two layouts agree on its time.
+fn of_serial<'a>(
+    text: &str,
+    server: &'a Server,
+    local_minutes: i64,
+) -> Result<Vec<Finding<'a>>, Invalid> {
+    let layout = server.plain.layout;
+    let at = |minutes: i64| Ok((minutes, Serials::new(layout, minutes * 60_000_000)?.id(text)?));
+    let mut ids: Vec<(i64, i64)> = match (at(0), at(local_minutes)) {
+        (Err(invalid), Err(_)) => return Err(invalid),
+        (utc, local) => [utc, local].into_iter().flatten().collect(),
+    };
+    ids.dedup();
+    // UTC is the default offset, so it goes first unless its time is still to come.
+    ids.sort_by_key(|&(_, id)| layout.time_of(id).max(server.now_ms + USUAL_LEAD_MS));
+
+    let findings = ids.into_iter().flat_map(|(offset_minutes, id)| {
+        let readings = server.readings(id).into_iter();
+        readings
+            .filter(move |reading| reading.is_own() && reading.parts.time_ms == layout.time_of(id))
+            .map(move |reading| Finding::Id { form: Form::Serial { offset_minutes }, id, reading })
+    });
+    Ok(findings.collect())
+}
+
+/// Fewer than one random UUID in a hundred has a plausible time in the place of a
+/// COMB's, so a COMB goes first.
+fn of_uuid(uuid: Uuid, now_ms: i64) -> Vec<Finding<'static>> {
+    const STYLES: [&str; 3] = ["legacy", "postgresql", "sqlserver"];
+    /// COMBs were invented in 2002.
+    const FIRST_COMB_MS: i64 = 1_009_843_200_000;
+    let plausible_ms = FIRST_COMB_MS..=now_ms + DAY_MS;
+    let stated_us = comb::time_us(uuid.into_bytes());
+    let combs = STYLES.into_iter().filter(|_| stated_us.is_none()).filter_map(|style| {
+        let time_us = style.parse::<Style>().ok()?.time_us(uuid.into_bytes())?;
+        plausible_ms.contains(&(time_us / 1000)).then_some(Finding::Comb { style, time_us })
+    });
+    combs.chain([Finding::Uuid { version: uuid.get_version_num(), time_us: stated_us }]).collect()
+}
+
+impl fmt::Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Form::Digits => f.write_str("digits"),
+            Form::Code(format) => f.write_str(format.name()),
+            Form::Serial { offset_minutes } => {
+                let sign = if offset_minutes < 0 { '-' } else { '+' };
+                let minutes = offset_minutes.abs();
+                write!(f, "serial {sign}{:02}:{:02}", minutes / 60, minutes % 60)
+            }
+            Form::Uuid => f.write_str("uuid"),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! IDs as text: codes, serial numbers, and whatever people paste.
+
+pub mod codec;
+pub mod guess;
+pub mod inspection;
+pub mod pasted;
+pub mod serial;

@@ -1,0 +1,3 @@
+//! Conditions on the time of an ID.
+
+pub mod span;

@@ -1,0 +1,22 @@
+//! What calendar partitions need to know of a layout and of the clock.
+
+use pgrx::{IntoDatum, pg_extern};
+use snowflake_arith::layouts::layout_text;
+
+use crate::errors::{Error, OrRaise};
+use crate::ids;
+use crate::pg::datum::call::Call;
+use crate::pg::datum::{RowDatum, Text, Timestamp};
+
+#[pg_extern(sql = false)]
+fn layout_ticks(layout: Text, call: Call) -> RowDatum {
+    let (layout, slip) = layout_text::parse(layout.utf8()).or_raise();
+    Error::warn_of(slip);
+    let numbers = [layout.epoch_ms, layout.tick_ms, layout.last_tick(), layout.below_time().max()];
+    call.row(numbers.map(IntoDatum::into_datum)).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn credible_now() -> Timestamp {
+    ids::credible_now()
+}

@@ -1,0 +1,83 @@
+//! Counters.
+
+use std::ffi::CString;
+
+use pgrx::datum::Range;
+use pgrx::{IntoDatum, pg_extern, pg_sys};
+use snowflake_arith::counters::counter_label::Label;
+use snowflake_arith::error::within;
+
+use super::Values;
+use crate::counters;
+use crate::errors::{Error, OrRaise};
+use crate::pg::commands::ddl;
+use crate::pg::commands::event::Event;
+use crate::pg::datum::call::Call;
+use crate::pg::datum::{RowDatum, Text};
+
+fn checked_segment(segment: i32) -> u32 {
+    within("segment", segment.into(), 1..=i32::MAX.into()).or_raise() as u32
+}
+
+#[pg_extern(sql = false)]
+fn counter_create(name: Option<Text>, start: Option<i64>, segment: Option<i32>) {
+    let (Some(name), Some(start), Some(segment)) = (name, start, segment) else {
+        Error::null_argument("counter_create").raise()
+    };
+    counters::create(name.bytes(), start, checked_segment(segment)).or_raise();
+}
+
+#[pg_extern(sql = false)]
+fn counter_next(name: Text, step: i64) -> i64 {
+    let count = within("step", step, 1..=i64::MAX).or_raise();
+    counters::take(name.bytes(), Values::Any(count)).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn counter_lease(name: Text, count: i64) -> Range<i64> {
+    let count = within("count", count, 1..=i64::MAX).or_raise();
+    let end = counters::take(name.bytes(), Values::Range(count)).or_raise() + 1;
+    (end - count..end).into()
+}
+
+#[pg_extern(sql = false)]
+fn counter_current(name: Text) -> Option<i64> {
+    counters::current(name.bytes()).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn counter_drop(name: Option<Text>) {
+    let name = name.ok_or_else(|| Error::null_argument("counter_drop"));
+    name.and_then(|name| counters::remove(name.bytes())).or_raise();
+}
+
+#[pg_extern(sql = false)]
+fn counter_value(sequence: pg_sys::Oid) -> Option<i64> {
+    counters::current_of(sequence).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn read_counter_label(sequence: Text, comment: Text, call: Call) -> RowDatum {
+    let label = Label::find(comment.bytes());
+    let name = label.as_ref().and_then(|label| label.name_for(sequence.bytes()));
+    let segment = label.as_ref().map(|label| label.segment as i32);
+    call.row([name.into_datum(), segment.into_datum()]).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn label_counter(name: Text, sequence: Text, segment: i32) {
+    counters::convert(name.bytes(), sequence.bytes(), checked_segment(segment)).or_raise();
+}
+
+#[pg_extern(sql = false)]
+fn observe_counters(call: Call) {
+    let event = Event::of(&call).ok_or_else(Error::not_an_event_trigger);
+    event.and_then(|event| counters::observe(&event)).or_raise();
+}
+
+#[pg_extern(sql = false)]
+fn run_outside_script(statement: Text) {
+    // A text holds no zero byte.
+    let result = ddl::run_outside_script(&CString::new(statement.bytes()).unwrap_or_default());
+    result.or_raise();
+}

@@ -1,0 +1,60 @@
+//! The event trigger by which partitions follow their parent's row security and privileges.
+//!
+//! It only reads the command, which SQL can't, so most commands cost no query.
+
+use pgrx::pg_extern;
+
+use crate::errors::{Error, OrRaise};
+use crate::pg::backend::role;
+use crate::pg::commands::access::{self, Change};
+use crate::pg::commands::event::Event;
+use crate::pg::datum::call::Call;
+
+#[pg_extern(sql = false)]
+fn guard_partitions(call: Call) {
+    let changes = Event::of(&call).map(|event| access::changes(&event));
+    changes
+        .ok_or_else(Error::not_an_event_trigger)
+        .and_then(|changes| {
+            changes.into_iter().filter(needs_a_look).map(statement).try_for_each(access::run)
+        })
+        .or_raise();
+}
+
+/// A role that may not use our schema would get an error from the statement. That is right if
+/// it could otherwise leave a shard open, but must not stop its work on other tables.
+fn needs_a_look(change: &Change) -> bool {
+    role::may_use(c"snowflake_internal") || access::is_about_guarded_tree(change)
+}
+
+fn statement(change: Change) -> String {
+    let (function, arguments) = match change {
+        Change::Created => ("after_create", String::new()),
+        Change::Attached(table) => ("after_attach", format!("'{}',", table.to_u32())),
+        Change::RowSecurity { table, is_disabled, is_unforced } => {
+            ("after_row_security", format!("'{}', {is_disabled}, {is_unforced},", table.to_u32()))
+        }
+        Change::NewOwner(table) => ("after_new_owner", format!("'{}',", table.to_u32())),
+        Change::Detaching { parent, child, is_concurrent } => {
+            let (parent, child) = (parent.to_u32(), child.to_u32());
+            ("before_detach", format!("'{parent}', '{child}', {is_concurrent},"))
+        }
+        Change::Validating { table, name } => {
+            let hex: String = name.to_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+            ("before_key_check", format!("'{}', '{hex}',", table.to_u32()))
+        }
+        Change::Granted => ("after_grant", String::new()),
+        Change::Revoked { table, roles, privileges } => {
+            let roles: Vec<String> = roles.iter().map(|role| role.to_u32().to_string()).collect();
+            let (table, roles, privileges) =
+                (table.to_u32(), roles.join(","), privileges.join(","));
+            ("after_revoke", format!("'{table}', '{{{roles}}}', '{{{privileges}}}',"))
+        }
+    };
+    // Beside its other jobs, pg_restore would deadlock on our locks. A dump has the row
+    // security and the privileges of each partition anyway.
+    format!(
+        "SELECT snowflake_internal.{function}({arguments} pg_catalog.current_setting('search_path'))
+         WHERE pg_catalog.current_setting('application_name') OPERATOR(pg_catalog.<>) 'pg_restore'"
+    )
+}

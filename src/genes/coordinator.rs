@@ -1,0 +1,43 @@
+//! Putting on record that a coordinator uses this database's shards, so that a move knows of it
+//! while it is not connected. See sql/parts/shard_servers.sql.
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::table::GeneKey;
+use crate::errors::{OrRaise, Result};
+use crate::pg::backend;
+use crate::pg::catalog::partition;
+use crate::pg::planner::remote;
+use crate::pg::storage::page::Row;
+use crate::pg::storage::sequence::Sequence;
+use crate::pg::storage::wal;
+
+/// A plan that has a shard without its parent has named that shard.
+pub fn when_asked_remotely(tables: &[Oid]) {
+    let is_named_shard = |&table: &Oid| {
+        partition::ancestors(table).first().is_some_and(|parent| {
+            !tables.contains(parent)
+                && partition::key(*parent).is_some_and(|key| GeneKey::read(&key).is_some())
+        })
+    };
+    if !backend::is_standby() && !backend::is_parallel_worker() && tables.iter().any(is_named_shard)
+    {
+        record().or_raise();
+    }
+}
+
+/// A database that has yet to be updated has no place for the record.
+fn record() -> Result<()> {
+    let found =
+        Sequence::open_named(c"snowflake_internal", c"coordinated", pg_sys::AccessShareLock);
+    let Some(sequence) = found else { return Ok(()) };
+    let mut page = sequence.write()?;
+    if !page.row().is_called {
+        page.log(Row { is_called: true, ..page.row() });
+    }
+    let lsn = page.lsn();
+    drop(page);
+    wal::flush_in_background(lsn);
+    remote::stop_listening();
+    Ok(())
+}

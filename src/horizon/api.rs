@@ -1,0 +1,50 @@
+//! How far a reader by cursor can go, and who holds it back.
+
+use pgrx::iter::TableIterator;
+use pgrx::pg_sys::TransactionId;
+use pgrx::{Internal, name, pg_extern};
+use snowflake_arith::horizon::ledger::Holder;
+use snowflake_arith::ids::generator::Kind;
+
+use super::reader;
+use crate::errors::OrRaise;
+use crate::pg::datum::Timestamp;
+use crate::pg::planner::support;
+
+#[pg_extern(sql = false)]
+fn horizon_support() -> Internal {
+    support::no_answer()
+}
+
+#[pg_extern(sql = false)]
+fn snowflake_horizon() -> i64 {
+    reader::horizon(Kind::Plain).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn gene_horizon() -> i64 {
+    reader::horizon(Kind::Gene).or_raise()
+}
+
+#[pg_extern(sql = false)]
+#[allow(clippy::type_complexity, reason = "pgrx needs the columns spelled out")]
+fn holders() -> TableIterator<
+    'static,
+    (
+        name!(pid, Option<i32>),
+        name!(xid, Option<TransactionId>),
+        name!(kind, &'static str),
+        name!(first_id, i64),
+        name!(since, Option<Timestamp>),
+    ),
+> {
+    let rows = |holder: Holder| {
+        let pid = (holder.pid != 0).then_some(holder.pid);
+        let xid = (holder.xid != 0).then_some(TransactionId::from(holder.xid as u32));
+        holder.ids().map(move |(kind, id, since_ms)| {
+            let since = (since_ms != 0).then(|| Timestamp::saturating_from_ms(since_ms));
+            (pid, xid, if kind == Kind::Gene { "gene" } else { "plain" }, id, since)
+        })
+    };
+    TableIterator::new(reader::holders().or_raise().into_iter().flat_map(rows))
+}

@@ -1,0 +1,46 @@
+//! Why a poll would miss rows.
+
+use std::ffi::CStr;
+
+use pgrx::PgSqlErrorCode as Code;
+use snowflake_arith::ids::generator::Kind;
+
+use crate::errors::{Error, named};
+
+impl Error {
+    /// `kind` is that of the column.
+    pub fn wrong_horizon(table: &CStr, column: &CStr, kind: Kind) -> Self {
+        let (ids, right, wrong) = match kind {
+            Kind::Plain => ("plain", "snowflake_horizon()", "gene_horizon()"),
+            Kind::Gene => ("gene", "gene_horizon()", "snowflake_horizon()"),
+        };
+        let (table, column) = (named(table.to_bytes()), named(column.to_bytes()));
+        let message = format!("column {column} of {table} takes {ids} IDs, which {wrong} ignores");
+        Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message)
+            .detail("A poll that stopped there would skip rows.")
+            .hint(format!("Use {right}. The cursor stays good."))
+    }
+
+    pub fn foreign_poll(table: &CStr) -> Self {
+        let message =
+            format!("cannot read foreign table {} up to a horizon", named(table.to_bytes()));
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .detail(
+                "A horizon knows only this database's transactions, so the poll would skip rows.",
+            )
+            .hint(
+                "Poll each server that stores rows, with a cursor for each. A foreign partition \
+                 that gets no new rows can be left out by a constant bound on the partition key.",
+            )
+    }
+
+    pub fn poll_skips_locked() -> Self {
+        let message = "cannot use SKIP LOCKED between a cursor and a horizon";
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .detail("The cursor would pass the rows that were skipped.")
+            .hint(
+                "Have the readers take turns by locking the row that holds their cursor, or do \
+                 without a cursor and delete each row that has been read.",
+            )
+    }
+}

@@ -1,0 +1,253 @@
+//! A safe view of the few kinds of expression that the planner's hooks read.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, BoolExprType, Node, NodeTag, Oid};
+
+/// The pointers in a `List`, which may be NIL.
+///
+/// # Safety
+/// The list holds pointers to `T`, and doesn't change while it is walked.
+pub(in crate::pg) unsafe fn cells<T>(list: *mut pg_sys::List) -> impl Iterator<Item = *mut T> {
+    // SAFETY: the caller's promise.
+    let len = unsafe { list.as_ref() }.map_or(0, |list| list.length as usize);
+    // SAFETY: the caller's promise, and `i` is within the list.
+    (0..len).map(move |i| unsafe { (*(*list).elements.add(i)).ptr_value.cast() })
+}
+
+/// The expressions in a `List`, read where they are.
+#[derive(Clone)]
+pub struct Exprs {
+    list: *mut pg_sys::List,
+    next: usize,
+}
+
+impl Exprs {
+    /// # Safety
+    /// `list` is NIL, or holds expressions and stays as it is during the hook.
+    pub(in crate::pg) unsafe fn new(list: *mut pg_sys::List) -> Self {
+        Exprs { list, next: 0 }
+    }
+
+    /// `None` unless there are exactly `N`.
+    pub fn exactly<const N: usize>(mut self) -> Option<[Expr; N]> {
+        let mut all = [self.clone().next()?; N];
+        for expr in &mut all {
+            *expr = self.next()?;
+        }
+        self.next().is_none().then_some(all)
+    }
+}
+
+impl Iterator for Exprs {
+    type Item = Expr;
+
+    fn next(&mut self) -> Option<Expr> {
+        // SAFETY: what `new` was promised, and the cell is within the list.
+        unsafe {
+            let list = self.list.as_ref().filter(|list| self.next < list.length as usize)?;
+            self.next += 1;
+            Expr::new((*list.elements.add(self.next - 1)).ptr_value)
+        }
+    }
+}
+
+impl FromIterator<Expr> for Exprs {
+    fn from_iter<T: IntoIterator<Item = Expr>>(exprs: T) -> Self {
+        // SAFETY: appends to NIL, or to the list that the last append returned.
+        let append = |list, expr: Expr| unsafe { pg_sys::lappend(list, expr.as_ptr().cast()) };
+        Exprs { list: exprs.into_iter().fold(std::ptr::null_mut(), append), next: 0 }
+    }
+}
+
+/// A column of one of the query's relations.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Column {
+    pub relation: i32,
+    pub number: i16,
+}
+
+pub enum Shape {
+    And(Exprs),
+    Or(Exprs),
+    /// `a = b`, where that holds only for identical values: between integers, UUIDs, or
+    /// text under a deterministic collation.
+    Equal(Expr, Expr),
+    /// `a = ANY (array)`, likewise.
+    In(Expr, Expr),
+    /// `a < b` or `b > a`, between integers.
+    Less(Expr, Expr),
+    /// `a <= b` or `b >= a`, between integers.
+    AtMost(Expr, Expr),
+    Call(Oid, Exprs),
+    Other,
+}
+
+/// An expression in the planner's memory. None outlives the hook that made it.
+#[derive(Clone, Copy)]
+pub struct Expr(NonNull<Node>);
+
+impl Expr {
+    /// # Safety
+    /// `node` is null, or an expression that stays as it is during the hook.
+    pub unsafe fn new<T>(node: *mut T) -> Option<Self> {
+        NonNull::new(node.cast()).map(Expr)
+    }
+
+    pub fn as_ptr(self) -> *mut Node {
+        self.0.as_ptr()
+    }
+
+    /// # Safety
+    /// `T` is the struct that goes with `tag`.
+    pub(in crate::pg) unsafe fn cast<T>(&self, tag: NodeTag) -> Option<&T> {
+        // SAFETY: the node is live, and the caller's promise.
+        unsafe { (self.0.as_ref().type_ == tag).then(|| self.0.cast().as_ref()) }
+    }
+
+    pub fn shape(self) -> Shape {
+        // SAFETY: each cast pairs a tag with its struct, and `args` are lists of
+        // expressions.
+        unsafe {
+            if let Some(node) = self.cast::<pg_sys::BoolExpr>(NodeTag::T_BoolExpr) {
+                return match node.boolop {
+                    BoolExprType::AND_EXPR => Shape::And(Exprs::new(node.args)),
+                    BoolExprType::OR_EXPR => Shape::Or(Exprs::new(node.args)),
+                    _ => Shape::Other,
+                };
+            }
+            if let Some(node) = self.cast::<pg_sys::OpExpr>(NodeTag::T_OpExpr)
+                && let Some([left, right]) = Exprs::new(node.args).exactly()
+            {
+                return match strategy(node.opno, node.inputcollid) {
+                    pg_sys::BTLessStrategyNumber => Shape::Less(left, right),
+                    pg_sys::BTLessEqualStrategyNumber => Shape::AtMost(left, right),
+                    pg_sys::BTEqualStrategyNumber => Shape::Equal(left, right),
+                    pg_sys::BTGreaterEqualStrategyNumber => Shape::AtMost(right, left),
+                    pg_sys::BTGreaterStrategyNumber => Shape::Less(right, left),
+                    _ => Shape::Other,
+                };
+            }
+            if let Some(node) = self.cast::<pg_sys::ScalarArrayOpExpr>(NodeTag::T_ScalarArrayOpExpr)
+                && node.useOr
+                && strategy(node.opno, node.inputcollid) == pg_sys::BTEqualStrategyNumber
+                && let Some([left, array]) = Exprs::new(node.args).exactly()
+            {
+                return Shape::In(left, array);
+            }
+            match self.cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr) {
+                Some(node) => Shape::Call(node.funcid, Exprs::new(node.args)),
+                None => Shape::Other,
+            }
+        }
+    }
+
+    /// The arguments of a call by position, with the defaults of those that were left out.
+    pub fn arguments(self) -> Option<Exprs> {
+        // SAFETY: the cast pairs a tag with its struct. The function's row is released
+        // after use, and the call's own list is left as it is.
+        unsafe {
+            let call = self.cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr)?;
+            let cache = pg_sys::SysCacheIdentifier::PROCOID as i32;
+            let function = pg_sys::SearchSysCache1(cache, call.funcid.into()).as_mut()?;
+            let all =
+                pg_sys::expand_function_arguments(call.args, false, call.funcresulttype, function);
+            pg_sys::ReleaseSysCache(function);
+            Some(Exprs::new(all))
+        }
+    }
+
+    /// The function, if this is a call.
+    pub fn function(self) -> Option<Oid> {
+        // SAFETY: the cast pairs a tag with its struct.
+        unsafe { self.cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr) }.map(|call| call.funcid)
+    }
+
+    /// The row that this is the first field of.
+    pub fn first_field_of(self) -> Option<Expr> {
+        // SAFETY: the cast pairs a tag with its struct, whose argument is an expression.
+        unsafe {
+            let field = self.cast::<pg_sys::FieldSelect>(NodeTag::T_FieldSelect)?;
+            (field.fieldnum == 1).then(|| Expr::new(field.arg))?
+        }
+    }
+
+    /// What is under any relabelling, as of a domain or a varchar, and any cast up to bigint.
+    pub fn unwrapped(self) -> Expr {
+        // SAFETY: each cast pairs a tag with its struct, whose arguments are expressions.
+        let inner = unsafe {
+            match self.function().map(Oid::to_u32) {
+                Some(pg_sys::F_INT8_INT2 | pg_sys::F_INT8_INT4) => self
+                    .cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr)
+                    .and_then(|cast| Exprs::new(cast.args).next()),
+                _ => self
+                    .cast::<pg_sys::RelabelType>(NodeTag::T_RelabelType)
+                    .and_then(|relabel| Expr::new(relabel.arg)),
+            }
+        };
+        inner.map_or(self, Expr::unwrapped)
+    }
+
+    pub(in crate::pg) fn tag(self) -> NodeTag {
+        // SAFETY: the node is live.
+        unsafe { self.0.as_ref().type_ }
+    }
+
+    /// The column whose value this is, perhaps under another type.
+    pub fn column(self) -> Option<Column> {
+        self.unwrapped().bare_column()
+    }
+
+    /// The column that this is, with no cast at all.
+    pub fn bare_column(self) -> Option<Column> {
+        // SAFETY: the cast pairs a tag with its struct.
+        let var = unsafe { self.cast::<pg_sys::Var>(NodeTag::T_Var) }?;
+        (var.varlevelsup == 0).then_some(Column { relation: var.varno, number: var.varattno })
+    }
+
+    /// The type, or the one under it if it is a domain.
+    pub fn sql_type(self) -> Oid {
+        // SAFETY: the node is an expression.
+        unsafe { pg_sys::getBaseType(pg_sys::exprType(self.as_ptr())) }
+    }
+
+    /// Whether `test` holds for this or any part of it, outside subqueries. A part may
+    /// also be a list or a branch of a CASE, which has no type.
+    pub fn has_part(self, mut test: impl FnMut(Expr) -> bool) -> bool {
+        let mut test: Test = &mut test;
+        // SAFETY: the context is what `walk` expects.
+        unsafe { walk(self.as_ptr(), (&raw mut test).cast()) }
+    }
+}
+
+type Test<'a> = &'a mut dyn FnMut(Expr) -> bool;
+
+/// A tree walker, whose context points to a `Test`.
+#[pg_guard]
+unsafe extern "C-unwind" fn walk(node: *mut Node, context: *mut c_void) -> bool {
+    // SAFETY: `node` is null or part of an expression, which is what the walker takes.
+    unsafe {
+        let Some(part) = Expr::new(node) else { return false };
+        let is_leaf = matches!(part.tag(), NodeTag::T_Const | NodeTag::T_Param | NodeTag::T_Var);
+        (*context.cast::<Test>())(part)
+            || !is_leaf && pg_sys::expression_tree_walker(node, Some(walk), context)
+    }
+}
+
+/// The B-tree strategy of an operator that `Shape` knows, or else 0.
+fn strategy(operator: Oid, collation: Oid) -> u32 {
+    /// `=` between UUIDs, for which PostgreSQL's headers have no name.
+    const UUID_EQUAL: u32 = 2972;
+    // SAFETY: catalog lookups. The last returns 0 for any other family's operator.
+    unsafe {
+        let is_bytewise =
+            || collation != Oid::INVALID && pg_sys::get_collation_isdeterministic(collation);
+        match operator.to_u32() {
+            UUID_EQUAL => pg_sys::BTEqualStrategyNumber,
+            pg_sys::TextEqualOperator if is_bytewise() => pg_sys::BTEqualStrategyNumber,
+            _ => pg_sys::get_op_opfamily_strategy(operator, pg_sys::INTEGER_BTREE_FAM_OID) as u32,
+        }
+    }
+}

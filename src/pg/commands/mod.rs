@@ -1,0 +1,7 @@
+//! Hearing of the commands that a session gives, and giving some on its behalf.
+
+pub mod access;
+pub mod ddl;
+pub mod event;
+pub mod trigger;
+pub mod utility;

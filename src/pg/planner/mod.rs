@@ -1,0 +1,18 @@
+//! Queries while they are planned and run.
+
+pub mod build;
+pub mod comparison;
+mod complete;
+mod executor;
+mod foreign;
+pub mod hooks;
+pub mod insert;
+mod join_tree;
+pub mod order;
+pub mod plan;
+pub mod remote;
+pub mod snapshot;
+pub mod sources;
+pub mod support;
+pub mod validation;
+pub mod value;

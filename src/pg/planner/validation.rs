@@ -1,0 +1,106 @@
+//! Whether the rows that a query can see meet a table's constraints.
+//!
+//! The catalogs are read as they are now, and rows as they were when the snapshot was taken.
+//! Validating a constraint looks only at the latest rows, so an older snapshot may see one that
+//! breaks it. A plan may therefore rely on a constraint only if its snapshot sees the catalog
+//! row that declares it. That holds for the backend's later snapshots too, unless it imports
+//! one, so an import ends its cached plans.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+
+use pgrx::pg_sys::{self, Datum, Oid, TransactionId};
+
+use super::plan::Rel;
+use crate::errors::Result;
+use crate::pg::backend;
+use crate::pg::catalog::dependents::CONSTRAINED_TABLE;
+use crate::pg::storage::table::{Column, Is, Row, Table, Value, View};
+
+/// `pg_constraint.contype`.
+const KIND: Column = 4;
+/// `pg_attribute.attrelid`.
+const COLUMNS_TABLE: Column = 1;
+
+thread_local! {
+    /// The tables whose constraints are older than any snapshot that this backend can take.
+    static SETTLED: RefCell<BTreeSet<u32>> = RefCell::default();
+    static IS_WATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the plan may rely on the table's validated CHECKs and on its NOT NULL. If not, it
+/// is made again once the backend's oldest snapshot has moved on, as for a new index.
+pub fn may_rely_on_constraints(rel: Rel) -> Result<bool> {
+    let table = rel.table();
+    if SETTLED.with_borrow(|settled| settled.contains(&table.to_u32())) {
+        return Ok(true);
+    }
+    watch();
+    let mut recent = authors(table)?;
+    // SAFETY: compares two numbers.
+    recent.retain(|&xid| unsafe { !pg_sys::TransactionIdPrecedes(xid, pg_sys::TransactionXmin) });
+    if recent.is_empty() {
+        SETTLED.with_borrow_mut(|settled| settled.insert(table.to_u32()));
+    }
+    let may_rely = recent.into_iter().all(is_before_snapshot);
+    // SAFETY: the planner's state is live.
+    unsafe { (*(*rel.query().0).glob).transientPlan |= !may_rely };
+    Ok(may_rely)
+}
+
+/// The transactions that last wrote the table's columns, CHECKs and NOT NULL constraints.
+fn authors(table: Oid) -> Result<Vec<TransactionId>> {
+    let mut authors = Vec::new();
+    let mut scan = |catalog, index, column, matters: fn(&Row) -> Result<bool>| {
+        let key = [(column, Is::Equal, Value::Oid(table))];
+        let catalog = Table::open(c"pg_catalog", catalog, pg_sys::AccessShareLock)?;
+        catalog.find_map(index, View::Latest, key, |row| {
+            authors.extend(matters(&row)?.then(|| row.author()));
+            Ok(None::<()>)
+        })
+    };
+    scan(c"pg_attribute", c"pg_attribute_relid_attnum_index", COLUMNS_TABLE, |_| Ok(true))?;
+    scan(
+        c"pg_constraint",
+        c"pg_constraint_conrelid_contypid_conname_index",
+        CONSTRAINED_TABLE,
+        |row| Ok(matches!(row.letter(KIND)?, b'c' | b'n')),
+    )?;
+    Ok(authors)
+}
+
+/// Whether a transaction, which has committed or is ours, wrote before the query's snapshot.
+fn is_before_snapshot(author: TransactionId) -> bool {
+    // SAFETY: the snapshot is asked for only if there is one.
+    unsafe {
+        if pg_sys::TransactionIdIsCurrentTransactionId(author) {
+            return pg_sys::XactIsoLevel < pg_sys::XACT_REPEATABLE_READ as i32;
+        }
+        pg_sys::ActiveSnapshotSet()
+            && !pg_sys::XidInMVCCSnapshot(author, pg_sys::GetActiveSnapshot())
+    }
+}
+
+/// A backend that never prunes by a constraint has no callback.
+fn watch() {
+    if !IS_WATCHING.replace(true) {
+        // SAFETY: the function lives as long as the backend.
+        unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(on_table_change), Datum::null()) };
+    }
+}
+
+/// The invalid OID stands for all tables.
+extern "C-unwind" fn on_table_change(_: Datum, table: Oid) {
+    SETTLED.with_borrow_mut(|settled| match table {
+        Oid::INVALID => settled.clear(),
+        _ => _ = settled.remove(&table.to_u32()),
+    });
+}
+
+/// An imported snapshot may be older than any that this backend could take.
+pub(in crate::pg) fn before_import() {
+    if IS_WATCHING.get() {
+        on_table_change(Datum::null(), Oid::INVALID);
+        backend::forget_plans();
+    }
+}

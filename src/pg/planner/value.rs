@@ -1,0 +1,165 @@
+//! What can be known of an expression's value before a scan.
+
+use pgrx::FromDatum;
+use pgrx::pg_sys::{self, Datum, NodeTag, Oid};
+
+use crate::pg::catalog::expr::{Expr, Exprs};
+use crate::pg::datum::{Text, array_elements, integer};
+
+/// A value of one of the types that `Shape::Equal` compares.
+#[derive(Clone, Copy)]
+pub enum Scalar<'a> {
+    Integer(i64),
+    Text(Text<'a>),
+    Uuid([u8; 16]),
+}
+
+impl Scalar<'_> {
+    /// `None` for any other type.
+    ///
+    /// # Safety
+    /// The datum is not null, has this type, and outlives the result. So does the
+    /// current memory context.
+    pub(in crate::pg) unsafe fn new(datum: Datum, sql_type: Oid) -> Option<Self> {
+        // SAFETY: the caller's promise. Text is detoasted.
+        unsafe {
+            match sql_type {
+                pg_sys::TEXTOID | pg_sys::VARCHAROID => {
+                    Some(Scalar::Text(Text(<&[u8]>::from_datum(datum, false)?)))
+                }
+                pg_sys::UUIDOID => Some(Scalar::Uuid(*datum.cast_mut_ptr())),
+                _ => integer(datum, sql_type).map(Scalar::Integer),
+            }
+        }
+    }
+
+    /// `None` for text that may have no form in UTF-8.
+    fn if_convertible(self) -> Option<Self> {
+        match self {
+            Scalar::Text(text) if !text.bytes().is_ascii() && !is_utf8() => None,
+            _ => Some(self),
+        }
+    }
+}
+
+fn is_utf8() -> bool {
+    // SAFETY: callable at any time.
+    unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }
+}
+
+/// What a value compared with a column is known to be. If it is text, then converting it to
+/// UTF-8 can't fail. Like an `Expr`, none outlives the hook that made it.
+#[derive(Clone, Copy)]
+pub enum Value {
+    /// `None` is NULL.
+    Constant(Option<Scalar<'static>>),
+    /// An expression that keeps one value through a scan.
+    Stable(Expr),
+}
+
+impl Expr {
+    pub(in crate::pg) fn as_const(&self) -> Option<&pg_sys::Const> {
+        // SAFETY: the cast pairs a tag with its struct.
+        unsafe { self.cast(NodeTag::T_Const) }
+    }
+
+    /// Whether it is a constant other than NULL.
+    pub fn is_never_null(self) -> bool {
+        self.as_const().is_some_and(|constant| !constant.constisnull)
+    }
+
+    /// The value of a constant of the type `oid`.
+    pub fn oid(self) -> Option<Oid> {
+        let constant =
+            self.as_const().filter(|c| c.consttype == pg_sys::OIDOID && !c.constisnull)?;
+        Some(Oid::from_u32(constant.constvalue.value() as u32))
+    }
+
+    /// The value of a constant of the type `text`.
+    pub fn text(self) -> Option<Text<'static>> {
+        let constant =
+            self.as_const().filter(|c| c.consttype == pg_sys::TEXTOID && !c.constisnull)?;
+        // SAFETY: the datum is text, in the planner's memory, and is detoasted.
+        unsafe { <&[u8]>::from_datum(constant.constvalue, false) }.map(Text)
+    }
+
+    /// The value of an integer constant.
+    pub fn integer(self) -> Option<i64> {
+        let inner = self.unwrapped();
+        integer(inner.as_const().filter(|c| !c.constisnull)?.constvalue, inner.sql_type())
+    }
+
+    /// `None` unless pruning can work this out before a scan.
+    ///
+    /// That is ahead of any condition meant to guard it, so we take only what is
+    /// safe to evaluate early: a bare parameter, or an expression without any,
+    /// which the planner evaluates regardless of guards for its estimates.
+    pub fn value(self) -> Option<Value> {
+        match self.as_const() {
+            Some(constant) if constant.constisnull => Some(Value::Constant(None)),
+            // SAFETY: a constant has a datum of its type, in the planner's memory.
+            Some(constant) => unsafe { constant_value(constant.constvalue, self.sql_type()) },
+            None if self.unwrapped().tag() == NodeTag::T_Param => self.stable_value(),
+            // `pull_paramids` won't do: some minor releases have it pass over a
+            // statement's own parameters.
+            None if self.has_part(|part| part.tag() == NodeTag::T_Param) => None,
+            None => self.is_fixed_in_scan().then(|| self.stable_value())?,
+        }
+    }
+
+    /// Whether it has one value for all rows of a scan.
+    pub fn is_fixed_in_scan(self) -> bool {
+        // SAFETY: only reads the expression.
+        !unsafe { pg_sys::contain_var_clause(self.as_ptr()) } && self.is_repeatable()
+    }
+
+    /// Whether a copy of it would have the same value, and cost no run of a subquery.
+    pub fn is_repeatable(self) -> bool {
+        let node = self.as_ptr();
+        // SAFETY: these only read the expression.
+        unsafe { !pg_sys::contain_volatile_functions(node) && !pg_sys::contain_subplans(node) }
+    }
+
+    /// This as a value, given that it doesn't change during a scan.
+    pub fn stable_value(self) -> Option<Value> {
+        let is_usable = match self.sql_type() {
+            pg_sys::TEXTOID | pg_sys::VARCHAROID => is_utf8(),
+            pg_sys::UUIDOID | pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => true,
+            _ => false,
+        };
+        is_usable.then_some(Value::Stable(self))
+    }
+
+    /// Gives `visit` the value of each element of an array. `None` if an element
+    /// has none, or `visit` says so.
+    pub fn try_each_element(self, mut visit: impl FnMut(Value) -> Option<()>) -> Option<()> {
+        // SAFETY: each cast pairs a tag with its struct. The constant is the
+        // right side of `= ANY`, so it is an array, and it is detoasted first.
+        unsafe {
+            // A list of varchars is relabelled as text, element by element.
+            if let Some(cast) = self.cast::<pg_sys::ArrayCoerceExpr>(NodeTag::T_ArrayCoerceExpr) {
+                let keeps_values =
+                    Expr::new(cast.elemexpr)?.unwrapped().tag() == NodeTag::T_CaseTestExpr;
+                return Expr::new(cast.arg).filter(|_| keeps_values)?.try_each_element(visit);
+            }
+            if let Some(array) = self.cast::<pg_sys::ArrayExpr>(NodeTag::T_ArrayExpr) {
+                let mut elements = (!array.multidims).then(|| Exprs::new(array.elements))?;
+                return elements.try_for_each(|element| visit(element.value()?));
+            }
+            let constant = self.as_const().filter(|constant| !constant.constisnull)?;
+            let array: *mut pg_sys::ArrayType =
+                pg_sys::pg_detoast_datum(constant.constvalue.cast_mut_ptr()).cast();
+            let sql_type = pg_sys::getBaseType((*array).elemtype);
+            let mut elements = array_elements(array).flatten();
+            elements.try_for_each(|datum| visit(constant_value(datum, sql_type)?))
+        }
+    }
+}
+
+/// # Safety
+/// The datum is not null, has this type, and is in the planner's memory.
+unsafe fn constant_value(datum: Datum, sql_type: Oid) -> Option<Value> {
+    // SAFETY: the caller's promise.
+    let scalar = unsafe { Scalar::new(datum, sql_type) }?;
+    Some(Value::Constant(Some(scalar.if_convertible()?)))
+}

@@ -1,0 +1,56 @@
+//! What each feature does at each moment of planning.
+
+use crate::errors::OrRaise;
+use crate::genes::{coordinator, default, prune};
+use crate::horizon::poll;
+use crate::pg::backend;
+use crate::pg::planner::hooks::{self, Hooks};
+use crate::pg::planner::plan::{Query, Rel};
+use crate::pg::planner::remote;
+use crate::time::decoder::SeenDecoders;
+use crate::time::{conditions, order};
+
+/// Without preloading, this runs when the planner loads the support function of
+/// a partition key, of `gene_default()`, of a decoder or of a horizon. Each comes before the
+/// hooks that we need.
+pub fn init() {
+    remote::listen(coordinator::when_asked_remotely);
+    // A poll that has the horizon from a function may have been planned without us.
+    backend::forget_plans();
+    hooks::install::<Features>();
+}
+
+struct Features;
+
+impl Hooks for Features {
+    fn when_set_up(rel: Rel, inherits: bool) {
+        if let Some(seen) = SeenDecoders::so_far() {
+            order::sort_by_id(rel, inherits, seen);
+            conditions::when_set_up(rel, inherits, seen);
+            hooks::watch_foreign::<Self>(rel);
+        }
+        prune::when_set_up(rel);
+    }
+
+    fn before_wrapper(rel: Rel) {
+        SeenDecoders::so_far().inspect(|&seen| conditions::send_bounds(rel, seen));
+    }
+
+    fn when_paths_are_made(rel: Rel) {
+        if rel.parent().is_none() {
+            default::fill(rel.query()).or_raise();
+            SeenDecoders::so_far().inspect(|_| conditions::when_paths_are_made(rel));
+        }
+        if let Some(seen) = SeenDecoders::so_far() {
+            order::offer_two_ranges(rel, seen);
+        }
+        prune::when_paths_are_made(rel);
+    }
+
+    fn when_joins_are_chosen(query: Query) {
+        // An INSERT of one row scans nothing, so this is its only hook.
+        default::fill(query).or_raise();
+        poll::check(query).or_raise();
+        prune::when_joins_are_chosen(query);
+    }
+}

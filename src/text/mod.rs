@@ -1,0 +1,4 @@
+//! IDs as text. `snowflake_arith::text` does the work.
+
+mod api;
+mod errors;
