@@ -17,7 +17,7 @@ pub fn when_asked_remotely(tables: &[Oid]) {
     let is_named_shard = |&table: &Oid| {
         partition::ancestors(table).first().is_some_and(|parent| {
             !tables.contains(parent)
-                && partition::key(*parent).is_some_and(|key| GeneKey::read(&key).is_some())
+                && partition::with_key(*parent, |key| GeneKey::read(&key)).is_some()
         })
     };
     if !backend::is_standby() && !backend::is_parallel_worker() && tables.iter().any(is_named_shard)

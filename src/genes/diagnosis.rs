@@ -31,7 +31,7 @@ pub enum Hindrance {
 }
 
 fn gene_key(table: &Relation) -> Option<GeneKey> {
-    GeneKey::read(&partition::key(table.oid())?)
+    partition::with_key(table.oid(), |key| GeneKey::read(&key))
 }
 
 /// `None` if queries are pruned.

@@ -6,11 +6,11 @@ use crate::pg::catalog;
 use crate::pg::catalog::expr::Expr;
 
 /// A call of one of our functions, with its arguments.
-pub enum Called {
-    Matches { id: Expr, key: Expr },
-    Shard { id: Expr, shards: Expr },
-    KeyShard { key: Expr, shards: Expr },
-    Hash { function: Oid, value: Expr },
+pub enum Called<'p> {
+    Matches { id: Expr<'p>, key: Expr<'p> },
+    Shard { id: Expr<'p>, shards: Expr<'p> },
+    KeyShard { key: Expr<'p>, shards: Expr<'p> },
+    Hash { function: Oid, value: Expr<'p> },
 }
 
 /// `schema` is the extension's. We go by schema, name and signature, so that nobody's

@@ -19,9 +19,9 @@ pub const MAX_STABLE: usize = 4096;
 
 /// A row's gene is one of `known`, or one that a `stable` value allows.
 #[derive(Default)]
-pub struct Genes {
+pub struct Genes<'p> {
     pub known: GeneSet,
-    pub stable: Vec<(Expr, Meaning)>,
+    pub stable: Vec<(Expr<'p>, Meaning)>,
     /// Whether PostgreSQL would miss this, since it isn't just the partition key's value.
     pub adds_pruning: bool,
 }
@@ -38,8 +38,8 @@ pub struct Meaning {
 }
 
 /// What conditions say of a gene, by way of the columns that have it.
-pub struct Inference {
-    rel: Rel,
+pub struct Inference<'p> {
+    rel: Rel<'p>,
     key: GeneKey,
     /// In order of column, with what a value that is equal to it means.
     columns: Vec<(Column, Meaning)>,
@@ -47,9 +47,9 @@ pub struct Inference {
     is_in_loop: bool,
 }
 
-impl Inference {
+impl<'p> Inference<'p> {
     /// The partners in `rel`, for conditions that it tests against the outer row of a loop.
-    pub fn in_loop(rel: Rel, gene_columns: &GeneColumns) -> Self {
+    pub fn in_loop(rel: Rel<'p>, gene_columns: &GeneColumns) -> Self {
         let columns = gene_columns.partners.iter().map(|partner| {
             let meaning = Meaning { form: partner.column.form, shards: GENES, from: partner.from };
             (rel.column(partner.column.number), meaning)
@@ -60,7 +60,7 @@ impl Inference {
     }
 
     /// The partners in `rel`, and every column that `quals` make equal to one of them.
-    pub fn new(rel: Rel, gene_columns: &GeneColumns, quals: Exprs) -> Result<Self> {
+    pub fn new(rel: Rel<'p>, gene_columns: &GeneColumns, quals: Exprs<'p>) -> Result<Self> {
         let mut links = Vec::new();
         for qual in quals {
             if let Shape::Equal(left, right) = qual.shape()
@@ -89,7 +89,7 @@ impl Inference {
     }
 
     /// The genes that a row may have where `qual` is true, if it says.
-    pub fn genes(&self, qual: Expr) -> Option<Genes> {
+    pub fn genes(&self, qual: Expr<'p>) -> Option<Genes<'p>> {
         backend::check_stack_depth();
         backend::check_for_interrupts();
         match qual.shape() {
@@ -134,7 +134,7 @@ impl Inference {
     }
 
     /// For `tested = other`.
-    fn where_equal(&self, tested: Expr, other: Expr) -> Option<Genes> {
+    fn where_equal(&self, tested: Expr<'p>, other: Expr<'p>) -> Option<Genes<'p>> {
         let (meaning, mut genes) = self.meaning_of_equal(tested)?;
         let Some(value) = self.value(other) else {
             let reading = |expr| Reading::of(expr, self.key.schema);
@@ -145,7 +145,7 @@ impl Inference {
     }
 
     /// For a reading of a column that is equal to a reading of a value.
-    fn where_alike(&self, tested: Reading, other: Reading) -> Option<Genes> {
+    fn where_alike(&self, tested: Reading<'p>, other: Reading<'p>) -> Option<Genes<'p>> {
         let mut genes = Genes { adds_pruning: true, ..Genes::default() };
         let meaning = Meaning { form: other.form, shards: tested.shards, from: None };
         (self.reads_gene(tested) && other.shards % tested.shards == 0).then_some(())?;
@@ -154,7 +154,7 @@ impl Inference {
     }
 
     /// What a value that is equal to `tested` means, and no genes yet.
-    fn meaning_of_equal(&self, tested: Expr) -> Option<(Meaning, Genes)> {
+    fn meaning_of_equal(&self, tested: Expr<'p>) -> Option<(Meaning, Genes<'p>)> {
         let key = self.key.is_column.then(|| self.rel.column(self.key.column.number));
         let adds_pruning = key.is_none() || tested.bare_column() != key;
         let meaning = self.meanings(tested).next().or_else(|| {
@@ -165,7 +165,7 @@ impl Inference {
     }
 
     /// Those of a column, the surest first.
-    fn meanings(&self, expr: Expr) -> impl Iterator<Item = Meaning> {
+    fn meanings(&self, expr: Expr<'p>) -> impl Iterator<Item = Meaning> {
         let column = expr.column();
         let first = self.columns.partition_point(|found| Some(found.0) < column);
         let found = self.columns[first..].iter().take_while(move |found| Some(found.0) == column);
@@ -173,11 +173,11 @@ impl Inference {
     }
 
     /// Whether it reads the gene in question, in every row.
-    fn reads_gene(&self, reading: Reading) -> bool {
+    fn reads_gene(&self, reading: Reading<'p>) -> bool {
         self.meanings(reading.subject).any(|m| m.form == reading.form && m.from.is_none())
     }
 
-    fn value(&self, expr: Expr) -> Option<Value> {
+    fn value(&self, expr: Expr<'p>) -> Option<Value<'p>> {
         let is_outer = |column: Column| column != self.rel.column(column.number);
         match expr.column() {
             Some(column) if self.is_in_loop && is_outer(column) => expr.stable_value(),
@@ -185,7 +185,7 @@ impl Inference {
         }
     }
 
-    fn add(&self, genes: &mut Genes, value: Value, meaning: Meaning) -> Option<()> {
+    fn add(&self, genes: &mut Genes<'p>, value: Value<'p>, meaning: Meaning) -> Option<()> {
         match (value, meaning.form) {
             (Value::Constant(None), _) => {}
             (Value::Constant(Some(Scalar::Integer(old))), _) if Some(old) < meaning.from => {

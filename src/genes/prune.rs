@@ -110,19 +110,22 @@ pub fn when_joins_are_chosen(query: Query) {
     }
 }
 
-fn useful_genes(inference: &Inference, quals: Exprs) -> impl Iterator<Item = Genes> {
+fn useful_genes<'p>(
+    inference: &Inference<'p>,
+    quals: Exprs<'p>,
+) -> impl Iterator<Item = Genes<'p>> {
     quals.filter_map(|qual| inference.genes(qual)).filter(|genes| genes.adds_pruning)
 }
 
 /// The tables that are partitioned by gene at or below `top`, with their gene columns in
 /// terms of its columns. One Append node serves them all, and prunes by `top`'s conditions.
-struct Tree {
-    top: Rel,
-    tables: Vec<GeneTable>,
+struct Tree<'p> {
+    top: Rel<'p>,
+    tables: Vec<GeneTable<'p>>,
 }
 
-impl Tree {
-    fn read(top: Rel) -> Self {
+impl<'p> Tree<'p> {
+    fn read(top: Rel<'p>) -> Self {
         let mut tables = Vec::from_iter(GeneTable::read(top));
         for partition in top.partitions().filter(|partition| partition.is_partitioned()) {
             tables.extend(Tree::read(partition).tables.into_iter().filter_map(|table| {
@@ -132,7 +135,11 @@ impl Tree {
         Tree { top, tables }
     }
 
-    fn restrict(&self, conditions: Conditions, inference: impl Fn(&GeneColumns) -> Inference) {
+    fn restrict(
+        &self,
+        conditions: Conditions<'p>,
+        inference: impl Fn(&GeneColumns) -> Inference<'p>,
+    ) {
         let Some(first) = self.tables.first() else { return };
         let quals = conditions.exprs();
         let modulus = self.tables.iter().map(|table| table.modulus).fold(1, gene::common_modulus);

@@ -51,19 +51,19 @@ impl Form {
 
 /// An expression that gives the gene of `subject`, modulo `shards`.
 #[derive(Clone, Copy)]
-pub struct Reading {
-    pub subject: Expr,
+pub struct Reading<'p> {
+    pub subject: Expr<'p>,
     pub form: Form,
     pub shards: i64,
 }
 
-impl Reading {
-    pub fn whole(subject: Expr, form: Form) -> Self {
+impl<'p> Reading<'p> {
+    pub fn whole(subject: Expr<'p>, form: Form) -> Self {
         Reading { subject, form, shards: GENES }
     }
 
     /// `None` unless `expr` calls `gene_shard`, `gene_key_shard` or `gene_hash`.
-    pub fn of(expr: Expr, schema: Oid) -> Option<Self> {
+    pub fn of(expr: Expr<'p>, schema: Oid) -> Option<Self> {
         backend::check_stack_depth();
         let (reading, shards) = match called(expr.unwrapped(), schema)? {
             Called::Hash { function, value } => {
@@ -78,7 +78,7 @@ impl Reading {
     }
 
     /// Where the gene of a key comes from.
-    pub fn of_key(key: Expr, schema: Oid) -> Self {
+    pub fn of_key(key: Expr<'p>, schema: Oid) -> Self {
         let reading = Reading::of(key, schema).filter(|reading| reading.shards == GENES);
         reading.unwrap_or(Reading::whole(key, Form::Key))
     }

@@ -111,15 +111,15 @@ impl GeneColumns {
 }
 
 /// A table in a query that is partitioned by gene. It may itself be a partition.
-pub struct GeneTable {
-    pub key: Expr,
+pub struct GeneTable<'p> {
+    pub key: Expr<'p>,
     /// Genes that leave one remainder under this are in one partition.
     pub modulus: i64,
     pub gene_columns: GeneColumns,
 }
 
-impl GeneTable {
-    pub fn read(rel: Rel) -> Option<Self> {
+impl<'p> GeneTable<'p> {
+    pub fn read(rel: Rel<'p>) -> Option<Self> {
         let partition_key = rel.partition_key()?;
         let key = GeneKey::read(&partition_key)?;
         let modulus = rel.modulus()?;

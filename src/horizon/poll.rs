@@ -22,8 +22,8 @@ use crate::pg::planner::sources::Source;
 use crate::pg::storage::relation::Relation;
 
 /// A column, and the kinds of horizon that it must be below.
-struct Polled {
-    rel: Rel,
+struct Polled<'p> {
+    rel: Rel<'p>,
     number: i16,
     horizons: Vec<Kind>,
 }
@@ -47,7 +47,7 @@ pub fn check(query: Query) -> Result<()> {
     all.iter().try_for_each(|polled| polled.check(query))
 }
 
-impl Polled {
+impl Polled<'_> {
     fn is(&self, source: Source) -> bool {
         matches!(source, Source::Column(rel, number) if rel.is(self.rel) && number == self.number)
     }
@@ -148,9 +148,9 @@ fn declared_kind(table: &Relation, column: i16, schema: Oid) -> Option<Kind> {
     let is_assigned = catalog::function(schema, c"gene_assign", &[]).is_some_and(|assign| {
         table.has_trigger(assign, &catalog::column_name(table.oid(), column))
     });
-    let is_shard_key = partition::key(table.oid()).is_some_and(|key| {
-        key.expr.column().is_some_and(|key| key.number == column)
-            && catalog::operator_family(key.family) == Some((schema, c"gene_id_ops".into()))
+    let family = partition::with_key(table.oid(), |key| {
+        catalog::operator_family((key.expr.column()?.number == column).then_some(key.family)?)
     });
+    let is_shard_key = family == Some((schema, c"gene_id_ops".into()));
     (is_checked || is_assigned || is_shard_key).then_some(Kind::Gene)
 }

@@ -91,24 +91,24 @@ fn bound_function(is_lower: bool) -> Option<Oid> {
     catalog::internal_function(name, &[TEXTOID, ANYELEMENTOID, TEXTOID, BOOLOID])
 }
 
-struct Router<'a> {
-    decoders: &'a Decoders,
+struct Router<'a, 'p> {
+    decoders: &'a Decoders<'p>,
     never_nulled: &'a [Index],
     has_children: bool,
     /// The column of the latest comparison that was absorbed.
-    latest_id: Cell<Option<Expr>>,
+    latest_id: Cell<Option<Expr<'p>>>,
 }
 
-impl<'a> Router<'a> {
-    fn new(decoders: &'a Decoders, never_nulled: &'a [Index], has_children: bool) -> Self {
+impl<'a, 'p> Router<'a, 'p> {
+    fn new(decoders: &'a Decoders<'p>, never_nulled: &'a [Index], has_children: bool) -> Self {
         Router { decoders, never_nulled, has_children, latest_id: Cell::new(None) }
     }
 
     /// Conditions that mean what these do together, or `None` if none of these is on a time.
-    fn rewrite(&self, conditions: Exprs) -> Option<Vec<NewExpr>> {
+    fn rewrite(&self, conditions: Exprs<'p>) -> Option<Vec<NewExpr>> {
         backend::check_stack_depth();
         let mut ranges = Vec::new();
-        let replace = |(place, condition): (usize, Expr)| match condition.shape() {
+        let replace = |(place, condition): (usize, Expr<'p>)| match condition.shape() {
             Shape::Or(arms) => self.rewrite_arms(arms),
             _ => self.absorb(condition, place, &mut ranges),
         };
@@ -134,7 +134,7 @@ impl<'a> Router<'a> {
         conditions.iter().any(is_or_of_ranges).then(always)
     }
 
-    fn rewrite_arms(&self, arms: Exprs) -> Option<Vec<NewExpr>> {
+    fn rewrite_arms(&self, arms: Exprs<'p>) -> Option<Vec<NewExpr>> {
         let replacements = arms.clone().map(|arm| match arm.shape() {
             Shape::And(conditions) => self.rewrite(conditions),
             _ => self.rewrite(Exprs::from_iter([arm])),
@@ -145,9 +145,9 @@ impl<'a> Router<'a> {
     /// Adds a comparison to the range of its column, and returns what must stay of it.
     fn absorb(
         &self,
-        condition: Expr,
+        condition: Expr<'p>,
         place: usize,
-        ranges: &mut Vec<Range>,
+        ranges: &mut Vec<Range<'p>>,
     ) -> Option<Vec<NewExpr>> {
         backend::check_for_interrupts();
         let (comparison, time, tests) = Comparison::readings(condition).find_map(|comparison| {
@@ -189,8 +189,8 @@ fn rest_unchanged(
 }
 
 /// All that a list of conditions demands of the time of one column.
-struct Range {
-    time: Decoded,
+struct Range<'p> {
+    time: Decoded<'p>,
     /// Where in the list its first comparison was. A later condition may count on that guard.
     place: usize,
     limits: Vec<Limit>,
@@ -202,7 +202,7 @@ struct Limit {
     value: NewExpr,
 }
 
-impl Range {
+impl Range<'_> {
     /// `None` if the extension's script is not this library's.
     fn conditions(&self) -> Option<Vec<NewExpr>> {
         let signs: &[bool] = if self.time.layout.bits() == 64 { &[false, true] } else { &[false] };

@@ -63,16 +63,16 @@ impl SeenDecoders {
 
 /// The time of the ID in a column.
 #[derive(Clone, Copy)]
-pub struct Decoded {
+pub struct Decoded<'p> {
     /// The column, as a `bigint`.
-    pub id: Expr,
+    pub id: Expr<'p>,
     pub column: Column,
     pub layout: Layout,
     /// The layout as it was written. `None` stands for the one in force.
-    pub given: Option<Text<'static>>,
+    pub given: Option<Text<'p>>,
 }
 
-impl Decoded {
+impl Decoded<'_> {
     pub fn is_like(&self, other: &Self) -> bool {
         let text = |decoded: &Self| decoded.given.map(Text::bytes);
         self.column == other.column && text(self) == text(other)
@@ -80,20 +80,20 @@ impl Decoded {
 }
 
 /// Finds the times of one relation's IDs, where we may plan them as IDs.
-pub struct Decoders {
-    rel: Rel,
+pub struct Decoders<'p> {
+    rel: Rel<'p>,
     seen: SeenDecoders,
     /// For `snowflake_time` and `snowflake_parse` with a layout, whether the catalogs use it.
     is_indexed: [OnceCell<bool>; 2],
 }
 
-impl Decoders {
-    pub fn new(rel: Rel, seen: SeenDecoders) -> Self {
+impl<'p> Decoders<'p> {
+    pub fn new(rel: Rel<'p>, seen: SeenDecoders) -> Self {
         Decoders { rel, seen, is_indexed: Default::default() }
     }
 
     /// `never_nulled` are the relations that `expr` sees as they were scanned.
-    pub fn read(&self, expr: Expr, never_nulled: &[Index]) -> Option<Decoded> {
+    pub fn read(&self, expr: Expr<'p>, never_nulled: &[Index]) -> Option<Decoded<'p>> {
         let (call, is_parse) = match (expr.bare_column(), expr.first_field_of()) {
             (Some(column), _) => (self.call_in_from(column, never_nulled)?, true),
             (_, Some(row)) => (row, true),
@@ -123,7 +123,7 @@ impl Decoders {
 
     /// `FROM t, snowflake_parse(t.id)` has one row for each of `t`. So its `created_at` is the
     /// time of `t.id`, unless an outer join has put a null in place of either.
-    fn call_in_from(&self, column: Column, never_nulled: &[Index]) -> Option<Expr> {
+    fn call_in_from(&self, column: Column, never_nulled: &[Index]) -> Option<Expr<'p>> {
         let both = [column.relation as Index, self.rel.number()];
         let is_intact = both.iter().all(|relation| never_nulled.contains(relation));
         is_intact.then(|| self.rel.query().function_in_from(column))?

@@ -73,7 +73,11 @@ pub fn offer_two_ranges(rel: Rel, seen: SeenDecoders) -> Option<()> {
 }
 
 /// The first of `keys`, if it is the time of an ID, and any next key is that ID in its direction.
-fn last_but_for_id(keys: &[SortKey], rel: Rel, seen: SeenDecoders) -> Option<(Decoded, Order)> {
+fn last_but_for_id<'p>(
+    keys: &[SortKey<'p>],
+    rel: Rel<'p>,
+    seen: SeenDecoders,
+) -> Option<(Decoded<'p>, Order)> {
     let (key, decoders) = (keys.first()?, Decoders::new(rel, seen));
     let (time, order) = (decoders.read(key.expr, &rel.query().never_nulled())?, key.order()?);
     let is_id = |next: &SortKey| {

@@ -13,7 +13,7 @@ impl Relation {
     }
 
     /// The default of a column that exists, or else that of its domain.
-    pub fn column_default(&self, column: i16) -> Option<Expr> {
+    pub fn column_default(&self, column: i16) -> Option<Expr<'_>> {
         // SAFETY: the relation is open, and the expression is a copy.
         unsafe { Expr::new(pg_sys::build_column_default(self.raw, column.into())) }
     }

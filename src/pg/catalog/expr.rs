@@ -1,6 +1,10 @@
 //! A safe view of the few kinds of expression that the planner's hooks read.
+//!
+//! Here and in `pg::planner`, the lifetime `'p` is that of the hook or the call that was given the
+//! pointer. So none can be kept until its memory has been freed.
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use pgrx::pg_guard;
@@ -19,20 +23,21 @@ pub(in crate::pg) unsafe fn cells<T>(list: *mut pg_sys::List) -> impl Iterator<I
 
 /// The expressions in a `List`, read where they are.
 #[derive(Clone)]
-pub struct Exprs {
+pub struct Exprs<'p> {
     list: *mut pg_sys::List,
     next: usize,
+    exprs: PhantomData<Expr<'p>>,
 }
 
-impl Exprs {
+impl<'p> Exprs<'p> {
     /// # Safety
-    /// `list` is NIL, or holds expressions and stays as it is during the hook.
+    /// `list` is NIL, or holds expressions and stays as it is for `'p`.
     pub(in crate::pg) unsafe fn new(list: *mut pg_sys::List) -> Self {
-        Exprs { list, next: 0 }
+        Exprs { list, next: 0, exprs: PhantomData }
     }
 
     /// `None` unless there are exactly `N`.
-    pub fn exactly<const N: usize>(mut self) -> Option<[Expr; N]> {
+    pub fn exactly<const N: usize>(mut self) -> Option<[Expr<'p>; N]> {
         let mut all = [self.clone().next()?; N];
         for expr in &mut all {
             *expr = self.next()?;
@@ -41,10 +46,10 @@ impl Exprs {
     }
 }
 
-impl Iterator for Exprs {
-    type Item = Expr;
+impl<'p> Iterator for Exprs<'p> {
+    type Item = Expr<'p>;
 
-    fn next(&mut self) -> Option<Expr> {
+    fn next(&mut self) -> Option<Expr<'p>> {
         // SAFETY: what `new` was promised, and the cell is within the list.
         unsafe {
             let list = self.list.as_ref().filter(|list| self.next < list.length as usize)?;
@@ -54,11 +59,15 @@ impl Iterator for Exprs {
     }
 }
 
-impl FromIterator<Expr> for Exprs {
-    fn from_iter<T: IntoIterator<Item = Expr>>(exprs: T) -> Self {
+impl<'p> FromIterator<Expr<'p>> for Exprs<'p> {
+    fn from_iter<T: IntoIterator<Item = Expr<'p>>>(exprs: T) -> Self {
         // SAFETY: appends to NIL, or to the list that the last append returned.
         let append = |list, expr: Expr| unsafe { pg_sys::lappend(list, expr.as_ptr().cast()) };
-        Exprs { list: exprs.into_iter().fold(std::ptr::null_mut(), append), next: 0 }
+        Exprs {
+            list: exprs.into_iter().fold(std::ptr::null_mut(), append),
+            next: 0,
+            exprs: PhantomData,
+        }
     }
 }
 
@@ -69,31 +78,31 @@ pub struct Column {
     pub number: i16,
 }
 
-pub enum Shape {
-    And(Exprs),
-    Or(Exprs),
+pub enum Shape<'p> {
+    And(Exprs<'p>),
+    Or(Exprs<'p>),
     /// `a = b`, where that holds only for identical values: between integers, UUIDs, or
     /// text under a deterministic collation.
-    Equal(Expr, Expr),
+    Equal(Expr<'p>, Expr<'p>),
     /// `a = ANY (array)`, likewise.
-    In(Expr, Expr),
+    In(Expr<'p>, Expr<'p>),
     /// `a < b` or `b > a`, between integers.
-    Less(Expr, Expr),
+    Less(Expr<'p>, Expr<'p>),
     /// `a <= b` or `b >= a`, between integers.
-    AtMost(Expr, Expr),
-    Call(Oid, Exprs),
+    AtMost(Expr<'p>, Expr<'p>),
+    Call(Oid, Exprs<'p>),
     Other,
 }
 
-/// An expression in the planner's memory. None outlives the hook that made it.
+/// An expression in the planner's memory.
 #[derive(Clone, Copy)]
-pub struct Expr(NonNull<Node>);
+pub struct Expr<'p>(NonNull<Node>, PhantomData<&'p Node>);
 
-impl Expr {
+impl<'p> Expr<'p> {
     /// # Safety
-    /// `node` is null, or an expression that stays as it is during the hook.
+    /// `node` is null, or an expression that stays as it is for `'p`.
     pub unsafe fn new<T>(node: *mut T) -> Option<Self> {
-        NonNull::new(node.cast()).map(Expr)
+        NonNull::new(node.cast()).map(|node| Expr(node, PhantomData))
     }
 
     pub fn as_ptr(self) -> *mut Node {
@@ -107,7 +116,7 @@ impl Expr {
         unsafe { (self.0.as_ref().type_ == tag).then(|| self.0.cast().as_ref()) }
     }
 
-    pub fn shape(self) -> Shape {
+    pub fn shape(self) -> Shape<'p> {
         // SAFETY: each cast pairs a tag with its struct, and `args` are lists of
         // expressions.
         unsafe {
@@ -145,7 +154,7 @@ impl Expr {
     }
 
     /// The arguments of a call by position, with the defaults of those that were left out.
-    pub fn arguments(self) -> Option<Exprs> {
+    pub fn arguments(self) -> Option<Exprs<'p>> {
         // SAFETY: the cast pairs a tag with its struct. The function's row is released
         // after use, and the call's own list is left as it is.
         unsafe {
@@ -166,7 +175,7 @@ impl Expr {
     }
 
     /// The row that this is the first field of.
-    pub fn first_field_of(self) -> Option<Expr> {
+    pub fn first_field_of(self) -> Option<Expr<'p>> {
         // SAFETY: the cast pairs a tag with its struct, whose argument is an expression.
         unsafe {
             let field = self.cast::<pg_sys::FieldSelect>(NodeTag::T_FieldSelect)?;
@@ -175,7 +184,7 @@ impl Expr {
     }
 
     /// What is under any relabelling, as of a domain or a varchar, and any cast up to bigint.
-    pub fn unwrapped(self) -> Expr {
+    pub fn unwrapped(self) -> Expr<'p> {
         // SAFETY: each cast pairs a tag with its struct, whose arguments are expressions.
         let inner = unsafe {
             match self.function().map(Oid::to_u32) {
@@ -215,14 +224,14 @@ impl Expr {
 
     /// Whether `test` holds for this or any part of it, outside subqueries. A part may
     /// also be a list or a branch of a CASE, which has no type.
-    pub fn has_part(self, mut test: impl FnMut(Expr) -> bool) -> bool {
+    pub fn has_part(self, mut test: impl FnMut(Expr<'p>) -> bool) -> bool {
         let mut test: Test = &mut test;
         // SAFETY: the context is what `walk` expects.
         unsafe { walk(self.as_ptr(), (&raw mut test).cast()) }
     }
 }
 
-type Test<'a> = &'a mut dyn FnMut(Expr) -> bool;
+type Test<'a, 'p> = &'a mut dyn FnMut(Expr<'p>) -> bool;
 
 /// A tree walker, whose context points to a `Test`.
 #[pg_guard]

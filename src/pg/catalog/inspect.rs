@@ -29,13 +29,13 @@ pub fn open(oid: Oid) -> Result<Option<Relation>, Skipped> {
 }
 
 /// A table's validated CHECK expressions, and its columns that can't be null.
-pub fn constraints(table: &Relation) -> (Vec<catalog::Check>, Vec<i16>) {
+pub fn constraints(table: &Relation) -> (Vec<catalog::Check<'_>>, Vec<i16>) {
     // SAFETY: an open relation is locked.
     unsafe { catalog::constraints(table.oid()) }
 }
 
 /// A table's CHECK expressions, validated or not.
-pub fn all_checks(table: &Relation) -> Vec<catalog::Check> {
+pub fn all_checks(table: &Relation) -> Vec<catalog::Check<'_>> {
     // SAFETY: the relation is open.
     unsafe { catalog::checks(table.raw, |_| true) }
 }

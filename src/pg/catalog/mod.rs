@@ -121,18 +121,17 @@ pub fn is_generated(table: Oid, number: i16) -> bool {
     unsafe { pg_sys::get_attgenerated(table, number) != 0 }
 }
 
-/// A CHECK's expression as it is stored. The text is a copy, in the current memory context,
-/// and none outlives the hook or the call that made it.
+/// A CHECK's expression as it is stored. The text is a copy, in the current memory context.
 #[derive(Clone, Copy)]
-pub struct Check(&'static CStr);
+pub struct Check<'p>(&'p CStr);
 
-impl Check {
+impl<'p> Check<'p> {
     /// The same for equal expressions.
-    pub fn stored(self) -> &'static [u8] {
+    pub fn stored(self) -> &'p [u8] {
         self.0.to_bytes()
     }
 
-    pub fn parse(self) -> Option<Expr> {
+    pub fn parse(self) -> Option<Expr<'p>> {
         // SAFETY: the text is that of an expression.
         unsafe { Expr::new(pg_sys::stringToNode(self.0.as_ptr())) }
     }
@@ -142,8 +141,8 @@ impl Check {
 /// Changing either invalidates the table's cached plans.
 ///
 /// # Safety
-/// The caller holds a lock on the table.
-pub(super) unsafe fn constraints(oid: Oid) -> (Vec<Check>, Vec<i16>) {
+/// The caller holds a lock on the table. The current memory context lasts for `'p`.
+pub(super) unsafe fn constraints<'p>(oid: Oid) -> (Vec<Check<'p>>, Vec<i16>) {
     // SAFETY: the caller's promise. Nothing between opening and closing reads a
     // catalog, so no invalidation can replace the descriptor under us.
     unsafe {
@@ -160,8 +159,11 @@ pub(super) unsafe fn constraints(oid: Oid) -> (Vec<Check>, Vec<i16>) {
 /// The table's CHECK expressions, chosen by whether they are validated.
 ///
 /// # Safety
-/// The table is open.
-pub(super) unsafe fn checks(table: pg_sys::Relation, is_wanted: fn(bool) -> bool) -> Vec<Check> {
+/// The table is open. The current memory context lasts for `'p`.
+pub(super) unsafe fn checks<'p>(
+    table: pg_sys::Relation,
+    is_wanted: fn(bool) -> bool,
+) -> Vec<Check<'p>> {
     // SAFETY: the caller's promise. Nothing here reads a catalog.
     unsafe {
         (*(*table).rd_att).constr.as_ref().map_or(Vec::new(), |all| {

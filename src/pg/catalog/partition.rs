@@ -14,8 +14,8 @@ unsafe extern "C-unwind" {
 }
 
 /// A partition key of one column or expression.
-pub struct PartitionKey {
-    pub expr: Expr,
+pub struct PartitionKey<'p> {
+    pub expr: Expr<'p>,
     pub family: Oid,
     pub sql_type: Oid,
 }
@@ -30,8 +30,8 @@ pub fn ancestors(table: Oid) -> Vec<Oid> {
     }
 }
 
-/// `None` unless the table is partitioned by one column or expression.
-pub fn key(table: Oid) -> Option<PartitionKey> {
+/// What `read` makes of a table's key. `None` unless that is one column or expression.
+pub fn with_key<T>(table: Oid, read: impl FnOnce(PartitionKey) -> Option<T>) -> Option<T> {
     // Columns of `pg_partitioned_table`.
     const PARTATTRS: i16 = 5;
     const PARTCLASS: i16 = 6;
@@ -55,7 +55,7 @@ pub fn key(table: Oid) -> Option<PartitionKey> {
             _ => None,
         };
         pg_sys::ReleaseSysCache(tuple);
-        Some(PartitionKey { expr: expr?, family: pg_sys::get_opclass_family(class), sql_type })
+        read(PartitionKey { expr: expr?, family: pg_sys::get_opclass_family(class), sql_type })
     }
 }
 
@@ -66,13 +66,10 @@ pub fn lowest_value(table: Oid, column: i16) -> Option<i64> {
     let ancestors = ancestors(table);
     let children = std::iter::once(&table).chain(&ancestors);
     let is_by_column = |parent| {
-        key(parent).is_some_and(|key| {
-            key.family == pg_sys::INTEGER_BTREE_FAM_OID
-                && key
-                    .expr
-                    .bare_column()
-                    .is_some_and(|column| *catalog::column_name(parent, column.number) == *name)
+        with_key(parent, |key| {
+            key.expr.bare_column().filter(|_| key.family == pg_sys::INTEGER_BTREE_FAM_OID)
         })
+        .is_some_and(|column| *catalog::column_name(parent, column.number) == *name)
     };
     let levels = children.zip(&ancestors).filter(|&(_, &parent)| is_by_column(parent));
     levels.filter_map(|(&child, _)| range_start(child)).max()

@@ -65,7 +65,7 @@ impl<'a> NewRow<'a> {
     }
 
     /// The table's CHECK expressions, validated or not.
-    pub fn checks(&self) -> Vec<catalog::Check> {
+    pub fn checks(&self) -> Vec<catalog::Check<'a>> {
         // SAFETY: the relation is open while its trigger runs.
         unsafe { catalog::checks(self.0.tg_relation, |_| true) }
     }
@@ -137,7 +137,9 @@ impl<'a> NewRow<'a> {
             let is_it = function.to_u32() == pg_sys::F_SATISFIES_HASH_PARTITION
                 && key.column()?.number == column;
             Some(HashBound {
-                family: partition::key(parent.oid().filter(|_| is_it)?)?.family,
+                family: partition::with_key(parent.oid().filter(|_| is_it)?, |key| {
+                    Some(key.family)
+                })?,
                 modulus: modulus.integer()?,
                 remainder: remainder.integer()?,
             })

@@ -11,7 +11,7 @@ use crate::pg::catalog::expr::{Column, Expr, cells};
 pub struct NewExpr(pub(in crate::pg) *mut Node);
 
 impl NewExpr {
-    pub fn expr(&self) -> Expr {
+    pub fn expr(&self) -> Expr<'_> {
         // SAFETY: it is a live node.
         unsafe { Expr::new(self.0).unwrap_unchecked() }
     }

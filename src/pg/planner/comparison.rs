@@ -15,17 +15,17 @@ const DATETIME_FAMILY: Oid = Oid::from_u32(434);
 
 /// `time test value`, or `time::date test value`.
 #[derive(Clone, Copy)]
-pub struct Comparison {
-    pub time: Expr,
+pub struct Comparison<'p> {
+    pub time: Expr<'p>,
     pub is_by_date: bool,
     pub test: Test,
     /// A `timestamptz`, a `timestamp`, a `date` or a `tstzrange`.
-    pub value: Expr,
+    pub value: Expr<'p>,
 }
 
-impl Comparison {
+impl<'p> Comparison<'p> {
     /// The ways to read `condition` as one: as it stands, and from right to left.
-    pub fn readings(condition: Expr) -> impl Iterator<Item = Self> {
+    pub fn readings(condition: Expr<'p>) -> impl Iterator<Item = Self> {
         // SAFETY: the cast pairs a tag with its struct, whose arguments are expressions.
         let operands = unsafe {
             let node = condition.cast::<pg_sys::OpExpr>(NodeTag::T_OpExpr);
@@ -40,7 +40,7 @@ impl Comparison {
         })
     }
 
-    fn new(left: Expr, operator: impl FnOnce() -> Oid, value: Expr) -> Option<Self> {
+    fn new(left: Expr<'p>, operator: impl FnOnce() -> Oid, value: Expr<'p>) -> Option<Self> {
         let is_by_date = left.function() == Some(pg_sys::F_DATE_TIMESTAMPTZ.into());
         let time = if is_by_date { left.arguments()?.next()? } else { left };
         // SAFETY: the node is an expression.
@@ -107,7 +107,7 @@ fn test_of(operator: Oid) -> Option<Test> {
     }
 }
 
-impl Expr {
+impl Expr<'_> {
     /// Whether this condition is sure not to hold where `operand` is null.
     pub fn fails_for_null(self, operand: Expr) -> bool {
         let claim = build::list([build::is_not_null(build::copy(operand))]);

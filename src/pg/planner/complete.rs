@@ -40,7 +40,7 @@ thread_local! {
     static NEXT_START: Cell<Option<pg_sys::ExecutorStart_hook_type>> = const { Cell::new(None) };
 }
 
-impl Rel {
+impl Rel<'_> {
     /// Its table, which the planner has locked.
     pub fn open(self) -> Option<Relation> {
         Relation::open(self.table(), pg_sys::NoLock)

@@ -14,7 +14,7 @@ unsafe extern "C-unwind" {
     fn SS_process_sublinks(root: *mut PlannerInfo, expr: *mut Node, is_qual: bool) -> *mut Node;
 }
 
-impl Rel {
+impl Rel<'_> {
     /// If it is a foreign table, has the planner call `sizer` in place of the wrapper's
     /// GetForeignRelSize. That is the first moment at which a partition has its conditions.
     pub fn intercept_sizing(self, sizer: pg_sys::GetForeignRelSize_function) {

@@ -14,41 +14,45 @@ use super::plan::Query;
 use crate::pg::catalog;
 use crate::pg::catalog::expr::{Expr, cells};
 
-/// None outlives the hook that made it.
 #[derive(Clone, Copy)]
-pub struct Insert(*mut pg_sys::PlannerInfo);
+pub struct Insert<'p>(Query<'p>);
 
 /// The expressions for a row, or for all that come from one query.
 #[derive(Clone, Copy)]
-pub struct Row {
-    insert: Insert,
+pub struct Row<'p> {
+    insert: Insert<'p>,
     targets: *mut List,
     /// A line of the VALUES list, if the row is that one alone.
     line: Option<*mut List>,
 }
 
 /// A call whose function and arguments can be replaced.
-pub struct CallSite(*mut pg_sys::FuncExpr);
+pub struct CallSite<'p>(Expr<'p>);
 
-impl CallSite {
+impl CallSite<'_> {
     /// The new function has the old one's result type.
     pub fn replace(self, function: Oid, argument: NewExpr) {
+        let call = self.0.as_ptr().cast::<pg_sys::FuncExpr>();
         // SAFETY: the call is part of the planner's own copy of the query.
-        unsafe { ((*self.0).funcid, (*self.0).args) = (function, build::list([argument])) };
+        unsafe { ((*call).funcid, (*call).args) = (function, build::list([argument])) };
     }
 }
 
-impl Insert {
+impl<'p> Insert<'p> {
     /// `None` unless the query is an INSERT or a MERGE.
-    pub fn of(query: Query) -> Option<Self> {
-        let insert = Insert(query.0);
+    pub fn of(query: Query<'p>) -> Option<Self> {
+        let insert = Insert(query);
         matches!(insert.parse().commandType, CmdType::CMD_INSERT | CmdType::CMD_MERGE)
             .then_some(insert)
     }
 
+    fn root(self) -> *mut pg_sys::PlannerInfo {
+        self.0.0
+    }
+
     fn parse(&self) -> &pg_sys::Query {
         // SAFETY: what `Query::new` was promised.
-        unsafe { &*(*self.0).parse }
+        unsafe { &*(*self.root()).parse }
     }
 
     fn entry(self, number: i32) -> *mut RangeTblEntry {
@@ -62,7 +66,7 @@ impl Insert {
     }
 
     /// The table's CHECK expressions, validated or not.
-    pub fn checks(self) -> Vec<catalog::Check> {
+    pub fn checks(self) -> Vec<catalog::Check<'p>> {
         // SAFETY: the planner holds a lock on each table of its range table.
         unsafe {
             let table = pg_sys::table_open(self.table(), pg_sys::NoLock as i32);
@@ -103,7 +107,7 @@ impl Insert {
         // SAFETY: the entry gets every field that one for VALUES has, and nothing has been
         // derived from it yet.
         unsafe {
-            if (*self.0).simple_rel_array.is_null()
+            if (*self.root()).simple_rel_array.is_null()
                 && (self.parse().hasTargetSRFs || row.columns().any(is_volatile))
             {
                 let name = pg_sys::makeString(pg_sys::pstrdup(c"column1".as_ptr()));
@@ -117,20 +121,20 @@ impl Insert {
 
     /// The one row of an INSERT, or one for each action of a MERGE that inserts. The planner
     /// must have preprocessed the target list.
-    pub fn rows(self) -> impl Iterator<Item = Row> {
+    pub fn rows(self) -> impl Iterator<Item = Row<'p>> {
         // SAFETY: that list holds only MergeActions.
         let lists = unsafe {
             let actions = cells::<pg_sys::MergeAction>(self.parse().mergeActionList);
             let inserting = actions.filter(|&action| (*action).commandType == CmdType::CMD_INSERT);
             let is_insert = self.parse().commandType == CmdType::CMD_INSERT;
-            let own = is_insert.then(|| (*self.0).processed_tlist);
+            let own = is_insert.then(|| (*self.root()).processed_tlist);
             inserting.map(|action| (*action).targetList).chain(own)
         };
         lists.map(move |targets| Row { insert: self, targets, line: None })
     }
 }
 
-impl Row {
+impl<'p> Row<'p> {
     fn targets(self) -> impl Iterator<Item = *mut TargetEntry> {
         // SAFETY: the list holds only TargetEntries.
         unsafe { cells::<TargetEntry>(self.targets).filter(|&target| !(*target).resjunk) }
@@ -150,7 +154,7 @@ impl Row {
     }
 
     /// `None` if the row is a line, and the target is computed from its cells.
-    fn expr(self, target: *mut TargetEntry) -> Option<Expr> {
+    fn expr(self, target: *mut TargetEntry) -> Option<Expr<'p>> {
         // SAFETY: a target has an expression, and each line has one for every cell.
         unsafe {
             match (self.line, self.line.and_then(|_| self.cell_index(target))) {
@@ -162,29 +166,29 @@ impl Row {
     }
 
     /// Each column's number and expression.
-    fn columns(self) -> impl Iterator<Item = (i16, Expr)> {
+    fn columns(self) -> impl Iterator<Item = (i16, Expr<'p>)> {
         // SAFETY: the entries are live.
         self.targets().filter_map(move |t| Some((unsafe { (*t).resno }, self.expr(t)?)))
     }
 
-    pub fn value(self, column: i16) -> Option<Expr> {
+    pub fn value(self, column: i16) -> Option<Expr<'p>> {
         self.expr(self.target(column)?)
     }
 
     /// The first call of `function`, and the number of the column that it is for.
-    pub fn find_call(self, function: Oid) -> Option<(i16, CallSite)> {
+    pub fn find_call(self, function: Oid) -> Option<(i16, CallSite<'p>)> {
         self.columns().find_map(|(column, expr)| {
             let mut found = None;
             expr.has_part(|part| {
                 found = (part.function() == Some(function)).then_some(part);
                 found.is_some()
             });
-            Some((column, CallSite(found?.as_ptr().cast())))
+            Some((column, CallSite(found?)))
         })
     }
 
     /// The rows of the VALUES list, one by one, if that list calls `function`.
-    pub fn lines_that_call(self, function: Oid) -> impl Iterator<Item = Row> {
+    pub fn lines_that_call(self, function: Oid) -> impl Iterator<Item = Row<'p>> {
         // SAFETY: the entry has a list of lists of expressions.
         unsafe {
             let source = self.insert.source(RTEKind::RTE_VALUES);
@@ -236,7 +240,7 @@ impl Row {
 
     /// An expression for a column's value that can be evaluated a second time. A volatile
     /// one is moved to the spare cell, and without that there is none.
-    pub fn evaluate_once(self, column: i16) -> Option<Expr> {
+    pub fn evaluate_once(self, column: i16) -> Option<Expr<'p>> {
         let expr = self.value(column)?;
         if !self.is_volatile(expr) {
             return Some(expr);
@@ -248,7 +252,7 @@ impl Row {
         // that its column is now needed.
         unsafe {
             let line = cells::<List>((*entry).values_lists).next()?;
-            let needed = (**(*self.insert.0).simple_rel_array.add(source as usize)).reltarget;
+            let needed = (**(*self.insert.root()).simple_rel_array.add(source as usize)).reltarget;
             let is_spare = self.line.is_none()
                 && !self.insert.parse().hasTargetSRFs
                 && ((*(*entry).values_lists).length, (*line).length) == (1, 1)
@@ -273,7 +277,7 @@ impl Row {
         // SAFETY: these only read. The cast pairs a tag with its struct, and a subplan's
         // number is that of its planner's state.
         unsafe {
-            let roots = || cells::<pg_sys::PlannerInfo>((*(*self.insert.0).glob).subroots);
+            let roots = || cells::<pg_sys::PlannerInfo>((*(*self.insert.root()).glob).subroots);
             let is_within = |inner: *mut pg_sys::PlannerInfo, outer| {
                 let mut chain = successors(inner.as_ref(), |root| root.parent_root.as_ref());
                 chain.any(|root| std::ptr::eq(root, outer))

@@ -16,7 +16,7 @@ use crate::pg::catalog::expr::{Exprs, cells};
 ///
 /// # Safety
 /// `root` has preprocessed its expressions, and has such a relation.
-pub unsafe fn conditions(root: *mut PlannerInfo, relation: Index) -> Exprs {
+pub unsafe fn conditions<'p>(root: *mut PlannerInfo, relation: Index) -> Exprs<'p> {
     // SAFETY: the caller's promise. Preprocessing leaves each set of conditions
     // as a list of expressions.
     unsafe {
@@ -77,7 +77,7 @@ unsafe fn under(node: *mut Node, relation: Index) -> Option<Found> {
 
 /// Is given a list of conditions that must all hold, and the relations that they see as they
 /// were scanned: those below them that no outer join in between can put nulls in place of.
-pub type Rewrite<'a> = &'a mut dyn FnMut(Exprs, &[Index]) -> Option<Vec<NewExpr>>;
+pub type Rewrite<'a, 'p> = &'a mut dyn FnMut(Exprs<'p>, &[Index]) -> Option<Vec<NewExpr>>;
 
 /// Lets `rewrite` replace each list of conditions above relation number `relation`.
 ///

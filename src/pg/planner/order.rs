@@ -19,12 +19,12 @@ const BIGINT_EQUAL: u32 = 410;
 
 const MAX_TARGETS: usize = pg_sys::MaxTupleAttributeNumber as usize;
 
-/// One expression of an ORDER BY. None outlives the hook that made it.
+/// One expression of an ORDER BY.
 #[derive(Clone, Copy)]
-pub struct SortKey {
-    query: Query,
+pub struct SortKey<'p> {
+    query: Query<'p>,
     clause: *mut SortGroupClause,
-    pub expr: Expr,
+    pub expr: Expr<'p>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,10 +40,10 @@ impl Order {
     }
 }
 
-impl Query {
+impl<'p> Query<'p> {
     /// Its ORDER BY, if that sorts the scanned rows as they are, and nothing else in the query
     /// depends on which of them tie. Otherwise no keys.
-    pub fn sort_keys(self) -> Vec<SortKey> {
+    pub fn sort_keys(self) -> Vec<SortKey<'p>> {
         // SAFETY: the planner's state and its query are live. Each sort clause has its entry
         // in the target list.
         unsafe {
@@ -64,7 +64,7 @@ impl Query {
     }
 }
 
-impl SortKey {
+impl SortKey<'_> {
     /// `None` unless it sorts a `timestamptz` or a `bigint` as usual.
     pub fn order(self) -> Option<Order> {
         // SAFETY: the clause is live.
@@ -98,15 +98,15 @@ impl SortKey {
 
 /// A B-tree that has all rows of a table, in the rising order of an integer column.
 #[derive(Clone, Copy)]
-pub struct OrderedIndex {
-    table: Rel,
+pub struct OrderedIndex<'p> {
+    table: Rel<'p>,
     index: *mut IndexOptInfo,
     pub column: i16,
 }
 
-impl Rel {
+impl<'p> Rel<'p> {
     /// Those of its indexes that a plan may read twice, once its paths have been made.
-    pub fn ordered_indexes(self) -> impl Iterator<Item = OrderedIndex> {
+    pub fn ordered_indexes(self) -> impl Iterator<Item = OrderedIndex<'p>> {
         // SAFETY: the relation is live. Its list holds IndexOptInfos, each with a first column,
         // whose order is filled in if the index has one.
         unsafe {
@@ -147,7 +147,7 @@ impl Rel {
     }
 }
 
-impl OrderedIndex {
+impl OrderedIndex<'_> {
     /// Offers a path that reads two ranges of the index in turn. Each is a comparison of the
     /// column with a value, and every row must be in just one. The caller vouches that the rows
     /// then come in the order of the first `keys` keys of the ORDER BY.

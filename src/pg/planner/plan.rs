@@ -1,6 +1,7 @@
 //! A query and its relations while they are planned, as a hook sees them.
 
 use std::collections::BTreeSet;
+use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Index, List, Oid, PlannerInfo, RelOptInfo, RelOptKind, RestrictInfo};
@@ -11,15 +12,15 @@ use crate::pg::catalog::expr::{Column, Expr, Exprs, cells};
 use crate::pg::catalog::partition::PartitionKey;
 use crate::pg::{backend, catalog};
 
-/// One level of a query. None outlives the hook that made it.
+/// One level of a query.
 #[derive(Clone, Copy)]
-pub struct Query(pub(in crate::pg) *mut PlannerInfo);
+pub struct Query<'p>(pub(in crate::pg) *mut PlannerInfo, PhantomData<&'p PlannerInfo>);
 
-impl Query {
+impl<'p> Query<'p> {
     /// # Safety
-    /// `root` is planning a query.
+    /// `root` is planning a query, for all of `'p`.
     pub unsafe fn new(root: *mut PlannerInfo) -> Self {
-        Query(root)
+        Query(root, PhantomData)
     }
 
     /// Whether it has a table that is partitioned by an operator class from an extension.
@@ -32,13 +33,13 @@ impl Query {
     }
 
     /// The relations that it names, once they have been set up.
-    pub fn relations(self) -> impl Iterator<Item = Rel> {
+    pub fn relations(self) -> impl Iterator<Item = Rel<'p>> {
         // SAFETY: the array has that many places, each null or a relation.
         unsafe {
             (1..(*self.0).simple_rel_array_size as usize)
                 .map(move |i| *(*self.0).simple_rel_array.add(i))
                 .filter(|&rel| !rel.is_null() && (*rel).reloptkind == RelOptKind::RELOPT_BASEREL)
-                .map(move |rel| Rel { root: self.0, rel })
+                .map(move |rel| Rel { query: self, rel })
         }
     }
 
@@ -55,7 +56,7 @@ impl Query {
     }
 
     /// The call that a column stands for, if it is the first of a lone function in FROM.
-    pub fn function_in_from(self, column: Column) -> Option<Expr> {
+    pub fn function_in_from(self, column: Column) -> Option<Expr<'p>> {
         // SAFETY: a column's relation has its entry in the range table, whose `functions`
         // are NIL or RangeTblFunctions.
         unsafe {
@@ -102,23 +103,23 @@ impl Query {
     }
 }
 
-/// None outlives the hook that made it.
+/// A table, or something else that a query scans.
 #[derive(Clone, Copy)]
-pub struct Rel {
-    root: *mut PlannerInfo,
+pub struct Rel<'p> {
+    query: Query<'p>,
     pub(in crate::pg) rel: *mut RelOptInfo,
 }
 
-impl Rel {
+impl<'p> Rel<'p> {
     /// # Safety
     /// `rel` is a scan relation of `root`, which has preprocessed its expressions, if it has any.
     /// The planner is not walking its restrictions, nor those of its ancestors.
     pub unsafe fn new(root: *mut PlannerInfo, rel: *mut RelOptInfo) -> Self {
-        Rel { root, rel }
+        Rel { query: Query(root, PhantomData), rel }
     }
 
-    pub fn query(self) -> Query {
-        Query(self.root)
+    pub fn query(self) -> Query<'p> {
+        self.query
     }
 
     /// Its place in the range table.
@@ -134,7 +135,7 @@ impl Rel {
     /// The invalid OID unless it is a table.
     pub fn table(self) -> Oid {
         // SAFETY: each relation has its entry in the range table.
-        unsafe { (**(*self.root).simple_rte_array.add(self.number() as usize)).relid }
+        unsafe { (**(*self.query.0).simple_rte_array.add(self.number() as usize)).relid }
     }
 
     /// Of a relation that is a table or has members, whether it is a UNION ALL.
@@ -150,9 +151,9 @@ impl Rel {
         }
         // SAFETY: that list holds AppendRelInfos, and each child has its entry in the range table.
         unsafe {
-            let links = cells::<pg_sys::AppendRelInfo>((*self.root).append_rel_list);
+            let links = cells::<pg_sys::AppendRelInfo>((*self.query.0).append_rel_list);
             let ours = links.filter(|&link| (*link).parent_relid == self.number());
-            let entry = |number| *(*self.root).simple_rte_array.add(number as usize);
+            let entry = |number| *(*self.query.0).simple_rte_array.add(number as usize);
             ours.map(|link| (*entry((*link).child_relid)).relid).collect()
         }
     }
@@ -161,15 +162,15 @@ impl Rel {
         // SAFETY: a member of an append relation has its entry in `append_rel_array`.
         unsafe {
             ((*self.rel).reloptkind == RelOptKind::RELOPT_OTHER_MEMBER_REL)
-                .then(|| &**(*self.root).append_rel_array.add(self.number() as usize))
+                .then(|| &**(*self.query.0).append_rel_array.add(self.number() as usize))
         }
     }
 
     /// The relation that it is a partition, a child or a branch of.
-    pub fn parent(self) -> Option<Rel> {
+    pub fn parent(self) -> Option<Rel<'p>> {
         let number = self.link_to_parent()?.parent_relid as usize;
         // SAFETY: a parent is built before its members.
-        Some(Rel { rel: unsafe { *(*self.root).simple_rel_array.add(number) }, ..self })
+        Some(Rel { rel: unsafe { *(*self.query.0).simple_rel_array.add(number) }, ..self })
     }
 
     /// The number that one of a partition's columns has in its parent.
@@ -187,7 +188,7 @@ impl Rel {
     }
 
     /// `None` unless it is partitioned by one column or expression.
-    pub fn partition_key(self) -> Option<PartitionKey> {
+    pub fn partition_key(self) -> Option<PartitionKey<'p>> {
         // SAFETY: a scheme lives as long as the relation. It has a family and a
         // type, and the relation a list of expressions, for each key column.
         unsafe {
@@ -209,7 +210,7 @@ impl Rel {
     }
 
     /// The partitions that were opened.
-    pub fn partitions(self) -> impl Iterator<Item = Rel> {
+    pub fn partitions(self) -> impl Iterator<Item = Rel<'p>> {
         // SAFETY: the set is empty, or names the places in `part_rels` that are filled.
         unsafe {
             let next = move |&last: &i32| {
@@ -221,57 +222,59 @@ impl Rel {
     }
 
     /// A table's validated CHECK expressions, and its columns that can't be null.
-    pub fn constraints(self) -> (Vec<catalog::Check>, Vec<i16>) {
+    pub fn constraints(self) -> (Vec<catalog::Check<'p>>, Vec<i16>) {
         // SAFETY: the planner holds a lock on each table of its range table.
         unsafe { catalog::constraints(self.table()) }
     }
 
     /// The conditions that its rows must pass, before the planner has handed them out.
-    pub fn conditions_in_query(self) -> Exprs {
+    pub fn conditions_in_query(self) -> Exprs<'p> {
         // SAFETY: what `new` was promised.
-        unsafe { join_tree::conditions(self.root, self.number()) }
+        unsafe { join_tree::conditions(self.query.0, self.number()) }
     }
 
     /// Lets `rewrite` replace each list of conditions on it by one that means the same, before
     /// the planner has handed them out.
-    pub fn rewrite_in_query(self, rewrite: join_tree::Rewrite) {
+    pub fn rewrite_in_query(self, rewrite: join_tree::Rewrite<'_, 'p>) {
         // SAFETY: what `new` was promised.
-        unsafe { join_tree::rewrite(self.root, self.number(), rewrite) }
+        unsafe { join_tree::rewrite(self.query.0, self.number(), rewrite) }
     }
 
     /// The conditions on it alone, once the planner has handed them out.
-    pub fn restrictions(self) -> Conditions {
+    pub fn restrictions(self) -> Conditions<'p> {
         // SAFETY: the relation is live.
-        Conditions { root: self.root, list: unsafe { &raw mut (*self.rel).baserestrictinfo } }
+        Conditions { query: self.query, list: unsafe { &raw mut (*self.rel).baserestrictinfo } }
     }
 
     /// Its conditions that involve other relations too, but for equalities between columns.
-    pub fn join_conditions(self) -> Conditions {
+    pub fn join_conditions(self) -> Conditions<'p> {
         // SAFETY: the relation is live.
-        Conditions { root: self.root, list: unsafe { &raw mut (*self.rel).joininfo } }
+        Conditions { query: self.query, list: unsafe { &raw mut (*self.rel).joininfo } }
     }
 
     /// For each way of scanning it inside a nested loop, the conditions that it then
     /// tests against the outer row.
-    pub fn loop_conditions(self) -> impl Iterator<Item = Conditions> {
+    pub fn loop_conditions(self) -> impl Iterator<Item = Conditions<'p>> {
         // SAFETY: that list holds only ParamPathInfos.
         unsafe {
-            cells::<pg_sys::ParamPathInfo>((*self.rel).ppilist)
-                .map(move |info| Conditions { root: self.root, list: &raw mut (*info).ppi_clauses })
+            cells::<pg_sys::ParamPathInfo>((*self.rel).ppilist).map(move |info| Conditions {
+                query: self.query,
+                list: &raw mut (*info).ppi_clauses,
+            })
         }
     }
 }
 
 /// A list of RestrictInfos, which nobody is walking.
 #[derive(Clone, Copy)]
-pub struct Conditions {
-    root: *mut PlannerInfo,
+pub struct Conditions<'p> {
+    query: Query<'p>,
     list: *mut *mut List,
 }
 
-impl Conditions {
+impl<'p> Conditions<'p> {
     /// Their expressions as they are now.
-    pub fn exprs(self) -> Exprs {
+    pub fn exprs(self) -> Exprs<'p> {
         // SAFETY: the list holds only RestrictInfos.
         unsafe {
             cells::<RestrictInfo>(*self.list).filter_map(|i| Expr::new((*i).clause)).collect()
@@ -280,13 +283,13 @@ impl Conditions {
 
     /// Adds a boolean expression.
     pub fn add(self, clause: NewExpr, security_level: Index) {
-        let info = Query(self.root).condition(clause, security_level);
+        let info = self.query.condition(clause, security_level);
         // SAFETY: the list holds RestrictInfos, and is the planner's to grow.
         unsafe { *self.list = pg_sys::lappend(*self.list, info.cast()) };
     }
 
     /// Lets `rewrite` replace the conditions of each security level by others that mean the same.
-    pub fn rewrite(self, mut rewrite: impl FnMut(Exprs) -> Option<Vec<NewExpr>>) {
+    pub fn rewrite(self, mut rewrite: impl FnMut(Exprs<'p>) -> Option<Vec<NewExpr>>) {
         // SAFETY: the list holds only RestrictInfos, and doesn't change while it is walked.
         let infos: Vec<&RestrictInfo> = unsafe { cells(*self.list).map(|info| &*info).collect() };
         let levels: BTreeSet<Index> = infos.iter().map(|info| info.security_level).collect();

@@ -15,14 +15,14 @@ use crate::pg::{backend, catalog};
 
 /// Something that a value is worked out from.
 #[derive(Clone, Copy)]
-pub enum Source {
+pub enum Source<'p> {
     /// A column of a table that the query names.
-    Column(Rel, i16),
+    Column(Rel<'p>, i16),
     /// A call of a function that didn't come with PostgreSQL.
     Call(Oid),
 }
 
-impl Query {
+impl<'p> Query<'p> {
     /// Visits each `low < high` and `low <= high` in its conditions where `high` is a bigint,
     /// whichever way round it was written. Every query comes here, so this mostly just tests tags.
     pub fn for_each_inequality(self, mut visit: impl FnMut(Expr, Expr)) {
@@ -35,7 +35,7 @@ impl Query {
     }
 
     /// What one of its expressions is worked out from, as far as the planner can see.
-    pub fn sources(self, expr: Expr) -> Vec<Source> {
+    pub fn sources(self, expr: Expr) -> Vec<Source<'p>> {
         let mut found = Vec::new();
         // SAFETY: the expression is this query's.
         unsafe { Search { root: self.0, found: &mut found }.expression(expr.as_ptr()) };
@@ -43,7 +43,7 @@ impl Query {
     }
 }
 
-impl Rel {
+impl<'p> Rel<'p> {
     pub fn is(self, other: Rel) -> bool {
         self.rel == other.rel
     }
@@ -55,7 +55,7 @@ impl Rel {
     }
 
     /// One of a table's columns in each partition or child that the query reads, at any depth.
-    pub fn column_in_members(self, number: i16) -> Vec<(Rel, i16)> {
+    pub fn column_in_members(self, number: i16) -> Vec<(Rel<'p>, i16)> {
         let (root, mut members) = (self.query().0, Vec::new());
         // SAFETY: the relation is one of that planner's, and each expression is a member's.
         unsafe {
@@ -151,14 +151,14 @@ unsafe fn inequalities(node: *mut Node, visit: &mut impl FnMut(Expr, Expr)) {
 
 /// A search within one level of a query. Its methods need `root` to be live, and what they are
 /// given to be that level's.
-struct Search<'a> {
+struct Search<'a, 'p> {
     root: *mut PlannerInfo,
-    found: &'a mut Vec<Source>,
+    found: &'a mut Vec<Source<'p>>,
 }
 
-impl Search<'_> {
+impl<'p> Search<'_, 'p> {
     /// The same search at another level.
-    fn at(&mut self, root: *mut PlannerInfo) -> Search<'_> {
+    fn at(&mut self, root: *mut PlannerInfo) -> Search<'_, 'p> {
         Search { root, found: self.found }
     }
 
@@ -293,7 +293,7 @@ unsafe fn levels(root: *mut PlannerInfo) -> impl Iterator<Item = *mut PlannerInf
 ///
 /// # Safety
 /// `root` is live.
-unsafe fn rel(root: *mut PlannerInfo, number: i32) -> Option<Rel> {
+unsafe fn rel<'p>(root: *mut PlannerInfo, number: i32) -> Option<Rel<'p>> {
     // SAFETY: the array has that many places, each null or a relation.
     unsafe {
         let is_listed = (1..(*root).simple_rel_array_size).contains(&number);
@@ -306,11 +306,11 @@ unsafe fn rel(root: *mut PlannerInfo, number: i32) -> Option<Rel> {
 ///
 /// # Safety
 /// `root` is live, and has such a relation.
-unsafe fn in_members(
+unsafe fn in_members<'p>(
     root: *mut PlannerInfo,
     parent: pg_sys::Index,
     number: i16,
-) -> impl Iterator<Item = Expr> {
+) -> impl Iterator<Item = Expr<'p>> {
     // SAFETY: that list holds AppendRelInfos, each with an expression or null for each column.
     unsafe {
         let has_members = (**(*root).simple_rte_array.add(parent as usize)).inh;

@@ -8,14 +8,14 @@ use crate::pg::catalog::expr::Expr;
 use crate::pg::datum::call::Call;
 
 /// A call that the planner offers for simplifying, while it preprocesses a query.
-pub struct Simplify {
-    pub query: Query,
-    pub call: Expr,
+pub struct Simplify<'p> {
+    pub query: Query<'p>,
+    pub call: Expr<'p>,
 }
 
-impl Simplify {
+impl<'p> Simplify<'p> {
     /// `None` for any other request, and for an expression that is not part of a query.
-    pub fn of(support: &Call) -> Option<Self> {
+    pub fn of(support: &'p Call) -> Option<Self> {
         // SAFETY: the one argument of a support function is a node, whose tag says which.
         unsafe {
             let node = pgrx::pg_getarg_datum_raw(support.0, 0).cast_mut_ptr::<pg_sys::Node>();

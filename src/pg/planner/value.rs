@@ -48,16 +48,16 @@ fn is_utf8() -> bool {
 }
 
 /// What a value compared with a column is known to be. If it is text, then converting it to
-/// UTF-8 can't fail. Like an `Expr`, none outlives the hook that made it.
+/// UTF-8 can't fail.
 #[derive(Clone, Copy)]
-pub enum Value {
+pub enum Value<'p> {
     /// `None` is NULL.
-    Constant(Option<Scalar<'static>>),
+    Constant(Option<Scalar<'p>>),
     /// An expression that keeps one value through a scan.
-    Stable(Expr),
+    Stable(Expr<'p>),
 }
 
-impl Expr {
+impl<'p> Expr<'p> {
     pub(in crate::pg) fn as_const(&self) -> Option<&pg_sys::Const> {
         // SAFETY: the cast pairs a tag with its struct.
         unsafe { self.cast(NodeTag::T_Const) }
@@ -76,7 +76,7 @@ impl Expr {
     }
 
     /// The value of a constant of the type `text`.
-    pub fn text(self) -> Option<Text<'static>> {
+    pub fn text(self) -> Option<Text<'p>> {
         let constant =
             self.as_const().filter(|c| c.consttype == pg_sys::TEXTOID && !c.constisnull)?;
         // SAFETY: the datum is text, in the planner's memory, and is detoasted.
@@ -94,7 +94,7 @@ impl Expr {
     /// That is ahead of any condition meant to guard it, so we take only what is
     /// safe to evaluate early: a bare parameter, or an expression without any,
     /// which the planner evaluates regardless of guards for its estimates.
-    pub fn value(self) -> Option<Value> {
+    pub fn value(self) -> Option<Value<'p>> {
         match self.as_const() {
             Some(constant) if constant.constisnull => Some(Value::Constant(None)),
             // SAFETY: a constant has a datum of its type, in the planner's memory.
@@ -121,7 +121,7 @@ impl Expr {
     }
 
     /// This as a value, given that it doesn't change during a scan.
-    pub fn stable_value(self) -> Option<Value> {
+    pub fn stable_value(self) -> Option<Value<'p>> {
         let is_usable = match self.sql_type() {
             pg_sys::TEXTOID | pg_sys::VARCHAROID => is_utf8(),
             pg_sys::UUIDOID | pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => true,
@@ -132,7 +132,7 @@ impl Expr {
 
     /// Gives `visit` the value of each element of an array. `None` if an element
     /// has none, or `visit` says so.
-    pub fn try_each_element(self, mut visit: impl FnMut(Value) -> Option<()>) -> Option<()> {
+    pub fn try_each_element(self, mut visit: impl FnMut(Value<'p>) -> Option<()>) -> Option<()> {
         // SAFETY: each cast pairs a tag with its struct. The constant is the
         // right side of `= ANY`, so it is an array, and it is detoasted first.
         unsafe {
@@ -158,7 +158,7 @@ impl Expr {
 
 /// # Safety
 /// The datum is not null, has this type, and is in the planner's memory.
-unsafe fn constant_value(datum: Datum, sql_type: Oid) -> Option<Value> {
+unsafe fn constant_value<'p>(datum: Datum, sql_type: Oid) -> Option<Value<'p>> {
     // SAFETY: the caller's promise.
     let scalar = unsafe { Scalar::new(datum, sql_type) }?;
     Some(Value::Constant(Some(scalar.if_convertible()?)))
