@@ -2,7 +2,7 @@
 # make installcheck              test what was installed there, on a private server
 # make package                   write a tarball and a .deb for that PostgreSQL
 # make image                     write an OCI extension image for PostgreSQL 18
-# make demo, test, chaos, bench, example [PG=16|17|18|cassert or PG_CONFIG=...]
+# make demo, test, test-all, chaos, bench, example [PG=16|17|18|cassert or PG_CONFIG=...]
 #                                set up what they need, and run on private servers
 
 EXTENSION := snowflake_ext
@@ -21,11 +21,11 @@ CARGO_TARGET_DIR ?= target
 CARGO = PGRX_PG_CONFIG_PATH="$$(command -v '$(PG_CONFIG)')" CARGO_TARGET_DIR='$(CARGO_TARGET_DIR)' cargo
 FEATURES = --locked --no-default-features --features pg$(MAJOR)
 LIBRARY = $(CARGO_TARGET_DIR)/pg$(MAJOR)/$(EXTENSION).so
-SOURCES := Cargo.toml Cargo.lock arith/Cargo.toml $(shell find src arith/src -name '*.rs')
-SHELL_SCRIPTS := tools/build-cassert tools/package tools/with-postgres
+SOURCES := Cargo.toml Cargo.lock build.rs arith/Cargo.toml $(shell find src arith/src -name '*.rs')
+SHELL_SCRIPTS := sql/assemble tools/build-cassert tools/package tools/with-postgres
 
 .PHONY: all supported install installcheck uninstall package image script lint style clippy run-clippy \
-        demo test test-arith test-server chaos bench example clean
+        demo test test-all test-arith test-server chaos bench example clean
 
 all: supported
 	@$(MAKE) --no-print-directory '$(LIBRARY)' LIBRARY='$(LIBRARY)'
@@ -42,11 +42,12 @@ $(CARGO_TARGET_DIR)/pg%/$(EXTENSION).so: $(SOURCES)
 install: all
 	install -D -m 755 '$(LIBRARY)' '$(PKGLIBDIR)/$(EXTENSION).so'
 	install -D -m 644 -t '$(EXTENSIONDIR)' $(EXTENSION).control sql/$(EXTENSION)--*.sql
-	install -m 644 sql/$(EXTENSION).sql '$(EXTENSIONDIR)/$(EXTENSION)--$(VERSION).sql'
+	sh sql/assemble >'$(EXTENSIONDIR)/$(EXTENSION)--$(VERSION).sql'
+	chmod 644 '$(EXTENSIONDIR)/$(EXTENSION)--$(VERSION).sql'
 
 installcheck: supported
 	PG_CONFIG='$(PG_CONFIG)' tools/with-postgres --test python -m pytest --installed \
-	    tests/test_docs.py tests/test_interface.py tests/test_regress.py $(ARGS)
+	    tests/project/test_docs.py tests/project/test_interface.py tests/project/test_regress.py $(ARGS)
 
 uninstall: supported
 	rm -f '$(PKGLIBDIR)/$(EXTENSION).so' '$(EXTENSIONDIR)/$(EXTENSION).control' \
@@ -57,19 +58,20 @@ package: all
 
 image: PG ?= 18
 image:
-	@$(WITH_POSTGRES) python -m tools.image
+	@$(WITH_POSTGRES) --image python -m tools.image
 
-# What this writes is checked in, so that installing needs no Python.
+# The update script is checked in, so that installing needs neither Python nor git.
 script:
 	$(WITH_POSTGRES) --lint python -m tools.script
 
 lint: style clippy
 
-# The checks that are the same for every version of PostgreSQL.
+# The checks that are the same for every version of PostgreSQL. plpgsql_check takes Debian's.
 style:
 	cargo fmt --all --check
 	$(WITH_POSTGRES) --lint sh -c 'python -m tools.script --check && ruff check . \
-	    && ruff format --check . && mypy && shellcheck .ci/run $(SHELL_SCRIPTS)'
+	    && ruff format --check . && mypy && shellcheck .ci/run $(SHELL_SCRIPTS) \
+	    && python -m tools.lint_sql'
 
 clippy:
 	$(WITH_POSTGRES) sh -c '$(MAKE) run-clippy PG_CONFIG="$$PG_CONFIG"'
@@ -83,15 +85,16 @@ demo:
 example:
 	@$(WITH_POSTGRES) python -m tools.example
 
-# The arithmetic's tests run while the others' programs are fetched.
-test:
-	@$(MAKE) --no-print-directory --jobs=2 test-arith test-server
+# The quick tier, and then everything. The arithmetic's tests run while the others' programs are fetched.
+test: TIER = -m 'not slow'
+test test-all:
+	@$(MAKE) --no-print-directory --jobs=2 test-arith test-server TIER="$(TIER)"
 
 test-arith:
 	MAKEFLAGS= cargo test --locked -p snowflake_arith
 
 test-server:
-	$(WITH_POSTGRES) --test python -m pytest --numprocesses=2 $(ARGS)
+	$(WITH_POSTGRES) --test python -m pytest --numprocesses=2 $(TIER) $(ARGS)
 
 chaos:
 	$(WITH_POSTGRES) --test python -m tools.chaos $(ARGS)

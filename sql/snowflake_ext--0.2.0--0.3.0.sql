@@ -2,8 +2,6 @@
 
 \echo Use "ALTER EXTENSION snowflake_ext UPDATE" to load this file. \quit
 
--- A session keeps the library that it first loaded, and a server the one that it
--- preloaded. Say so now, or an older one would fail halfway through this script.
 DO $$
 DECLARE
     loaded pg_catalog.text := '0.1.0';  -- the one release that can't be asked
@@ -25,14 +23,336 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.level_kinds() RETURNS event_trigger
-AS 'MODULE_PATHNAME', 'level_kinds_wrapper' LANGUAGE c;
+DROP FUNCTION snowflake_internal.check_calendar_end(snowflake_internal.calendar);
 
-CREATE EVENT TRIGGER snowflake_ext_kinds ON ddl_command_end
-WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER DOMAIN')
-EXECUTE FUNCTION snowflake_internal.level_kinds();
+DROP FUNCTION snowflake_internal.carry_out(snowflake_internal.calendar);
 
-ALTER EVENT TRIGGER snowflake_ext_kinds ENABLE ALWAYS;
+DROP FUNCTION snowflake_internal.stand_back(snowflake_internal.table_lock, interval, timestamptz, text);
+
+DROP FUNCTION snowflake_internal.try_calendar_steps(snowflake_internal.calendar, snowflake_internal.calendar_step[], oid, interval);
+
+DROP FUNCTION snowflake_internal.is_plan_current(snowflake_internal.calendar, snowflake_internal.calendar_step[], snowflake_internal.table_lock[]);
+
+DROP FUNCTION snowflake_internal.calendar_locks(regclass, snowflake_internal.calendar_step[]);
+
+DROP FUNCTION snowflake_internal.step_locks(regclass, regclass, boolean);
+
+DROP TYPE snowflake_internal.table_lock;
+
+DROP TYPE snowflake_internal.lock_mode;
+
+DROP FUNCTION snowflake_internal.check_model(regclass, regclass);
+
+DROP FUNCTION snowflake_internal.check_time_zone(text);
+
+DROP FUNCTION snowflake_internal.check_ranges(snowflake_internal.id_column[]);
+
+DROP FUNCTION snowflake_internal.check_default_partition(regclass, name, text, timestamptz);
+
+DROP FUNCTION snowflake_internal.check_room(regclass, name, text, timestamptz);
+
+DROP FUNCTION snowflake_internal.time_of_bound(text, text);
+
+DROP FUNCTION snowflake_internal.check_gene_defaults();
+
+DROP FUNCTION snowflake_internal.check_pruning(snowflake_internal.id_column[]);
+
+DROP FUNCTION snowflake_internal.check_plain_gene_keys(snowflake_internal.id_column[]);
+
+DROP FUNCTION snowflake_internal.check_reference_names(snowflake_internal.id_column[]);
+
+DROP FUNCTION snowflake_internal.check_foreign_keys(snowflake_internal.id_column[]);
+
+DROP FUNCTION snowflake_internal.check_narrow_ids(snowflake_internal.id_column[]);
+
+DROP FUNCTION snowflake_internal.check_rows_ahead(snowflake_internal.id_column[]);
+
+DROP FUNCTION snowflake_internal.check_versions();
+
+DROP FUNCTION snowflake_internal.check_in_flight();
+
+DROP FUNCTION snowflake_internal.check_clock();
+
+DROP FUNCTION snowflake_internal.check_expiry();
+
+DROP FUNCTION snowflake_internal.check_standbys();
+
+DROP FUNCTION snowflake_internal.check_copy();
+
+DROP FUNCTION snowflake_internal.check_obstacles(snowflake_internal.id_column[]);
+
+DROP PROCEDURE snowflake_internal.run_moves(snowflake_internal.move_run);
+
+DROP FUNCTION snowflake_internal.new_run(text, regclass, integer, interval, regclass, boolean, name, integer);
+
+DROP FUNCTION snowflake_internal.take_move_step(snowflake_internal.move_run);
+
+DROP FUNCTION snowflake_internal.give_way(snowflake_internal.move_run, oid);
+
+DROP FUNCTION snowflake_internal.look_again(snowflake_internal.move_run);
+
+DROP PROCEDURE snowflake_internal.tell_progress(snowflake_internal.move_run, snowflake_internal.move, snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.lock_move(snowflake_internal.move_run, regclass);
+
+DROP PROCEDURE snowflake_internal.adopt_step(snowflake_internal.move_run);
+
+DROP PROCEDURE snowflake_internal.rehearse_step(snowflake_internal.move_run);
+
+DROP PROCEDURE snowflake_internal.choose_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.resume_at(text, snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.move_at_hand(snowflake_internal.move_run);
+
+DROP PROCEDURE snowflake_internal.check_step(snowflake_internal.move_run);
+
+DROP FUNCTION snowflake_internal.check_online_adoption(regclass, name, text);
+
+DROP FUNCTION snowflake_internal.target_for(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.check_source(regclass, text);
+
+DROP FUNCTION snowflake_internal.check_not_moving(regclass);
+
+DROP FUNCTION snowflake_internal.check_own_table(regclass);
+
+DROP PROCEDURE snowflake_internal.end_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP PROCEDURE snowflake_internal.validate_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP PROCEDURE snowflake_internal.switch_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP PROCEDURE snowflake_internal.verify_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP PROCEDURE snowflake_internal.wait_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP PROCEDURE snowflake_internal.settle_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP PROCEDURE snowflake_internal.replay_under_lock(snowflake_internal.move_run, snowflake_internal.move, boolean);
+
+DROP PROCEDURE snowflake_internal.replay_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP PROCEDURE snowflake_internal.copy_step(snowflake_internal.move_run, snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.start_move(snowflake_internal.move_run);
+
+DROP FUNCTION snowflake_internal.prepare_move(snowflake_internal.move_run);
+
+DROP FUNCTION snowflake_internal.lock_for(snowflake_internal.move_run, oid[], text);
+
+DROP TYPE snowflake_internal.move_run;
+
+DROP FUNCTION snowflake_internal.take_locks(oid[], text, oid[], interval, text);
+
+DROP FUNCTION snowflake_internal.others_locks(oid[]);
+
+DROP FUNCTION snowflake_internal.check_movable(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.check_shape(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.check_may_move();
+
+DROP FUNCTION snowflake_internal.highest_id(regclass, name, text);
+
+DROP FUNCTION snowflake_internal.try_adoption_locks(regclass, name, oid[], text[], interval, interval, timestamptz, text);
+
+DROP FUNCTION snowflake_internal.wait_out_vacuum(text, timestamptz, text);
+
+DROP FUNCTION snowflake_internal.check_no_deadlock(text, oid[]);
+
+DROP FUNCTION snowflake_internal.lock_holders(oid[]);
+
+DROP FUNCTION snowflake_internal.adoption_locks(regclass, name);
+
+DROP FUNCTION snowflake_internal.lock_statement(regclass);
+
+DROP FUNCTION snowflake_internal.check_adoptable(regclass, name);
+
+DROP FUNCTION snowflake_internal.check_takes_new_ids(regclass, name);
+
+DROP FUNCTION snowflake_internal.check_not_gene_id(regclass, name);
+
+DROP FUNCTION snowflake_internal.check_widenable(pg_catalog.pg_attribute[]);
+
+DROP FUNCTION snowflake_internal.hash_partitions(regclass);
+
+DROP FUNCTION snowflake_internal.check_gene_partitioned(regclass);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.expression_parts(expression pg_node_tree)
+RETURNS TABLE (is_whole boolean, is_known boolean, is_integer boolean, function oid,
+               first_column smallint, first_call oid)
+AS 'MODULE_PATHNAME', 'expression_parts_wrapper' LANGUAGE c STABLE STRICT ROWS 10;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.abilities(
+    OUT has_set_option boolean, OUT shares_identity boolean, OUT postpones_partitioned_keys boolean)
+AS 'MODULE_PATHNAME', 'abilities_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
+
+CREATE TYPE snowflake_internal.partition_bound AS (
+    child regclass, is_leaving boolean, is_default boolean, modulus integer, remainder integer,
+    lower_end text, upper_end text, definition text);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.read_bounds(partitions oid[])
+RETURNS SETOF snowflake_internal.partition_bound
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT oid::regclass, inhdetachpending, clause = 'DEFAULT', hash[1]::integer, hash[2]::integer,
+           CASE WHEN is_range THEN nullif(split_part(split_part(clause, ' TO ', 1), '''', 2), '') END,
+           CASE WHEN is_range THEN nullif(split_part(split_part(clause, ' TO ', 2), '''', 2), '') END,
+           clause
+    FROM pg_class JOIN pg_inherits ON inhrelid = oid, pg_get_expr(relpartbound, 0) AS clause,
+         starts_with(clause, 'FOR VALUES FROM') AS is_range,
+         regexp_match(clause, '^FOR VALUES WITH [(]modulus ([0-9]+), remainder ([0-9]+)') AS hash
+    WHERE oid = ANY (partitions) AND relispartition;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.partition_bounds(parent regclass)
+RETURNS SETOF snowflake_internal.partition_bound
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM snowflake_internal.read_bounds(
+        ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = parent));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shard_of(
+    rel regclass, OUT parent regclass, OUT modulus integer, OUT remainder integer)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT min(inhparent), min(modulus), min(remainder)
+    FROM pg_inherits LEFT JOIN snowflake_internal.read_bounds(ARRAY[rel::oid]) ON true WHERE inhrelid = rel
+$$;
+
+CREATE TYPE snowflake_internal.lock_mode AS ENUM (
+    'SHARE UPDATE EXCLUSIVE', 'SHARE', 'SHARE ROW EXCLUSIVE', 'ACCESS EXCLUSIVE');
+
+CREATE TYPE snowflake_internal.table_lock AS (
+    rel oid,
+    mode snowflake_internal.lock_mode,
+    name text,       -- of the relation that is named to take it; null if the user has no way to
+    statement text   -- where LOCK TABLE won't do, one that locks exclusively and changes nothing
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_on(rel regclass, mode snowflake_internal.lock_mode)
+RETURNS snowflake_internal.table_lock
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name CONSTANT text := snowflake_internal.qualified_name(rel);
+    class CONSTANT pg_class := (SELECT pg_class FROM pg_class WHERE oid = rel);
+    lock snowflake_internal.table_lock := ROW(rel, mode, NULL, NULL);
+BEGIN
+    IF name IS NULL OR has_schema_privilege(class.relnamespace, 'USAGE') IS NOT TRUE THEN
+        RETURN lock;
+    ELSIF class.relkind IN ('r', 'p') AND has_table_privilege(rel, 'UPDATE, DELETE, TRUNCATE') THEN
+        lock.name := name;
+    ELSIF pg_has_role(class.relowner, 'USAGE') THEN
+        lock.name := name;
+        lock.statement := format('ALTER %s %s OWNER TO %s', CASE class.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END,
+                                 name, class.relowner::regrole);
+    END IF;
+    RETURN lock;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.others_locks(rels oid[])
+RETURNS TABLE (rel oid, pid integer, transaction text, is_autovacuum boolean)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_stat_clear_snapshot();
+    SELECT relation, lock.pid, virtualtransaction, activity.pid IS NOT NULL AND usesysid IS NULL
+    FROM pg_locks AS lock LEFT JOIN pg_stat_activity AS activity ON activity.pid = lock.pid
+    WHERE granted AND mode <> 'SIReadLock' AND lock.pid IS DISTINCT FROM pg_backend_pid()
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND relation IN (SELECT unnest(rels))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_no_deadlock(task text, rels oid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF pg_backend_pid() IN (
+        WITH RECURSIVE awaited (pid) AS (
+            SELECT pid FROM snowflake_internal.others_locks(rels)
+            UNION
+            SELECT unnest(pg_blocking_pids(pid)) FROM awaited)
+        TABLE awaited
+    ) THEN
+        RAISE deadlock_detected USING
+            MESSAGE = format('%s would deadlock', task),
+            DETAIL = 'A session that uses the tables is waiting for a lock that this '
+                     'transaction took earlier.',
+            HINT = 'Roll back and try again.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_time_left(task text, busy regclass, deadline timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF clock_timestamp() >= deadline THEN
+        RAISE lock_not_available USING
+            MESSAGE = format('could not lock the tables to %s within lock_timeout', task),
+            DETAIL = format('Another session was using %s.', busy),
+            HINT = 'Try again when its transaction has ended, or raise lock_timeout.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.wait_out_vacuum(name text, deadline timestamptz, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.lock_until(
+        format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', name),
+        least(clock_timestamp() + 2 * current_setting('deadlock_timeout')::interval, deadline), path);
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' THEN
+    RETURN;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_locks(
+    locks snowflake_internal.table_lock[], first oid[], patience interval, deadline timestamptz, path text)
+RETURNS timestamptz
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lock snowflake_internal.table_lock;
+    expiry timestamptz;
+    shared_expiry timestamptz;
+BEGIN
+    FOR lock IN
+        SELECT * FROM unnest(locks) WHERE name IS NOT NULL AND statement IS NULL AND rel IN (
+            SELECT rel FROM snowflake_internal.others_locks(ARRAY(SELECT rel FROM unnest(locks))) WHERE is_autovacuum)
+    LOOP
+        PERFORM snowflake_internal.wait_out_vacuum(lock.name, deadline, path);
+    END LOOP;
+
+    expiry := least(clock_timestamp() + patience, snowflake_internal.next_deadlock_check(), deadline);
+    shared_expiry := least(expiry, clock_timestamp() + snowflake_internal.deadlock_timeout() / 2);
+    FOR lock IN
+        SELECT rel, mode, name, statement FROM unnest(locks) WITH ORDINALITY WHERE name IS NOT NULL
+        ORDER BY array_position(first, rel), ordinality
+    LOOP
+        IF lock.statement IS NULL THEN
+            PERFORM snowflake_internal.lock_until(format('LOCK TABLE ONLY %s IN %s MODE %s', lock.name, lock.mode,
+                CASE WHEN clock_timestamp() >= expiry THEN 'NOWAIT' END), expiry, path);
+        ELSE
+            -- It may lock more than one relation, and has no NOWAIT.
+            expiry := shared_expiry;
+            IF clock_timestamp() >= expiry AND EXISTS (SELECT FROM snowflake_internal.others_locks(ARRAY[lock.rel])) THEN
+                RAISE lock_not_available;
+            END IF;
+            PERFORM snowflake_internal.lock_until(lock.statement, expiry, path);
+        END IF;
+        expiry := shared_expiry;
+    END LOOP;
+    RETURN shared_expiry;
+EXCEPTION WHEN lock_not_available OR deadlock_detected OR undefined_table THEN
+    -- ALTER runs event triggers, whose errors must not pass for ours.
+    IF lock.statement IS NOT NULL AND (CASE SQLSTATE WHEN '55P03' THEN clock_timestamp() < expiry
+                                                     WHEN '42P01' THEN to_regclass(lock.name) IS NOT NULL
+                                                     ELSE true END) THEN
+        RAISE;
+    END IF;
+    RAISE SQLSTATE 'SF002' USING DETAIL = coalesce(lock.rel, 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.run_outside_script(statement text) RETURNS void
+AS 'MODULE_PATHNAME', 'run_outside_script_wrapper' LANGUAGE c VOLATILE STRICT;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.horizon_support(internal) RETURNS internal
 AS 'MODULE_PATHNAME', 'horizon_support_wrapper' LANGUAGE c STRICT;
@@ -45,6 +365,15 @@ CREATE OR REPLACE FUNCTION gene_horizon() RETURNS bigint
 AS 'MODULE_PATHNAME', 'gene_horizon_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED
 SUPPORT snowflake_internal.horizon_support;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.level_kinds() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'level_kinds_wrapper' LANGUAGE c;
+
+CREATE EVENT TRIGGER snowflake_ext_kinds ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER DOMAIN')
+EXECUTE FUNCTION snowflake_internal.level_kinds();
+
+ALTER EVENT TRIGGER snowflake_ext_kinds ENABLE ALWAYS;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.record_origin() RETURNS void
 AS 'MODULE_PATHNAME', 'record_origin_wrapper' LANGUAGE c;
 
@@ -52,845 +381,229 @@ SELECT snowflake_internal.record_origin();
 
 DROP FUNCTION snowflake_internal.record_origin();
 
-CREATE OR REPLACE FUNCTION snowflake_internal.survey_fleet(servers name[], path text)
-RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,
-               clock_offset interval, problem text)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    WITH answers (name, answer, place) AS MATERIALIZED (
-        SELECT '(this server)', to_jsonb(health.*) || jsonb_build_object('our_clock', clock), 0
-        FROM snowflake_internal.health
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_advice() RETURNS text
+AS 'MODULE_PATHNAME', 'copy_advice_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.columns_with_id_default()
+RETURNS TABLE (rel oid, name name, kind text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    WITH makers (maker, kind) AS MATERIALIZED (
+        VALUES (snowflake_internal.our_function('snowflake_next', '{}'), 'plain'),
+               (snowflake_internal.our_function('gene_next', '{int8}'), 'gene'),
+               (snowflake_internal.our_function('gene_default', '{}'), 'gene'),
+               (snowflake_internal.our_function('comb_uuid', '{}'), 'uuid')
+    ), callers AS (
+        SELECT classid, objid, maker, kind
+        FROM makers JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, maker)
+    ), defaults AS (
+        SELECT attrelid, attname, attlen, adbin AS expression, maker, kind
+        FROM callers
+        JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+        JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         UNION ALL
-        SELECT name, snowflake_internal.ask_foreign_server(name, path), 1
-        FROM snowflake_internal.foreign_servers(servers) AS name
-        UNION ALL
-        SELECT *, 2 FROM snowflake_internal.ask_citus_nodes() WHERE servers IS NULL
-    ), members AS MATERIALIZED (
-        SELECT row_number() OVER (ORDER BY place, name COLLATE "C") AS number, name,
-               jsonb_populate_record(NULL::snowflake_internal.health, answer) AS health,
-               (answer ->> 'our_clock')::timestamptz AS our_clock, answer ->> 'failure' AS failure
-        FROM answers
+        SELECT attrelid, attname, attlen, typdefaultbin, maker, kind
+        FROM callers
+        JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
+        JOIN pg_attribute ON atttypid = oid AND NOT atthasdef
     )
-    SELECT it.name, (it.health).first_worker_id,
-           CASE WHEN it.failure IS NULL THEN coalesce((it.health).worker_count, 1) END,
-           (it.health).layout, (it.health).clock - it.our_clock,
-           nullif(concat_ws('; ',
-               'could not be asked: ' || it.failure,
-               (it.health).trouble,
-               'it is a copy of ' || CASE WHEN (it.health).trouble IS NULL THEN (it.health).copied_from END,
-               (SELECT 'its worker IDs overlap with those of '
-                       || string_agg(other.name, ', ' ORDER BY other.number)
-                FROM members AS other
-                WHERE other.number <> it.number
-                  AND snowflake_internal.can_collide(it.health, other.health)),
-               CASE WHEN coalesce((it.health).layout_fingerprint <> (here.health).layout_fingerprint,
-                                  lower((it.health).layout) <> lower((here.health).layout))
-                    THEN 'its layout differs from that of this server' END,
-               CASE WHEN (it.health).gene_worker_bits <> (here.health).gene_worker_bits
-                    THEN 'its gene_worker_bits differs from that of this server' END,
-               CASE WHEN it.failure IS NULL THEN snowflake_internal.shard_differences(it.name::name, path) END), '')
-    FROM members AS it JOIN members AS here ON here.number = 1
-    ORDER BY it.number
+    -- In gene_next(snowflake_next()), the plain ID is only the key.
+    SELECT attrelid, attname, min(kind)
+    FROM defaults
+    WHERE attlen NOT IN (2, 4) OR (
+        SELECT bool_or(function IN ('int2(int8)'::regprocedure, 'int4(int8)'::regprocedure) AND first_call = maker)
+        FROM snowflake_internal.expression_parts(expression))
+    GROUP BY attrelid, attname
 $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.columns_declared_gene_ids() RETURNS TABLE (rel oid, name name)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+DECLARE
+    assign CONSTANT oid := snowflake_internal.our_function('gene_assign', '{}');
+    matches CONSTANT oid := snowflake_internal.our_function('gene_matches', '{int8,int8}');
+BEGIN
+    RETURN QUERY
+    SELECT attrelid, attname
+    FROM (SELECT conrelid, unnest(ARRAY(SELECT first_column FROM snowflake_internal.expression_parts(conbin)
+                                        WHERE function = matches)) AS num
+          FROM pg_depend JOIN pg_constraint ON (classid, objid) = ('pg_constraint'::regclass, oid)
+          WHERE (refclassid, refobjid) = ('pg_proc'::regclass, matches) AND coninhcount = 0) AS matched
+    JOIN pg_attribute ON (attrelid, attnum) = (conrelid, num)
+    WHERE attlen = 8  -- a narrower one is a key in the wrong place
+    UNION ALL
+    -- Each of a trigger's arguments ends with a zero byte.
+    SELECT tgrelid, convert_from(substr(tgargs, 1, position(decode('00', 'hex') IN tgargs) - 1),
+                                 getdatabaseencoding())::name
+    FROM pg_trigger WHERE tgfoid = assign AND tgnargs > 0 AND tgparentid = 0;
+END $$;
 
 ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.check_widenable(narrow pg_catalog.pg_attribute[]) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET jit = off AS $$
-DECLARE
-    obstacles text;
-BEGIN
-    SELECT string_agg(DISTINCT format('Column %I of %s %s.', attname, attrelid::regclass, why), E'\n')
-    INTO obstacles
-    FROM unnest(narrow) AS col, LATERAL (
-        SELECT 'has the type ' || atttypid::regtype
-        WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)
-        UNION ALL
-        SELECT 'is stored on a foreign server' FROM pg_foreign_table WHERE ftrelid = attrelid
-        UNION ALL
-        SELECT 'is part of the partition key' FROM pg_depend
-        WHERE (classid, objid, objsubid, refobjid, deptype)
-            = ('pg_class'::regclass, attrelid, attnum, attrelid, 'i')
-    ) AS found (why);
-    IF obstacles IS NOT NULL THEN
-        RAISE feature_not_supported USING
-            MESSAGE = 'cannot widen every column to bigint', DETAIL = obstacles,
-            HINT = 'Change those columns to bigint yourself, then adopt the table.';
-    END IF;
+CREATE OR REPLACE FUNCTION snowflake_internal.counter_segment(recorded integer, cache bigint) RETURNS integer
+AS 'MODULE_PATHNAME', 'counter_segment_wrapper' LANGUAGE c IMMUTABLE PARALLEL SAFE;
 
-    -- ALTER TABLE rebuilds indexes, constraints and statistics, but none of these.
-    SELECT string_agg(DISTINCT coalesce(
-               pg_describe_object('pg_class'::regclass, ev_class, 0),
-               pg_describe_object(classid, objid, 0)), ', ')
-    INTO obstacles
-    FROM unnest(narrow) AS col
-    CROSS JOIN LATERAL (
-        SELECT classid, objid FROM pg_depend
-        WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
-        OFFSET 0) AS dependent
-    LEFT JOIN pg_rewrite ON (classid, objid, rulename) = ('pg_rewrite'::regclass, pg_rewrite.oid, '_RETURN')
-    WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_trigger,pg_proc,pg_publication_rel}'::regclass[])
-       OR classid = 'pg_attrdef'::regclass
-          AND attnum <> (SELECT adnum FROM pg_attrdef WHERE oid = objid);
-    IF obstacles IS NOT NULL THEN
-        RAISE dependent_objects_still_exist USING
-            MESSAGE = format('cannot widen a column used by %s', obstacles),
-            HINT = 'In one transaction, drop them, adopt the table, and create them again. Or call '
-                   'snowflake_adopt_online(), which carries views, policies and triggers along.';
-    END IF;
-END $$;
+CREATE OR REPLACE VIEW snowflake_internal.live_counters AS
+SELECT coalesce(label.name, registered.name, rel.relname::text) COLLATE "C" AS name,
+       snowflake_internal.counter_segment(coalesce(label.segment, registered.segment), seqcache) AS segment,
+       rel.oid AS sequence_oid, rel.relowner AS owner
+FROM pg_catalog.pg_class AS rel
+JOIN pg_catalog.pg_sequence ON seqrelid = rel.oid
+JOIN pg_catalog.pg_namespace AS schema ON schema.oid = rel.relnamespace
+LEFT JOIN snowflake_internal.counters AS registered USING (relname)
+CROSS JOIN snowflake_internal.read_counter_label(
+    rel.relname::text, pg_catalog.obj_description(rel.oid, 'pg_class')) AS label
+WHERE schema.nspname = 'snowflake_counter';
 
-CREATE OR REPLACE FUNCTION snowflake_internal.drawn_sequences(tbl regclass, col name) RETURNS SETOF regclass
-LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
-    SELECT sequence
-    FROM pg_attribute, snowflake_internal.column_sequences(attrelid, attnum)
-    WHERE (attrelid, attname) = (tbl, col) AND is_identity
-    UNION
-    SELECT seqrelid
-    FROM pg_attribute
-    JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    JOIN pg_depend ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, oid, 'pg_class'::regclass)
-    JOIN pg_sequence ON seqrelid = refobjid
-    WHERE (attrelid, attname) = (tbl, col) AND pg_get_expr(adbin, adrelid) ~ '(?<![.\w])nextval\('
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.bare_code(source text) RETURNS text
-LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on AS $$
-    SELECT regexp_replace(lower(replace(source, '"', '')), '--[^\n]*|/\*([^*]|\*(?!/))*\*/', ' ', 'g')
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.name_pattern(rel regclass) RETURNS text
-LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-SET standard_conforming_strings = on AS $$
-    SELECT format('(%s\.)?%s(?![\w.])', snowflake_internal.regexp_quote(lower(object_names[1])),
-                  snowflake_internal.regexp_quote(lower(object_names[2])))
-    FROM pg_identify_object_as_address('pg_class'::regclass, rel, 0)
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.sequence_readers(tbl regclass, col name, sequence regclass)
-RETURNS SETOF text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
-    WITH dependent AS MATERIALIZED (
-        SELECT DISTINCT classid, objid, refobjid = sequence AS is_on_sequence FROM pg_depend
-        WHERE refclassid = 'pg_class'::regclass AND refobjid IN (tbl, sequence)
-    ), source (classid, objid, text) AS (
-        SELECT tableoid, oid, prosrc FROM pg_proc WHERE oid >= 16384 AND prosrc ~* 'currval|lastval'
-        UNION ALL
-        SELECT classid, objid, CASE
-            WHEN classid = 'pg_proc'::regclass THEN pg_get_function_sqlbody(objid)
-            WHEN classid = 'pg_rewrite'::regclass AND is_on_sequence THEN pg_get_ruledef(objid)
-            WHEN classid = 'pg_attrdef'::regclass AND is_on_sequence THEN (
-                SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
-                WHERE oid = objid AND (adrelid, adnum) NOT IN (
-                    SELECT attrelid, attnum FROM snowflake_internal.family_columns(tbl, col))) END
-        FROM dependent
-    ), code AS MATERIALIZED (
-        SELECT classid, objid, snowflake_internal.bare_code(text) AS body FROM source WHERE text IS NOT NULL
-    )
-    SELECT DISTINCT pg_describe_object(classid, objid, 0) FROM code
-    WHERE body !~ '\m(next|set)val\M' AND (
-        body ~ format('\minsert\s+into\s+%s[^;]*;((?!\minsert\M).)*(\minsert\M[^;]*)?\mlastval\s*\(',
-                      snowflake_internal.name_pattern(tbl))
-        OR body ~ format('\mcurrval[\s(]+(pg_catalog\.)?pg_get_serial_sequence[\s(]+''%s''[^,]*,\s*''%s''',
-                         snowflake_internal.name_pattern(tbl), snowflake_internal.regexp_quote(lower(col)))
-        OR body ~ format('\mcurrval[\s(]+''%s''', snowflake_internal.name_pattern(sequence))
-           AND NOT EXISTS (SELECT FROM code WHERE classid = 'pg_attrdef'::regclass AND body ~ '\mnextval\M'))
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.overwriting_triggers(tbl regclass, col name) RETURNS SETOF text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
-    SELECT pg_describe_object('pg_trigger'::regclass, oid, 0)
-    FROM snowflake_internal.family_columns(tbl, col), LATERAL (
-        -- Those bits of tgtype mean BEFORE INSERT FOR EACH ROW.
-        SELECT oid, tgfoid FROM pg_trigger
-        WHERE tgrelid = attrelid AND tgtype & 7 = 7 AND tgparentid = 0 AND tgenabled IN ('O', 'A')
-          AND tgqual IS NULL OFFSET 0) AS own
-    WHERE (SELECT snowflake_internal.bare_code(prosrc) FROM pg_proc WHERE oid = tgfoid) ~ format(
-        '^((?!\m(if|case|return)\M).)*(%1$s\s*:?=[\s(]*(select\s+)?%2$s|select\s+%2$s[^;]*\minto\s+%1$s)',
-        format('\mnew\.%s(?!\w)', snowflake_internal.regexp_quote(lower(col))), '(pg_catalog\.)?nextval\M')
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.require_no_sequence_code(tbl regclass, col name) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    readers CONSTANT text := string_agg(reader, ', ' ORDER BY reader)
-        FROM snowflake_internal.drawn_sequences(tbl, col) AS sequence,
-             snowflake_internal.sequence_readers(tbl, col, sequence) AS reader;
-    writers CONSTANT text := string_agg(writer, ', ' ORDER BY writer)
-        FROM snowflake_internal.overwriting_triggers(tbl, col) AS writer;
-BEGIN
-    IF readers IS NOT NULL THEN
-        RAISE dependent_objects_still_exist USING
-            MESSAGE = format('the IDs of %s are read from its sequence by %s', tbl, readers),
-            DETAIL = 'After adoption, currval() and lastval() would give the ID of another row, or none.',
-            HINT = format('Read the ID with INSERT ... RETURNING %1$I, or as NEW.%1$I in a trigger.', col);
-    ELSIF writers IS NOT NULL THEN
-        RAISE dependent_objects_still_exist USING
-            MESSAGE = format('the new IDs would be overwritten by %s', writers),
-            DETAIL = format('It sets column "%s" from nextval(), whose values other servers repeat.', col),
-            HINT = format('Drop the trigger, or have it set the column only if NEW.%I IS NULL.', col);
-    END IF;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.row_has_time(tbl regclass, col name, id bigint, at timestamptz, path text)
-RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
-    SELECT EXISTS (
-        SELECT FROM pg_attribute, snowflake_internal.query_with_path(format(
-            'SELECT 1 FROM %s WHERE %I OPERATOR(pg_catalog.=) %s
-                AND %4$I OPERATOR(pg_catalog.>) pg_catalog.to_timestamp(%5$s)
-                AND %4$I OPERATOR(pg_catalog.<) pg_catalog.to_timestamp(%6$s) LIMIT 1',
-            snowflake_internal.qualified_name(tbl), col, id, attname,
-            extract(epoch FROM at - interval '2 days'), extract(epoch FROM at + interval '1 day')),
-            path) AS (one integer)
-        WHERE attrelid = tbl AND atttypid = ANY ('{timestamptz,timestamp,date}'::regtype[])
-          AND has_column_privilege(tbl, attnum, 'SELECT'))
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.bears_out(tbl regclass, col name, id bigint, at timestamptz, path text)
-RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-BEGIN ATOMIC
-    SELECT snowflake_internal.row_has_time(tbl, col, id, at, path)
-        OR at = snowflake_time(id, 'pgedge') AND EXISTS (
-            SELECT FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-            WHERE (attrelid, attname) = (tbl::oid, col)
-              AND starts_with(pg_get_expr(adbin, adrelid), 'snowflake.nextval('));
-END;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.own_reading(tbl regclass, col name, id bigint, path text,
-    OUT read_as timestamptz, OUT is_confirmed boolean)
-LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-BEGIN ATOMIC
-    SELECT created_at, worker_id IS NOT DISTINCT FROM 1023
-                       OR snowflake_internal.bears_out(tbl, col, id, created_at, path)
-    FROM snowflake_parse(id);
-END;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.younger_readings(tbl regclass, col name, id bigint, path text)
-RETURNS TABLE (layout text, read_as timestamptz, is_confirmed boolean)
-LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-BEGIN ATOMIC
-    SELECT layout, created_at, snowflake_internal.bears_out(tbl, col, id, created_at, path)
-    FROM snowflake_guess(id) WHERE created_at > snowflake_time(id);
-END;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.first_id_from(at timestamptz) RETURNS bigint
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT snowflake_internal.lowest_id('>=', at, '', false)
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.refuse_wrong_times(tbl regclass, col name, detail text, advice text)
-RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.require_gene_partitioned(parent regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RAISE object_not_in_prerequisite_state USING
-        MESSAGE = format('values in column "%s" of %s would read as a wrong time', col, tbl),
-        DETAIL = detail || ' Retention would delete rows by that time.',
-        HINT = format(
-            '%s backfill those rows with snowflake_make(their_time, 1023, n). If the time is right, or '
-            'you will never judge these rows by it, run this and adopt again: ALTER TABLE %s %sALTER '
-            'COLUMN %I SET DEFAULT %s.snowflake_next();',
-            coalesce(advice || ' Otherwise', 'First'), snowflake_internal.qualified_name(tbl),
-            (SELECT format('ALTER COLUMN %I DROP IDENTITY, ', col) FROM pg_attribute
-             WHERE (attrelid, attname) = (tbl, col) AND attidentity <> ''),
-            col, snowflake_internal.home());
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.require_small_serials(tbl regclass, col name, lowest bigint, path text)
-RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    first_id CONSTANT bigint := snowflake_internal.first_id_from('-infinity');
-BEGIN
-    PERFORM snowflake_internal.refuse_wrong_times(
-        tbl, col, format('%s came from %s, but reads as %s.', lowest, sequence, read_as), NULL)
-    FROM snowflake_internal.drawn_sequences(tbl, col) AS sequence,
-         snowflake_internal.own_reading(tbl, col, lowest, path)
-    WHERE NOT is_confirmed AND CASE WHEN has_sequence_privilege(sequence, 'SELECT, USAGE')
-          THEN pg_sequence_last_value(sequence)::numeric - lowest BETWEEN 0 AND first_id END;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.require_own_layout(
-    tbl regclass, col name, id bigint, is_highest boolean, path text)
-RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    own CONSTANT record := snowflake_internal.own_reading(tbl, col, id, path);
-    is_of_first_day CONSTANT boolean := id / 24 < snowflake_internal.first_id_from('-infinity');
-    likeliest text;
-    others text;
-BEGIN
-    IF own.is_confirmed OR own.read_as > now() - interval '6 months' THEN
-        RETURN;
-    END IF;
-    SELECT (array_agg(layout))[1], string_agg(format('as %s under %s', read_as, layout), ', or ')
-    INTO likeliest, others
-    FROM (SELECT * FROM snowflake_internal.younger_readings(tbl, col, id, path)
-          WHERE is_highest OR is_confirmed ORDER BY is_confirmed DESC, read_as DESC) AS ranked;
-    IF likeliest IS NOT NULL OR is_highest AND is_of_first_day THEN
-        PERFORM snowflake_internal.refuse_wrong_times(tbl, col,
-            format('%s reads as %s under this server''s layout%s.', id, own.read_as, ', but ' || others),
-            'Set snowflake_ext.layout to ' || quote_literal(likeliest)
-            || ' if that made them, and this server has made no IDs yet.');
+    IF NOT EXISTS (
+        SELECT FROM pg_partitioned_table JOIN pg_opclass ON pg_opclass.oid = partclass[0]
+        WHERE partrelid = parent AND partnatts = 1
+          AND opcname IN ('gene_id_ops', 'gene_key_ops', 'gene_key_int4_ops')
+          AND opcnamespace = snowflake_internal.home()
+    ) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not partitioned by gene', parent),
+            HINT = 'Create it with PARTITION BY HASH (id_column gene_id_ops) '
+                   'or PARTITION BY HASH (key_column gene_key_ops); '
+                   'an integer key takes gene_key_int4_ops. If the table is partitioned by range '
+                   'first, name one of its partitions.';
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.require_right_times(tbl regclass, col name, highest bigint, path text)
-RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
-DECLARE
-    first_id CONSTANT bigint := snowflake_internal.first_id_from('-infinity');
-    lowest bigint;
-BEGIN
-    IF highest >= first_id AND NOT snowflake_internal.defaults_to_next(tbl, col)
-       AND highest < snowflake_internal.first_id_from(clock_timestamp() + interval '1 day') THEN
-        lowest := id FROM snowflake_internal.query_with_path(format(
-            'SELECT pg_catalog.min(%1$I)::bigint FROM %2$s WHERE %1$I OPERATOR(pg_catalog.>=) %3$s',
-            col, snowflake_internal.qualified_name(tbl), first_id), path) AS (id bigint);
-        PERFORM snowflake_internal.require_small_serials(tbl, col, lowest, path);
-        PERFORM snowflake_internal.require_own_layout(tbl, col, highest, true, path);
-        PERFORM snowflake_internal.require_own_layout(tbl, col, lowest, false, path);
-    END IF;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.first_new_id(tbl regclass, col name, dry_run boolean, path text)
-RETURNS bigint
+CREATE OR REPLACE FUNCTION snowflake_internal.create_partitions(
+    parent regclass, shards integer, servers name[], path text)
+RETURNS SETOF regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    highest CONSTANT bigint := snowflake_internal.highest_id(tbl, col, path);
-    upcoming bigint;
+    -- Counted from 1, whatever bounds the caller's array has.
+    hosts CONSTANT name[] := ARRAY(SELECT unnest(servers));
+    schema regnamespace;
+    stem text;
+    child text;
 BEGIN
-    -- These come first: once an ID has been made, the layout can't change to one with lower IDs.
-    PERFORM snowflake_internal.require_right_times(tbl, col, highest, path);
-    PERFORM snowflake_internal.require_no_sequence_code(tbl, col);
-
-    EXECUTE format(
-        CASE WHEN dry_run
-            THEN 'SELECT greatest(last_id + 1, %1$s.snowflake_floor(clock_timestamp() + clock_lead))
-                  FROM %1$s.snowflake_status'
-            ELSE 'SELECT %s.snowflake_next()'
-        END, snowflake_internal.home()) INTO upcoming;
-
-    -- IDs only rise, so if the next is above the highest then all are. Moving
-    -- the generator up instead would let any table's owner skew everyone's IDs.
-    IF upcoming <= highest THEN
+    IF parent IS NULL OR shards IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'parent and shards must not be null';
+    ELSIF shards NOT BETWEEN 1 AND 4096 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('shards must be from 1 to 4096, not %s', shards);
+    ELSIF array_position(hosts, NULL) IS NOT NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'servers must not contain nulls';
+    ELSIF cardinality(servers) NOT BETWEEN 1 AND shards
+       OR cardinality(servers) > (SELECT count(DISTINCT host) FROM unnest(hosts) host) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('servers must name from 1 to %s servers, each once', shards),
+            HINT = 'Leave servers out to make local partitions.';
+    END IF;
+    PERFORM snowflake_internal.require_gene_partitioned(parent);
+    IF EXISTS (SELECT FROM pg_inherits WHERE inhparent = parent) THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('new IDs would not be above those in column "%s" of %s', col, tbl),
-            DETAIL = format('The highest is %s, and the next would be %s.', highest, upcoming),
-            HINT = 'Set snowflake_ext.layout to the layout that made them (snowflake_guess() '
-                   'suggests presets) or, if their clock was ahead, wait for ours to pass it.';
+            MESSAGE = format('%s has partitions already', parent),
+            HINT = 'To change the number of shards, use gene_reshard().';
     END IF;
-    RETURN upcoming;
-END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.carry_out_adoption(
-    tbl regclass, col name, plan text[], upcoming bigint, path text)
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    statement text;
-BEGIN
-    IF cardinality(plan) > 0 THEN
-        FOREACH statement IN ARRAY plan LOOP
-            PERFORM snowflake_internal.execute_with_path(statement, path);
-        END LOOP;
-        RAISE NOTICE USING
-            MESSAGE = format('new IDs in column "%s" of %s start at %s', col, tbl, upcoming),
-            DETAIL = 'A lower ID that came from a sequence does not tell the age of its row.',
-            HINT = format('Delete rows by snowflake_time(%I), which is null for those IDs.', col);
-    END IF;
-END $$;
+    PERFORM snowflake_internal.warn_if_gene_id_key(parent, attname)
+    FROM pg_partitioned_table JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+    WHERE partrelid = parent AND snowflake_internal.defaults_to_next(parent, attname);
 
-CREATE OR REPLACE FUNCTION snowflake_internal.without_not_null_names(shape text[]) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT regexp_replace(fact, format('^(%1$s: NOT NULL )%1$s (%1$s)$', identifier), E'\\1\\2')
-                 FROM unnest(shape) AS fact)
-    FROM (VALUES ('(?:"[^"]*"|[^" ])+')) AS patterns (identifier)
-$$;
+    -- Shorten the name rather than let the server cut the number off.
+    SELECT relnamespace, relname INTO schema, stem FROM pg_class WHERE oid = parent;
+    WHILE octet_length(stem || '_' || shards - 1) > 63 LOOP
+        stem := left(stem, -1);
+    END LOOP;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.check_shape(m snowflake_internal.move) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    shape text[] := snowflake_internal.move_shape(m);
-    changes text[];
-BEGIN
-    IF shape = m.shape THEN
-        RETURN;
-    END IF;
-    -- A dump or pg_upgrade may have brought the move from a server that differs in this.
-    IF shape = snowflake_internal.without_not_null_names(shape)
-       OR m.shape = snowflake_internal.without_not_null_names(m.shape) THEN
-        shape := snowflake_internal.without_not_null_names(shape);
-        m.shape := snowflake_internal.without_not_null_names(m.shape);
-    END IF;
-    changes := ARRAY(
-        (SELECT 'Gone from ' || unnest(m.shape) EXCEPT SELECT 'Gone from ' || unnest(shape))
-        UNION ALL
-        (SELECT 'New in ' || unnest(shape) EXCEPT SELECT 'New in ' || unnest(m.shape))
-        ORDER BY 1 LIMIT 20);
-    IF cardinality(changes) > 0 THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('the tables have been altered since the move of %s %s', m.source,
-                             CASE WHEN m.is_switched THEN 'switched' ELSE 'began' END),
-            DETAIL = array_to_string(changes, E'\n'),
-            HINT = format('Take the changes back and call again, or end the move with %s().',
-                          CASE WHEN m.is_switched THEN 'snowflake_move_finish' ELSE 'snowflake_move_undo' END);
-    END IF;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.is_forced_by_parent(shard regclass) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT relforcerowsecurity AND is_forced
-           AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (shard, 'snowflake_move'))
-    FROM pg_class, snowflake_internal.row_security_at((snowflake_internal.shard_of(shard)).parent)
-    WHERE oid = shard
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole) RETURNS SETOF text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    lineage CONSTANT oid[] := snowflake_internal.lineage(root);
-BEGIN
-    RETURN QUERY
-    SELECT format('Table %s %s.', member.oid::regclass, why)
-    FROM snowflake_internal.members(root) AS member, LATERAL (
-        SELECT 'is stored on a foreign server' WHERE relkind = 'f'
-        UNION ALL
-        SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
-        UNION ALL
-        SELECT 'is a typed table' WHERE reloftype <> 0
-        UNION ALL
-        SELECT format('does not belong to %s', owner) WHERE relowner <> owner
-        UNION ALL
-        SELECT 'is part of PostgreSQL or of an extension'
-        WHERE member.oid < 16384 OR EXISTS (
-            SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, member.oid, 'e'))
-        UNION ALL
-        SELECT 'has a parent or a child by inheritance'
-        WHERE NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member.oid)
-           OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = member.oid)
-        UNION ALL
-        SELECT 'is being detached' FROM pg_inherits WHERE inhrelid = member.oid AND inhdetachpending
-        UNION ALL
-        SELECT 'forces row security on its owner, who might not see every row'
-        WHERE relrowsecurity AND relforcerowsecurity
-          AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = owner)
-          AND NOT (member.oid = root AND snowflake_internal.is_forced_by_parent(root))
-        UNION ALL
-        -- The apply worker would skip the changes for a table that it doesn't know by its OID.
-        SELECT 'is filled by a subscription' FROM pg_subscription_rel WHERE srrelid = member.oid
-        UNION ALL
-        SELECT 'has a security label' FROM pg_seclabel
-        WHERE (objoid, classoid) = (member.oid, 'pg_class'::regclass)
-        UNION ALL
-        SELECT format('has the invalid index %s', indexrelid::regclass) FROM pg_index
-        WHERE indrelid = member.oid AND NOT indisvalid
-        UNION ALL
-        SELECT format('has the unvalidated NOT NULL constraint %I', conname) FROM pg_constraint
-        WHERE conrelid = member.oid AND contype = 'n' AND NOT convalidated
-        UNION ALL
-        SELECT format('has trigger %I enabled otherwise than its parent has', own.tgname)
-        FROM pg_trigger AS own
-        WHERE tgrelid = member.oid AND NOT tgisinternal AND tgparentid <> 0
-          AND tgenabled <> (SELECT tgenabled FROM pg_trigger WHERE oid = own.tgparentid)
-    ) AS found (why);
-
-    RETURN QUERY
-    SELECT format('Table %s is in publication %I.', root, pubname) FROM pg_publication AS pub
-    WHERE puballtables
-       OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (lineage))
-       OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
-                  WHERE pnpubid = pub.oid AND pg_class.oid = ANY (lineage));
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.partition_obstacles(m snowflake_internal.move) RETURNS SETOF text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY
-    WITH pairs AS (SELECT * FROM snowflake_internal.move_pairs(m)),
-    orphans AS (
-        SELECT * FROM snowflake_internal.members(m.source)
-        WHERE oid NOT IN (SELECT model FROM pairs WHERE kinship = 'twin')
-    ), traits AS (
-        SELECT oid::regclass AS orphan, relkind, found.* FROM orphans, LATERAL (
-            SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
-                   EXISTS (SELECT FROM pg_description WHERE objoid = id)
-            FROM snowflake_internal.structures(oid, false, 'pg_catalog')
-            UNION ALL
-            SELECT action, false, false FROM snowflake_internal.table_settings(oid)
-            UNION ALL
-            SELECT 'the privileges ' || acl, false, false FROM unnest(relacl) AS acl
-            WHERE NOT acl = ANY (acldefault('r', relowner))
-            UNION ALL
-            SELECT format('the privileges %s on column %I', acl, attname), false, false
-            FROM pg_attribute, unnest(attacl) AS acl WHERE attrelid = oid AND NOT attisdropped
-            UNION ALL
-            SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
-            FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
-            UNION ALL
-            SELECT 'row security', true, false
-            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = m.source)
-        ) AS found (trait, is_needed, is_stuck)
-    )
-    SELECT format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
-                  trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END)
-    FROM traits GROUP BY trait, relkind
-    HAVING bool_or(is_stuck) OR CASE
-        WHEN relkind = 'r' AND EXISTS (SELECT FROM pairs WHERE kinship = 'heir')
-        THEN count(DISTINCT orphan) < (SELECT count(*) FROM orphans WHERE relkind = 'r')
-        ELSE bool_or(is_needed) AND NOT m.is_switched END
-    UNION ALL
-    SELECT format('Column %I of %s has another default than that of %s.', attname, oid::regclass, m.source)
-    FROM snowflake_internal.members(m.source) AS member, snowflake_internal.columns_of(oid) AS own
-    WHERE oid <> m.source AND atthasdef
-      AND snowflake_internal.column_default(own, 'pg_catalog') IS DISTINCT FROM (
-          SELECT snowflake_internal.column_default(pg_attribute, 'pg_catalog') FROM pg_attribute
-          WHERE (attrelid, attname) = (m.source, own.attname));
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.check_movable(m snowflake_internal.move) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM snowflake_internal.refuse_move(m.source, ARRAY(
-        SELECT snowflake_internal.table_obstacles(m.source, m.owner)
-        UNION ALL SELECT snowflake_internal.table_obstacles(m.target, m.owner)
-        UNION ALL SELECT format('Table %s is not in schema %s.', oid::regclass, m.schema)
-                  FROM pg_class WHERE oid IN (m.source, m.target) AND relnamespace <> m.schema
-        UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
-        UNION ALL SELECT snowflake_internal.partition_obstacles(m)
-        UNION ALL SELECT snowflake_internal.key_obstacles(m)));
-    PERFORM snowflake_internal.check_no_coordinator(m, is_first => false);
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.prepare_target(m snowflake_internal.move) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    pair record;
-BEGIN
-    PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
-    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel))
-    FROM (SELECT rel FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
-          WHERE kinship <> 'part' AND relrowsecurity
-          UNION SELECT m.target FROM snowflake_internal.row_security_at(m.source) WHERE is_secured) AS hidden;
-    PERFORM snowflake_internal.as_owner(m, format(
-        'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
-        CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))
-    FROM snowflake_internal.columns_of(m.target) AS ours
-    JOIN snowflake_internal.columns_of(m.source) AS theirs ON theirs.attname = ours.attname
-    WHERE ours.attidentity <> '' OR ours.attgenerated = ''
-      AND snowflake_internal.column_default(ours, m.path) = snowflake_internal.column_default(theirs, m.path);
-
-    FOR pair IN SELECT * FROM snowflake_internal.move_pairs(m) LOOP
-        IF pair.kinship <> 'part' THEN
-            PERFORM snowflake_internal.copy_structures(m, pair.model, pair.rel, pair.kinship = 'twin');
-        END IF;
-        PERFORM snowflake_internal.as_owner(
-            m, string_agg(format('ALTER TABLE ONLY %s %s', pair.rel, action), '; ' ORDER BY turn))
-        FROM unnest(ARRAY[pair.model, pair.rel]) WITH ORDINALITY AS givers (giver, turn),
-             snowflake_internal.table_settings(giver)
-        WHERE NOT needs_storage OR (SELECT relkind = 'r' FROM pg_class WHERE oid = pair.rel);
+    FOR shard IN 0 .. shards - 1 LOOP
+        child := format('%s.%I', schema, stem || '_' || shard);
+        PERFORM snowflake_internal.execute_with_path(format(
+            CASE WHEN servers IS NULL
+                THEN 'CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %s, REMAINDER %s)'
+                ELSE 'CREATE FOREIGN TABLE %s PARTITION OF %s
+                      FOR VALUES WITH (MODULUS %s, REMAINDER %s) SERVER %I'
+            END,
+            child, snowflake_internal.qualified_name(parent), shards, shard,
+            hosts[1 + shard % cardinality(servers)]), path);
+        RETURN NEXT child::regclass;
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(
-    key text, owner regrole, first oid[], patience interval, path text)
-RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    names CONSTANT name[] := parse_ident(key);
-    rel CONSTANT regclass := to_regclass(format('%I.%I', names[1], names[2]));
-    part record;
-BEGIN
-    -- A key that is not yet valid comes first, and then one on the table itself.
-    SELECT con.*, relowner INTO part
-    FROM snowflake_internal.members(rel) AS member
-    JOIN pg_constraint AS con ON (conrelid, conname, contype, conparentid) = (member.oid, names[3], 'f', 0)
-    WHERE owner IN (SELECT tbl.relowner FROM unnest(ARRAY[rel::oid, confrelid]) AS ends (root),
-                                             snowflake_internal.members(root) AS tbl)
-    ORDER BY convalidated, conrelid <> rel LIMIT 1;
-
-    IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
-        RETURN true;
-    ELSIF NOT part.convalidated THEN
-        PERFORM snowflake_internal.take_locks(
-            ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)),
-            'SHARE UPDATE EXCLUSIVE', first, patience, path);
-        -- Shards that force row security show their owner no rows. That does no harm here, as the
-        -- key was valid before the switch, and has been enforced since.
-        PERFORM snowflake_internal.run_as(part.relowner, format(
-            'SET LOCAL row_security = %L; ALTER TABLE %s VALIDATE CONSTRAINT %I',
-            (snowflake_internal.row_security_at(part.conrelid)).is_forced,
-            part.conrelid::regclass, part.conname), path);
-    ELSE
-        PERFORM snowflake_internal.take_locks(
-            snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel),
-            'ACCESS EXCLUSIVE', first, patience, path);
-        PERFORM snowflake_internal.add_key(
-            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, path),
-            obj_description(part.oid, 'pg_constraint'), path);
-    END IF;
-    RETURN false;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.switch_plan(m snowflake_internal.move) RETURNS text[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    removals text[];
-    creations text[];
-BEGIN
-    SELECT array_agg(removal) FILTER (WHERE removal IS NOT NULL),
-           array_agg(creation) FILTER (WHERE creation IS NOT NULL)
-    INTO removals, creations
-    FROM snowflake_internal.move_pairs(m), LATERAL (
-        SELECT * FROM snowflake_internal.sequence_moves(model, rel, m.path) WHERE kinship = 'twin'
-        UNION ALL
-        SELECT * FROM snowflake_internal.attachments(model, m.path) WHERE kinship = 'twin'
-        UNION ALL
-        SELECT NULL, format('ALTER TABLE %s %s ROW LEVEL SECURITY, %s FORCE ROW LEVEL SECURITY', rel,
-                            CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END,
-                            CASE WHEN NOT is_forced THEN 'NO' END)
-        FROM snowflake_internal.row_security_at(model) WHERE kinship = 'heir'
-        UNION ALL
-        SELECT NULL, snowflake_internal.grants(model, rel::text, m.path) WHERE kinship = 'heir'
-        UNION ALL
-        SELECT NULL, format('COMMENT ON TABLE %s IS %L', rel, description) FROM pg_description
-        WHERE kinship = 'heir' AND (objoid, classoid, objsubid) = (model, 'pg_class'::regclass, 0)
-    ) AS moved;
-
-    RETURN ARRAY(SELECT snowflake_internal.key_change(
-                     conrelid, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname))
-                 FROM snowflake_internal.move_keys(m.source))
-        || ARRAY(SELECT format('DROP VIEW %s', view) FROM snowflake_internal.move_views(m)
-                 WHERE is_rebuilt ORDER BY depth DESC)
-        || removals
-        || ARRAY(SELECT snowflake_internal.by_owner(m.source, snowflake_internal.late_definitions(m)))
-        || ARRAY(SELECT snowflake_internal.name_swaps(m))
-        || creations
-        || ARRAY(SELECT snowflake_internal.view_statements(view, is_rebuilt, m.path)
-                 FROM snowflake_internal.move_views(m));
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.abandon_target(m snowflake_internal.move) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM snowflake_internal.drop_log(m);
-    IF (SELECT count(*) FROM pg_class WHERE oid IN (m.source, m.target) AND relowner = m.owner) < 2 THEN
-        RETURN;
-    ELSIF m.kind <> 'move' THEN
-        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
-        PERFORM snowflake_internal.close_partitions(m.source, m.path) WHERE m.kind = 'split';
-        RETURN;
-    END IF;
-    PERFORM snowflake_internal.as_owner(m, format('TRUNCATE %s', m.target));
-    PERFORM snowflake_internal.drop_structure(m, oid, kind, name, id)
-    FROM snowflake_internal.members(m.target), snowflake_internal.structures(oid, false, m.path)
-    WHERE starts_with(name, m.name || '_');
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.prepare_move(run snowflake_internal.move_run)
-RETURNS snowflake_internal.move
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    source CONSTANT regclass := run.next_source;
-    kind CONSTANT text := CASE WHEN run.goal = 'reshard' AND source <> run.tbl THEN 'split' ELSE run.goal END;
-    m snowflake_internal.move;
-BEGIN
-    PERFORM snowflake_internal.check_source(source, kind);
-    m := snowflake_internal.new_move(kind, source, run.runner, run.path);
-    SELECT * INTO m.key, m.key_operators FROM snowflake_internal.move_key(source);
-    m.target := snowflake_internal.target_for(run, m);
-    PERFORM snowflake_internal.refuse_move(source, ARRAY(SELECT snowflake_internal.column_obstacles(m)));
-    PERFORM snowflake_internal.check_movable(m);
-    PERFORM snowflake_internal.check_no_coordinator(m, is_first => true) WHERE NOT run.has_acted;
-    PERFORM snowflake_internal.prepare_target(m);
-    PERFORM snowflake_internal.create_log(m);
-    PERFORM snowflake_internal.preview_switch(m);
-    m.shape := snowflake_internal.move_shape(m);
-    m.rows_total := sum(CASE WHEN reltuples > 0 THEN reltuples::bigint ELSE pg_stat_get_live_tuples(oid) END)
-                    FROM snowflake_internal.members(source) WHERE relkind = 'r';
-    RETURN m;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.start_move(run snowflake_internal.move_run)
-RETURNS snowflake_internal.move
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    m snowflake_internal.move := snowflake_internal.prepare_move(run);
-    rehearses CONSTANT boolean := m.kind <> 'split' OR NOT run.has_acted;
-BEGIN
-    PERFORM snowflake_internal.lock_for(
-        run, CASE WHEN rehearses THEN snowflake_internal.switch_locks(m) ELSE ARRAY[m.source::oid] END,
-        'ACCESS EXCLUSIVE');
-    PERFORM snowflake_internal.check_shape(m);
-    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', m.source))
-    WHERE snowflake_internal.is_forced_by_parent(m.source);
-    PERFORM snowflake_internal.create_triggers(m, false);
-    PERFORM snowflake_internal.create_guard(m);
-    PERFORM snowflake_internal.rehearse_switch(m) WHERE rehearses;
-    m.shape := snowflake_internal.move_shape(m);
-    m.last_key := snowflake_internal.nth_key(m, NULL, NULL, NULL);
-    m.phase := 'copying';
-    RETURN m;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.check_obstacles(ids snowflake_internal.id_column[])
-RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'error', 'server',
-           format(CASE WHEN in_recovery THEN 'a promotion would leave it unable to make %s: %s'
-                       ELSE 'it cannot make %s: %s' END, what, why),
-           how
-    FROM snowflake_internal.health, LATERAL (
-        SELECT 'IDs', obstacle, remedy
-        UNION ALL
-        SELECT 'gene IDs', gene_obstacle, gene_remedy
-        WHERE gene_obstacle IS DISTINCT FROM obstacle
-          AND (gene_mark IS NOT NULL OR EXISTS (SELECT FROM unnest(ids) WHERE kind = 'gene'))
-    ) AS found (what, why, how)
-    WHERE why IS NOT NULL
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.check_copy() RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'error', 'server', format('it is a copy of %s, and may repeat its IDs', copied_from),
-           'Give this server another snowflake_ext.worker_id, and reload. If the other server '
-           'makes no more IDs, a superuser can call snowflake_accept_copy() instead.'
-    FROM snowflake_internal.health WHERE copied_from IS NOT NULL AND obstacle IS NULL
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.check_mixed_kinds(ids snowflake_internal.id_column[])
-RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
-AS $$
-    SELECT 'warning', format('%s.%I', root, name),
-           'its default is snowflake_next(), but it is also declared to take gene IDs, '
-           'and IDs of the two kinds can be equal',
-           'Make all its IDs with gene_default(), or remove the CHECK, the trigger or the '
-           'partition''s default that asks for gene IDs.'
-    FROM unnest(ids) AS id LEFT JOIN snowflake_internal.gene_partition_keys() USING (rel, num)
-    GROUP BY root, name
-    HAVING bool_or(has_plain_default AND rel = root) AND bool_or(kind = 'gene') AND bool_or(is_id) IS NOT TRUE
-$$;
-
-CREATE SEQUENCE snowflake_internal.coordinated;
-
-SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.coordinated');
-
-GRANT SELECT ON snowflake_internal.coordinated TO PUBLIC;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.trace_of_coordinator(
-    m snowflake_internal.move, parent regclass, shards regclass[], is_first boolean)
-RETURNS text
+CREATE OR REPLACE FUNCTION snowflake_internal.measure_skew(
+    parent regclass, threshold double precision, path text)
+RETURNS TABLE (partition regclass, shard integer, rows bigint, ratio numeric, hot boolean, bar text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    trace text;
-    largest regclass;
-    genes integer;
+    -- Counting through the parent needs no privilege on the partitions.
+    counting CONSTANT text := format('SELECT tableoid, pg_catalog.count(*) FROM %s GROUP BY 1',
+                                     snowflake_internal.qualified_name(parent));
 BEGIN
-    SELECT format('Process %s is connected through postgres_fdw, and may read %s.', pid, shard) INTO trace
-    FROM pg_stat_activity, unnest(shards) AS shard
-    WHERE datname = current_database() AND application_name = 'postgres_fdw'
-      AND has_any_column_privilege(usesysid, shard, 'SELECT') LIMIT 1;
-    IF FOUND THEN
-        RETURN trace;
-    ELSIF (SELECT is_called FROM snowflake_internal.coordinated) THEN
-        RETURN format('Shards in this database have been used through postgres_fdw, and %s may be one.', shards[1]);
-    ELSIF NOT is_first OR (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
-                           FROM pg_inherits WHERE inhparent = parent) THEN
-        RETURN NULL;
+    IF NOT (threshold > 0 AND threshold < 'infinity') THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('threshold must be a finite number above 0, not %s', threshold);
     END IF;
+    PERFORM snowflake_internal.require_gene_partitioned(parent);
 
-    largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
-    -- The owner can't count the genes of a shard that forces row security, and goes by its size.
-    genes := snowflake_internal.as_owner(m, format(
-        'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
-        (snowflake_internal.gene_expressions(parent)).gene, largest))
-        FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
-    RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
-           WHERE coalesce(genes >= 10, pg_relation_size(largest) > current_setting('block_size')::integer);
+    RETURN QUERY
+    WITH counted AS (
+        SELECT child, sum(n) AS n
+        FROM (SELECT inhrelid AS child, relid::oid AS leaf
+              FROM pg_inherits, pg_partition_tree(inhrelid) WHERE inhparent = parent) AS tree
+        LEFT JOIN snowflake_internal.query_with_path(counting, path) AS (leaf oid, n bigint)
+            USING (leaf)
+        GROUP BY child
+    ), shards AS (
+        -- The genes from 0 to 4095 that leave this remainder; above 4095 there are none.
+        SELECT child, remainder, coalesce(n, 0) AS n,
+               (4095 - remainder + modulus) / modulus AS genes
+        FROM counted JOIN snowflake_internal.partition_bounds(parent) USING (child)
+    ), weighed AS (
+        -- Both sides of n / total = genes / all genes are multiplied out, to stay exact.
+        SELECT *, n * sum(genes) OVER () AS actual, genes * sum(n) OVER () AS fair,
+               n * 4096 / greatest(genes, 1) AS density
+        FROM shards
+    )
+    SELECT child::regclass, remainder, n::bigint,
+           coalesce(round(actual / nullif(fair, 0), 2), 0),
+           actual > threshold::numeric * fair,
+           repeat('#', ceil(40 * density / greatest(max(density) OVER (), 1))::integer)
+    FROM weighed ORDER BY remainder;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.check_no_coordinator(m snowflake_internal.move, is_first boolean)
-RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.find_hotspots(parent regclass, top integer, path text)
+RETURNS TABLE (gene integer, partition regclass, rows bigint, share numeric, top_key text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
 DECLARE
-    trace text;
-    example regclass;
+    counting text;
 BEGIN
-    SELECT snowflake_internal.trace_of_coordinator(m, inhparent, shards, is_first) AS found, shards[1]
-    INTO trace, example FROM (
-        SELECT inhparent, array_agg(shard.oid::regclass) AS shards
-        FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
-        JOIN pg_class AS parent ON parent.oid = inhparent
-        WHERE NOT m.is_switched AND shard.relkind = 'r'
-          AND starts_with(parent.relname, substring(shard.relname, '^(.+)_[0-9]+$'))
-          AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
-          AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
-        GROUP BY inhparent
-    ) AS replaced
-    ORDER BY found LIMIT 1;
-    IF trace IS NOT NULL THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
-            DETAIL = trace || ' Its name would go to a shard with other genes.',
-            HINT = format('Undo the move if it has begun, and rename each shard that it replaces, as in ALTER '
-                          'TABLE %s RENAME TO %I. If there is a coordinator, set table_name on its foreign '
-                          'tables to match, and replace them after the move.',
-                          example, (SELECT relname || '_old' FROM pg_class WHERE oid = example));
+    IF top < 1 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('top must be at least 1, not %s', top);
     END IF;
-END $$;
+    PERFORM snowflake_internal.require_gene_partitioned(parent);
 
-CREATE OR REPLACE FUNCTION snowflake_internal.gene_shards()
-RETURNS TABLE (rel regclass, server name, name text, modulus integer, remainder integer, has_check boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT shard.oid, srvname, format('%I.%I',
-               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'schema_name'), nspname),
-               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'table_name'), relname)),
-           modulus, remainder, shard.oid IN (
-               SELECT conrelid FROM pg_depend JOIN pg_constraint ON (classid, objid) = ('pg_constraint'::regclass, oid)
-               WHERE refclassid = 'pg_proc'::regclass AND convalidated
-                 AND refobjid = (SELECT snowflake_internal.our_function('gene_matches', '{int8,int8}')))
-    FROM snowflake_internal.gene_partition_keys() JOIN pg_inherits ON inhparent = rel
-    JOIN pg_class AS shard ON shard.oid = inhrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    LEFT JOIN pg_foreign_table ON ftrelid = shard.oid LEFT JOIN pg_foreign_server ON pg_foreign_server.oid = ftserver,
-         snowflake_internal.shard_of(shard.oid)
-$$;
+    SELECT format($query$
+        WITH genes AS (
+            SELECT gene, pg_catalog.count(*) AS n, pg_catalog.sum(pg_catalog.count(*)) OVER () AS total
+            FROM (SELECT %1$s FROM %3$s) AS t (gene) GROUP BY gene
+        ), heaviest AS (
+            SELECT * FROM genes WHERE gene IS NOT NULL ORDER BY n DESC, gene LIMIT %4$s
+        ), keys AS (
+            SELECT DISTINCT ON (gene) gene, key::pg_catalog.text
+            FROM (SELECT %1$s, %2$s FROM %3$s) AS t (gene, key)
+            WHERE key IS NOT NULL AND gene OPERATOR(pg_catalog.=) ANY (SELECT gene FROM heaviest)
+            GROUP BY gene, t.key ORDER BY gene, pg_catalog.count(*) DESC, t.key
+        )
+        SELECT heaviest.*, key
+        FROM heaviest LEFT JOIN keys ON heaviest.gene OPERATOR(pg_catalog.=) keys.gene
+    $query$, gene, key, snowflake_internal.qualified_name(parent), top)
+    INTO counting FROM snowflake_internal.gene_expressions(parent);
 
-CREATE OR REPLACE VIEW snowflake_internal.shards AS
-SELECT jsonb_object_agg(name, jsonb_build_object('modulus', modulus, 'remainder', remainder, 'has_check', has_check))
-       AS by_name
-FROM snowflake_internal.gene_shards() WHERE server IS NULL;
-
-GRANT SELECT ON snowflake_internal.shards TO PUBLIC;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.shard_differences(asked name, path text) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    remote jsonb;
-BEGIN
-    IF NOT EXISTS (SELECT FROM snowflake_internal.gene_shards() WHERE server = asked) THEN
-        RETURN NULL;
-    END IF;
-    remote := snowflake_internal.read_remote(
-        asked, 'snowflake_internal', 'shards', 'by_name pg_catalog.jsonb', path) -> 'by_name';
-    RETURN string_agg(difference, '; ' ORDER BY rel::text, difference)
-    FROM snowflake_internal.gene_shards() AS ours,
-         jsonb_to_record(remote -> name) AS theirs (modulus integer, remainder integer, has_check boolean), LATERAL (
-        SELECT format('its shard %s has modulus %s and remainder %s, but %s here has %s and %s',
-                      name, theirs.modulus, theirs.remainder, rel, ours.modulus, ours.remainder)
-        WHERE (theirs.modulus, theirs.remainder) <> (ours.modulus, ours.remainder)
-        UNION ALL
-        SELECT format('its shard %s lacks the CHECK with gene_matches that %s here relies on', name, rel)
-        WHERE ours.has_check AND NOT theirs.has_check
-    ) AS differences (difference)
-    WHERE server = asked;
-EXCEPTION WHEN OTHERS THEN
-    RETURN 'its shards could not be compared: ' || CASE SQLSTATE
-        WHEN '42P01' THEN 'it needs ALTER EXTENSION snowflake_ext UPDATE' ELSE SQLERRM END;
+    RETURN QUERY
+    SELECT gene::integer, child, n, round(n / total, 4), key
+    FROM snowflake_internal.query_with_path(counting, path)
+        AS (gene bigint, n bigint, total numeric, key text)
+    LEFT JOIN snowflake_internal.partition_bounds(parent) ON gene % modulus = remainder
+    ORDER BY n DESC, gene;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
@@ -1181,93 +894,1774 @@ EXECUTE FUNCTION snowflake_internal.guard_partitions();
 
 ALTER EVENT TRIGGER snowflake_ext_partitions_before ENABLE ALWAYS;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.check_open_partitions(root regclass) RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT 'error', root::text,
-           format('its row security does not cover %s of its partitions, such as %s', count(*), min(rel::text)),
-           format('Run ALTER TABLE %s ENABLE ROW LEVEL SECURITY', (
-               SELECT relid FROM pg_partition_ancestors(min(rel::oid)) WITH ORDINALITY JOIN pg_class ON oid = relid
-               WHERE relrowsecurity ORDER BY ordinality DESC LIMIT 1))
-    FROM snowflake_internal.open_partitions(root)
-    WHERE NOT EXISTS (SELECT FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
-                      WHERE (tgrelid, tgname) = (rel, 'snowflake_move') AND relrowsecurity)
-    HAVING count(*) > 0
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.check_surplus_privileges(root regclass) RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT 'warning', root::text,
-           format('%s has %s on all its partitions, but not on the table itself', name, privileges),
-           format('Run REVOKE %s ON %s FROM %s, or grant the same on the table.', privileges, root, name)
-    FROM (SELECT snowflake_internal.role_name(role) AS name,
-                 string_agg(privilege, ', ' ORDER BY privilege) AS privileges
-          FROM (SELECT role, privilege FROM snowflake_internal.surplus_privileges(root, root)
-                WHERE privilege IN ('TRUNCATE', 'TRIGGER')
-                   OR NOT (SELECT relrowsecurity FROM pg_class WHERE oid = root)
-                GROUP BY role, privilege
-                HAVING count(*) = (SELECT count(*) - 1 FROM snowflake_internal.table_tree(root))) AS on_all
-          GROUP BY role) AS holders
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.check_blind_replication(root regclass) RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    SELECT DISTINCT 'warning', root::text,
-           format('a new subscription through %I would copy no rows, since its partitions have row security', rolname),
-           format('Run ALTER ROLE %I BYPASSRLS, or give each partition a policy for that role.', rolname)
-    FROM snowflake_internal.table_tree(root) AS member JOIN pg_class ON pg_class.oid = member, pg_roles
-    WHERE EXISTS (SELECT FROM pg_publication WHERE NOT pubviaroot AND (puballtables
-              OR oid IN (SELECT prpubid FROM pg_publication_rel
-                         WHERE prrelid IN (SELECT snowflake_internal.table_tree(root)))
-              OR oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
-                         WHERE pg_class.oid = root)))
-      AND relkind = 'r' AND relrowsecurity AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = member)
-      AND rolreplication AND NOT (rolsuper OR rolbypassrls)
-      AND has_any_column_privilege(pg_roles.oid, member, 'SELECT')
-      AND (relforcerowsecurity OR NOT pg_has_role(pg_roles.oid, relowner, 'USAGE'))
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.check_partition_access() RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH restricted AS (
-        SELECT DISTINCT pg_partition_root(oid) AS root FROM pg_class
-        WHERE (relkind = 'p' OR relispartition) AND (relrowsecurity OR relacl IS NOT NULL)
-          AND NOT pg_is_other_temp_schema(relnamespace)
-        INTERSECT
-        SELECT root FROM snowflake_internal.guarded_trees(NULL)
-    )
-    SELECT found.* FROM restricted, LATERAL (
-        SELECT * FROM snowflake_internal.check_open_partitions(root)
-        UNION ALL SELECT * FROM snowflake_internal.check_surplus_privileges(root)
-        UNION ALL SELECT * FROM snowflake_internal.check_blind_replication(root)
-    ) AS found
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_check()
-RETURNS TABLE (severity text, object text, problem text, hint text)
-LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+CREATE OR REPLACE FUNCTION snowflake_internal.require_widenable(narrow pg_catalog.pg_attribute[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    ids CONSTANT snowflake_internal.id_column[] := ARRAY(SELECT snowflake_internal.id_columns());
+    obstacles text;
+BEGIN
+    SELECT string_agg(DISTINCT format('Column %I of %s %s.', attname, attrelid::regclass, why), E'\n')
+    INTO obstacles
+    FROM unnest(narrow) AS col, LATERAL (
+        SELECT 'has the type ' || atttypid::regtype
+        WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)
+        UNION ALL
+        SELECT 'is stored on a foreign server' FROM pg_foreign_table WHERE ftrelid = attrelid
+        UNION ALL
+        SELECT 'is part of the partition key' FROM pg_depend
+        WHERE (classid, objid, objsubid, refobjid, deptype)
+            = ('pg_class'::regclass, attrelid, attnum, attrelid, 'i')
+    ) AS found (why);
+    IF obstacles IS NOT NULL THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'cannot widen every column to bigint', DETAIL = obstacles,
+            HINT = 'Change those columns to bigint yourself, then adopt the table.';
+    END IF;
+
+    -- ALTER TABLE rebuilds indexes, constraints and statistics, but none of these.
+    SELECT string_agg(DISTINCT coalesce(
+               pg_describe_object('pg_class'::regclass, ev_class, 0),
+               pg_describe_object(classid, objid, 0)), ', ')
+    INTO obstacles
+    FROM unnest(narrow) AS col
+    CROSS JOIN LATERAL (
+        SELECT classid, objid FROM pg_depend
+        WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
+        OFFSET 0) AS dependent
+    LEFT JOIN pg_rewrite ON (classid, objid, rulename) = ('pg_rewrite'::regclass, pg_rewrite.oid, '_RETURN')
+    WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_trigger,pg_proc,pg_publication_rel}'::regclass[])
+       OR classid = 'pg_attrdef'::regclass
+          AND attnum <> (SELECT adnum FROM pg_attrdef WHERE oid = objid);
+    IF obstacles IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('cannot widen a column used by %s', obstacles),
+            HINT = 'In one transaction, drop them, adopt the table, and create them again. Or call '
+                   'snowflake_adopt_online(), which carries views, policies and triggers along.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_not_gene_id(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    matches CONSTANT oid := snowflake_internal.our_function('gene_matches', '{int8,int8}');
+    culprit record;
+BEGIN
+    SELECT conname, conrelid::regclass INTO culprit
+    FROM snowflake_internal.linked_columns(tbl, col),
+         snowflake_internal.column_constraints(attrelid, attnum)
+    WHERE contype = 'c' AND EXISTS (SELECT FROM snowflake_internal.expression_parts(conbin)
+                                    WHERE (function, first_column) = (matches, attnum))
+    ORDER BY coninhcount, conrelid <> tbl, conname LIMIT 1;
+    IF FOUND THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('column "%s" of %s holds gene IDs', col, tbl),
+            DETAIL = format('IDs from snowflake_next() carry no gene, and would violate '
+                            'constraint "%s" of %s.', culprit.conname, culprit.conrelid),
+            HINT = 'Give the column DEFAULT gene_default() instead.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_takes_new_ids(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    target CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
+BEGIN
+    IF target.attinhcount > 0 THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('column "%s" of %s is inherited', col, tbl),
+            HINT = 'Adopt the parent table.';
+    ELSIF target.attgenerated <> '' THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('column "%s" of %s is a generated column', col, tbl);
+    END IF;
+    PERFORM snowflake_internal.require_not_gene_id(tbl, col);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_adoptable(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.require_takes_new_ids(tbl, col);
+    PERFORM snowflake_internal.require_widenable(
+        ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.adoption_plan(tbl regclass, col name) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    family CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.family_columns(tbl, col));
+BEGIN
+    -- A partition that shares its parent's identity loses it with it.
+    RETURN QUERY
+    SELECT format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY;',
+                  snowflake_internal.qualified_name(attrelid), col)
+    FROM unnest(family)
+    WHERE attidentity <> ''
+      AND NOT ((snowflake_internal.abilities()).shares_identity
+               AND (SELECT relispartition FROM pg_class WHERE oid = attrelid));
+
+    -- One statement for each table, so that it is rewritten once.
+    RETURN QUERY
+    SELECT format('ALTER TABLE %s %s /* rewrites the table */;',
+                  snowflake_internal.qualified_name(attrelid),
+                  string_agg(format('ALTER COLUMN %I TYPE bigint', attname), ', ' ORDER BY attnum))
+    FROM snowflake_internal.narrow_columns(tbl, col) WHERE attinhcount = 0
+    GROUP BY attrelid ORDER BY attrelid <> tbl, attrelid::regclass::text COLLATE "C";
+
+    RETURN QUERY
+    SELECT format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s.snowflake_next();',
+                  snowflake_internal.qualified_name(tbl), col, snowflake_internal.home())
+    FROM unnest(family)
+    WHERE NOT (atthasdef AND snowflake_internal.defaults_to_next(attrelid, col))
+    LIMIT 1;
+
+    -- The old sequence is kept: other tables or the application may draw on it.
+    -- Left tied to the column, it would be dropped with the table, and tools
+    -- would try to setval it to the highest ID.
+    RETURN QUERY
+    SELECT format('ALTER SEQUENCE %s OWNED BY NONE;', snowflake_internal.qualified_name(sequence))
+    FROM unnest(family), snowflake_internal.column_sequences(attrelid, attnum)
+    WHERE NOT is_identity
+    ORDER BY 1;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.adoption_locks(tbl regclass, col name)
+RETURNS snowflake_internal.table_lock[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH family AS (SELECT * FROM snowflake_internal.family_columns(tbl, col)),
+    narrow AS (SELECT * FROM snowflake_internal.narrow_columns(tbl, col)),
+    keys AS (SELECT narrow AS key_column, unnest(ends) AS rel
+             FROM snowflake_internal.rebuilt_keys(tbl, col)),
+    direct AS MATERIALIZED (
+        SELECT lock.*
+        FROM (SELECT attrelid FROM family
+              UNION SELECT attrelid FROM narrow
+              UNION SELECT rel FROM keys
+              UNION SELECT sequence FROM family, snowflake_internal.column_sequences(attrelid, attnum)
+              UNION SELECT sequence FROM narrow, snowflake_internal.column_sequences(attrelid, attnum)
+                    WHERE is_identity) AS wanted (rel),
+             snowflake_internal.lock_on(wanted.rel, 'ACCESS EXCLUSIVE') AS lock
+    ), all_locks AS (
+        SELECT * FROM direct WHERE name IS NOT NULL
+        UNION ALL
+        -- A foreign key may lead to a table that the user has no right to lock. Giving
+        -- the key's column the type that it has already locks it, without a rewrite.
+        SELECT min(rel), 'ACCESS EXCLUSIVE', holder,
+               format('ALTER TABLE %s ALTER COLUMN %I TYPE %s', holder, root.attname, root.atttypid::regtype)
+        FROM keys JOIN direct USING (rel) JOIN (SELECT * FROM narrow WHERE attinhcount = 0) AS root
+          ON root.attname = (key_column).attname
+         AND (root.attrelid = (key_column).attrelid OR (key_column).attinhcount > 0),
+             snowflake_internal.qualified_name(root.attrelid) AS holder
+        WHERE name IS NULL
+        GROUP BY holder, root.attname, root.atttypid
+    )
+    SELECT ARRAY(SELECT ROW(all_locks.*)::snowflake_internal.table_lock FROM all_locks
+                 ORDER BY statement IS NOT NULL, rel, statement)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_for_adoption(tbl regclass, col name, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deadline CONSTANT timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    patience interval := '0';
+    first oid[] := ARRAY[tbl];
+    locks snowflake_internal.table_lock[];
+    busy oid;
+BEGIN
+    LOOP
+        locks := snowflake_internal.adoption_locks(tbl, col);
+        PERFORM snowflake_internal.require_no_deadlock(format('adopting %s', tbl), ARRAY(SELECT rel FROM unnest(locks)));
+        patience := patience + snowflake_internal.deadlock_timeout() / 10;
+        BEGIN
+            PERFORM snowflake_internal.take_locks(locks, first, patience, deadline, path);
+            -- A foreign key or a partition may have been added while we waited.
+            SELECT rel INTO busy
+            FROM (SELECT * FROM unnest(snowflake_internal.adoption_locks(tbl, col))
+                  EXCEPT SELECT * FROM unnest(locks)) AS missing;
+            EXIT WHEN NOT FOUND;
+            RAISE SQLSTATE 'SF002' USING DETAIL = busy;
+        EXCEPTION WHEN SQLSTATE 'SF002' THEN
+            GET STACKED DIAGNOSTICS busy = PG_EXCEPTION_DETAIL;
+        END;
+        first := busy || array_remove(first, busy);
+
+        -- The sessions that we held up get as long to catch up.
+        PERFORM pg_sleep_until(least(clock_timestamp() + patience, deadline));
+        PERFORM snowflake_internal.require_time_left(format('adopt %s', tbl), busy, deadline);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_sequence(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM snowflake_internal.family_columns(tbl, col)
+        WHERE attidentity <> '' OR EXISTS (
+            SELECT FROM pg_attrdef, snowflake_internal.expression_parts(adbin)
+            WHERE (adrelid, adnum) = (attrelid, attnum) AND function = 'nextval'::regproc)
+    ) THEN
+        RAISE WARNING USING
+            MESSAGE = format('lastval() and currval() will not give the new IDs of %s', tbl),
+            DETAIL = 'They may give the ID of another row instead, without an error.',
+            HINT = format('Read the ID with INSERT ... RETURNING %I.', col);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_harmless(con pg_catalog.pg_constraint) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    SELECT NOT EXISTS (
+        SELECT FROM snowflake_internal.expression_parts(con.conbin) LEFT JOIN pg_proc ON oid = function
+        WHERE NOT is_known OR provolatile = 'v' OR proparallel <> 's'
+           OR pronamespace <> 'pg_catalog'::regnamespace
+              AND probin IS DISTINCT FROM 'MODULE_PATHNAME'
+    ) AND NOT EXISTS (
+        SELECT FROM pg_depend
+        WHERE (classid, objid, deptype) = ('pg_constraint'::regclass, con.oid, 'n')
+          AND (refclassid = 'pg_operator'::regclass
+               OR refclassid = 'pg_type'::regclass
+                  AND (SELECT typtype FROM pg_type WHERE oid = refobjid) <> 'e')
+    )
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_checks(tbl regclass, col name, upcoming bigint)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+AS $$
+DECLARE
+    tried record;
+    rejected boolean;
+BEGIN
+    FOR tried IN
+        SELECT DISTINCT ON ((con).oid, attname) con, attnum,
+               pg_describe_object('pg_constraint'::regclass, (con).oid, 0) AS description
+        FROM snowflake_internal.linked_columns(tbl, col), LATERAL (
+            SELECT snowflake_internal.column_constraints(attrelid, attnum)
+            UNION ALL
+            SELECT pg_constraint FROM pg_constraint WHERE contypid = atttypid
+        ) AS candidates (con)
+        WHERE (con).contype = 'c' AND (con).coninhcount = 0
+    LOOP
+        rejected := snowflake_internal.rejects(tried.con, tried.attnum, upcoming);
+        -- If a small ID fails too, the nulls in the other columns may be the cause.
+        -- Then only a CHECK that has an integer constant is suspect.
+        IF rejected AND cardinality((tried.con).conkey) > 1
+           AND snowflake_internal.rejects(tried.con, tried.attnum, 1) THEN
+            CONTINUE WHEN NOT EXISTS (
+                SELECT FROM snowflake_internal.expression_parts((tried.con).conbin) WHERE is_integer);
+            rejected := NULL;
+        END IF;
+        CONTINUE WHEN NOT rejected;
+        RAISE WARNING USING
+            MESSAGE = format('%s %s reject the new IDs', tried.description,
+                             CASE WHEN rejected THEN 'will' ELSE 'may' END),
+            DETAIL = format('It is %s, and the next ID is about %s.',
+                            pg_get_constraintdef((tried.con).oid), upcoming),
+            HINT = 'Change or drop the constraint, unless it allows IDs of that size.';
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drawn_sequences(tbl regclass, col name) RETURNS SETOF regclass
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
+    SELECT sequence
+    FROM pg_attribute, snowflake_internal.column_sequences(attrelid, attnum)
+    WHERE (attrelid, attname) = (tbl, col) AND is_identity
+    UNION
+    SELECT seqrelid
+    FROM pg_attribute
+    JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    JOIN pg_depend ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, oid, 'pg_class'::regclass)
+    JOIN pg_sequence ON seqrelid = refobjid
+    WHERE (attrelid, attname) = (tbl, col) AND pg_get_expr(adbin, adrelid) ~ '(?<![.\w])nextval\('
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.bare_code(source text) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on AS $$
+    SELECT regexp_replace(lower(replace(source, '"', '')), '--[^\n]*|/\*([^*]|\*(?!/))*\*/', ' ', 'g')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.name_pattern(rel regclass) RETURNS text
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+SET standard_conforming_strings = on AS $$
+    SELECT format('(%s\.)?%s(?![\w.])', snowflake_internal.regexp_quote(lower(object_names[1])),
+                  snowflake_internal.regexp_quote(lower(object_names[2])))
+    FROM pg_identify_object_as_address('pg_class'::regclass, rel, 0)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.sequence_readers(tbl regclass, col name, sequence regclass)
+RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    WITH dependent AS MATERIALIZED (
+        SELECT DISTINCT classid, objid, refobjid = sequence AS is_on_sequence FROM pg_depend
+        WHERE refclassid = 'pg_class'::regclass AND refobjid IN (tbl, sequence)
+    ), source (classid, objid, text) AS (
+        SELECT tableoid, oid, prosrc FROM pg_proc WHERE oid >= 16384 AND prosrc ~* 'currval|lastval'
+        UNION ALL
+        SELECT classid, objid, CASE
+            WHEN classid = 'pg_proc'::regclass THEN pg_get_function_sqlbody(objid)
+            WHEN classid = 'pg_rewrite'::regclass AND is_on_sequence THEN pg_get_ruledef(objid)
+            WHEN classid = 'pg_attrdef'::regclass AND is_on_sequence THEN (
+                SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+                WHERE oid = objid AND (adrelid, adnum) NOT IN (
+                    SELECT attrelid, attnum FROM snowflake_internal.family_columns(tbl, col))) END
+        FROM dependent
+    ), code AS MATERIALIZED (
+        SELECT classid, objid, snowflake_internal.bare_code(text) AS body FROM source WHERE text IS NOT NULL
+    )
+    SELECT DISTINCT pg_describe_object(classid, objid, 0) FROM code
+    WHERE body !~ '\m(next|set)val\M' AND (
+        body ~ format('\minsert\s+into\s+%s[^;]*;((?!\minsert\M).)*(\minsert\M[^;]*)?\mlastval\s*\(',
+                      snowflake_internal.name_pattern(tbl))
+        OR body ~ format('\mcurrval[\s(]+(pg_catalog\.)?pg_get_serial_sequence[\s(]+''%s''[^,]*,\s*''%s''',
+                         snowflake_internal.name_pattern(tbl), snowflake_internal.regexp_quote(lower(col)))
+        OR body ~ format('\mcurrval[\s(]+''%s''', snowflake_internal.name_pattern(sequence))
+           AND NOT EXISTS (SELECT FROM code WHERE classid = 'pg_attrdef'::regclass AND body ~ '\mnextval\M'))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.overwriting_triggers(tbl regclass, col name) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
+    SELECT pg_describe_object('pg_trigger'::regclass, oid, 0)
+    FROM snowflake_internal.family_columns(tbl, col), LATERAL (
+        -- Those bits of tgtype mean BEFORE INSERT FOR EACH ROW.
+        SELECT oid, tgfoid FROM pg_trigger
+        WHERE tgrelid = attrelid AND tgtype & 7 = 7 AND tgparentid = 0 AND tgenabled IN ('O', 'A')
+          AND tgqual IS NULL OFFSET 0) AS own
+    WHERE (SELECT snowflake_internal.bare_code(prosrc) FROM pg_proc WHERE oid = tgfoid) ~ format(
+        '^((?!\m(if|case|return)\M).)*(%1$s\s*:?=[\s(]*(select\s+)?%2$s|select\s+%2$s[^;]*\minto\s+%1$s)',
+        format('\mnew\.%s(?!\w)', snowflake_internal.regexp_quote(lower(col))), '(pg_catalog\.)?nextval\M')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_no_sequence_code(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    readers CONSTANT text := string_agg(reader, ', ' ORDER BY reader)
+        FROM snowflake_internal.drawn_sequences(tbl, col) AS sequence,
+             snowflake_internal.sequence_readers(tbl, col, sequence) AS reader;
+    writers CONSTANT text := string_agg(writer, ', ' ORDER BY writer)
+        FROM snowflake_internal.overwriting_triggers(tbl, col) AS writer;
+BEGIN
+    IF readers IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('the IDs of %s are read from its sequence by %s', tbl, readers),
+            DETAIL = 'After adoption, currval() and lastval() would give the ID of another row, or none.',
+            HINT = format('Read the ID with INSERT ... RETURNING %1$I, or as NEW.%1$I in a trigger.', col);
+    ELSIF writers IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('the new IDs would be overwritten by %s', writers),
+            DETAIL = format('It sets column "%s" from nextval(), whose values other servers repeat.', col),
+            HINT = format('Drop the trigger, or have it set the column only if NEW.%I IS NULL.', col);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.row_has_time(tbl regclass, col name, id bigint, at timestamptz, path text)
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+    SELECT EXISTS (
+        SELECT FROM pg_attribute, snowflake_internal.query_with_path(format(
+            'SELECT 1 FROM %s WHERE %I OPERATOR(pg_catalog.=) %s
+                AND %4$I OPERATOR(pg_catalog.>) pg_catalog.to_timestamp(%5$s)
+                AND %4$I OPERATOR(pg_catalog.<) pg_catalog.to_timestamp(%6$s) LIMIT 1',
+            snowflake_internal.qualified_name(tbl), col, id, attname,
+            extract(epoch FROM at - interval '2 days'), extract(epoch FROM at + interval '1 day')),
+            path) AS (one integer)
+        WHERE attrelid = tbl AND atttypid = ANY ('{timestamptz,timestamp,date}'::regtype[])
+          AND has_column_privilege(tbl, attnum, 'SELECT'))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.bears_out(tbl regclass, col name, id bigint, at timestamptz, path text)
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT snowflake_internal.row_has_time(tbl, col, id, at, path)
+        OR at = snowflake_time(id, 'pgedge') AND EXISTS (
+            SELECT FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+            WHERE (attrelid, attname) = (tbl::oid, col)
+              AND starts_with(pg_get_expr(adbin, adrelid), 'snowflake.nextval('));
+END;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.own_reading(tbl regclass, col name, id bigint, path text,
+    OUT read_as timestamptz, OUT is_confirmed boolean)
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT created_at, worker_id IS NOT DISTINCT FROM 1023
+                       OR snowflake_internal.bears_out(tbl, col, id, created_at, path)
+    FROM snowflake_parse(id);
+END;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.younger_readings(tbl regclass, col name, id bigint, path text)
+RETURNS TABLE (layout text, read_as timestamptz, is_confirmed boolean)
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+    SELECT layout, created_at, snowflake_internal.bears_out(tbl, col, id, created_at, path)
+    FROM snowflake_guess(id) WHERE created_at > snowflake_time(id);
+END;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.first_id_from(at timestamptz) RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.lowest_id('>=', at, '', false)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.refuse_wrong_times(tbl regclass, col name, detail text, advice text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('values in column "%s" of %s would read as a wrong time', col, tbl),
+        DETAIL = detail || ' Retention would delete rows by that time.',
+        HINT = format(
+            '%s backfill those rows with snowflake_make(their_time, 1023, n). If the time is right, or '
+            'you will never judge these rows by it, run this and adopt again: ALTER TABLE %s %sALTER '
+            'COLUMN %I SET DEFAULT %s.snowflake_next();',
+            coalesce(advice || ' Otherwise', 'First'), snowflake_internal.qualified_name(tbl),
+            (SELECT format('ALTER COLUMN %I DROP IDENTITY, ', col) FROM pg_attribute
+             WHERE (attrelid, attname) = (tbl, col) AND attidentity <> ''),
+            col, snowflake_internal.home());
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_small_serials(tbl regclass, col name, lowest bigint, path text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    first_id CONSTANT bigint := snowflake_internal.first_id_from('-infinity');
+BEGIN
+    PERFORM snowflake_internal.refuse_wrong_times(
+        tbl, col, format('%s came from %s, but reads as %s.', lowest, sequence, read_as), NULL)
+    FROM snowflake_internal.drawn_sequences(tbl, col) AS sequence,
+         snowflake_internal.own_reading(tbl, col, lowest, path)
+    WHERE NOT is_confirmed AND CASE WHEN has_sequence_privilege(sequence, 'SELECT, USAGE')
+          THEN pg_sequence_last_value(sequence)::numeric - lowest BETWEEN 0 AND first_id END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_own_layout(
+    tbl regclass, col name, id bigint, is_highest boolean, path text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own CONSTANT record := snowflake_internal.own_reading(tbl, col, id, path);
+    is_of_first_day CONSTANT boolean := id / 24 < snowflake_internal.first_id_from('-infinity');
+    likeliest text;
+    others text;
+BEGIN
+    IF own.is_confirmed OR own.read_as > now() - interval '6 months' THEN
+        RETURN;
+    END IF;
+    SELECT (array_agg(layout))[1], string_agg(format('as %s under %s', read_as, layout), ', or ')
+    INTO likeliest, others
+    FROM (SELECT * FROM snowflake_internal.younger_readings(tbl, col, id, path)
+          WHERE is_highest OR is_confirmed ORDER BY is_confirmed DESC, read_as DESC) AS ranked;
+    IF likeliest IS NOT NULL OR is_highest AND is_of_first_day THEN
+        PERFORM snowflake_internal.refuse_wrong_times(tbl, col,
+            format('%s reads as %s under this server''s layout%s.', id, own.read_as, ', but ' || others),
+            'Set snowflake_ext.layout to ' || quote_literal(likeliest)
+            || ' if that made them, and this server has made no IDs yet.');
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_right_times(tbl regclass, col name, highest bigint, path text)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    first_id CONSTANT bigint := snowflake_internal.first_id_from('-infinity');
+    lowest bigint;
+BEGIN
+    IF highest >= first_id AND NOT snowflake_internal.defaults_to_next(tbl, col)
+       AND highest < snowflake_internal.first_id_from(clock_timestamp() + interval '1 day') THEN
+        lowest := id FROM snowflake_internal.query_with_path(format(
+            'SELECT pg_catalog.min(%1$I)::bigint FROM %2$s WHERE %1$I OPERATOR(pg_catalog.>=) %3$s',
+            col, snowflake_internal.qualified_name(tbl), first_id), path) AS (id bigint);
+        PERFORM snowflake_internal.require_small_serials(tbl, col, lowest, path);
+        PERFORM snowflake_internal.require_own_layout(tbl, col, highest, true, path);
+        PERFORM snowflake_internal.require_own_layout(tbl, col, lowest, false, path);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.max_stored_id(tbl regclass, col name, path text) RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+    SELECT id FROM snowflake_internal.query_with_path(
+        format('SELECT pg_catalog.max(%I)::bigint FROM %s',
+               col, snowflake_internal.qualified_name(tbl)), path) AS (id bigint)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.first_new_id(tbl regclass, col name, dry_run boolean, path text)
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    highest CONSTANT bigint := snowflake_internal.max_stored_id(tbl, col, path);
+    upcoming bigint;
+BEGIN
+    -- These come first: once an ID has been made, the layout can't change to one with lower IDs.
+    PERFORM snowflake_internal.require_right_times(tbl, col, highest, path);
+    PERFORM snowflake_internal.require_no_sequence_code(tbl, col);
+
+    EXECUTE format(
+        CASE WHEN dry_run
+            THEN 'SELECT greatest(last_id + 1, %1$s.snowflake_floor(clock_timestamp() + clock_lead))
+                  FROM %1$s.snowflake_status'
+            ELSE 'SELECT %s.snowflake_next()'
+        END, snowflake_internal.home()) INTO upcoming;
+
+    -- IDs only rise, so if the next is above the highest then all are. Moving
+    -- the generator up instead would let any table's owner skew everyone's IDs.
+    IF upcoming <= highest THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('new IDs would not be above those in column "%s" of %s', col, tbl),
+            DETAIL = format('The highest is %s, and the next would be %s.', highest, upcoming),
+            HINT = 'Set snowflake_ext.layout to the layout that made them (snowflake_guess() '
+                   'suggests presets) or, if their clock was ahead, wait for ours to pass it.';
+    END IF;
+    RETURN upcoming;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.carry_out_adoption(
+    tbl regclass, col name, plan text[], upcoming bigint, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    statement text;
+BEGIN
+    IF cardinality(plan) > 0 THEN
+        FOREACH statement IN ARRAY plan LOOP
+            PERFORM snowflake_internal.execute_with_path(statement, path);
+        END LOOP;
+        RAISE NOTICE USING
+            MESSAGE = format('new IDs in column "%s" of %s start at %s', col, tbl, upcoming),
+            DETAIL = 'A lower ID that came from a sequence does not tell the age of its row.',
+            HINT = format('Delete rows by snowflake_time(%I), which is null for those IDs.', col);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.adopt(tbl regclass, col name, dry_run boolean, path text)
+RETURNS SETOF text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plan text[];
+    upcoming bigint;
+BEGIN
+    IF num_nulls(tbl, col, dry_run) > 0 THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'arguments of snowflake_adopt() must not be null';
+    ELSIF NOT EXISTS (SELECT FROM pg_class WHERE oid = tbl AND relkind IN ('r', 'p')) THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a table', tbl);
+    ELSIF NOT dry_run
+      AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = 'snowflake_adopt() must run at isolation level READ COMMITTED',
+            DETAIL = 'An older snapshot could miss the highest ID, or a foreign key.';
+    END IF;
+
+    -- A refusal should hold nobody up, but only what we see under the locks is final.
+    PERFORM snowflake_internal.require_adoptable(tbl, col);
+    IF NOT dry_run THEN
+        PERFORM snowflake_internal.lock_for_adoption(tbl, col, path);
+        PERFORM snowflake_internal.require_adoptable(tbl, col);
+    END IF;
+    plan := ARRAY(SELECT snowflake_internal.adoption_plan(tbl, col));
+    upcoming := snowflake_internal.first_new_id(tbl, col, dry_run, path);
+
+    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
+    IF NOT dry_run THEN
+        PERFORM snowflake_internal.carry_out_adoption(tbl, col, plan, upcoming, path);
+    END IF;
+    RETURN QUERY SELECT unnest(plan);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_may_move() RETURNS void
+AS 'MODULE_PATHNAME', 'check_may_move_wrapper' LANGUAGE c VOLATILE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.known_moves(path text) RETURNS SETOF snowflake_internal.move
+LANGUAGE sql ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT m.*
+    FROM (SELECT oid FROM pg_class
+          WHERE relname ~ '^snowflake_move_[0-9]+$' AND relkind = 'r' AND relpersistence = 'p'
+            AND pg_has_role(relowner, 'USAGE') AND pg_has_role(relowner, CASE
+                WHEN (snowflake_internal.abilities()).has_set_option THEN 'SET' ELSE 'MEMBER' END)
+            AND EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = (oid, 'copied_to'))
+          ORDER BY relname) AS states,
+         snowflake_internal.load_move(oid, path) AS m
+    WHERE m.source IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.without_not_null_names(shape text[]) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT regexp_replace(fact, format('^(%1$s: NOT NULL )%1$s (%1$s)$', identifier), E'\\1\\2')
+                 FROM unnest(shape) AS fact)
+    FROM (VALUES ('(?:"[^"]*"|[^" ])+')) AS patterns (identifier)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_same_shape(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shape text[] := snowflake_internal.move_shape(m);
+    changes text[];
+BEGIN
+    IF shape = m.shape THEN
+        RETURN;
+    END IF;
+    -- A dump or pg_upgrade may have brought the move from a server that differs in this.
+    IF shape = snowflake_internal.without_not_null_names(shape)
+       OR m.shape = snowflake_internal.without_not_null_names(m.shape) THEN
+        shape := snowflake_internal.without_not_null_names(shape);
+        m.shape := snowflake_internal.without_not_null_names(m.shape);
+    END IF;
+    changes := ARRAY(
+        (SELECT 'Gone from ' || unnest(m.shape) EXCEPT SELECT 'Gone from ' || unnest(shape))
+        UNION ALL
+        (SELECT 'New in ' || unnest(shape) EXCEPT SELECT 'New in ' || unnest(m.shape))
+        ORDER BY 1 LIMIT 20);
+    IF cardinality(changes) > 0 THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the tables have been altered since the move of %s %s', m.source,
+                             CASE WHEN m.is_switched THEN 'switched' ELSE 'began' END),
+            DETAIL = array_to_string(changes, E'\n'),
+            HINT = format('Take the changes back and call again, or end the move with %s().',
+                          CASE WHEN m.is_switched THEN 'snowflake_move_finish' ELSE 'snowflake_move_undo' END);
+    END IF;
+END $$;
+
+CREATE TYPE snowflake_internal.move_goal AS ENUM ('move', 'adopt', 'reshard', 'split', 'undo', 'finish');
+
+CREATE TYPE snowflake_internal.move_step AS ENUM (
+    'check', 'choose', 'rehearse', 'start', 'copy', 'replay', 'settle', 'wait', 'verify', 'switch',
+    'validate', 'end', 'adopt');
+
+CREATE TYPE snowflake_internal.move_request AS (
+    goal snowflake_internal.move_goal,
+    col name,          -- to adopt
+    shards integer,    -- to reshard into
+    ways integer,      -- to split into
+    batch integer,
+    pause interval,
+    switch boolean,
+    timeout interval   -- the caller's lock_timeout
+);
+
+CREATE TYPE snowflake_internal.move_progress AS (
+    copy_began timestamptz,
+    copied_before bigint,
+    log_floor xid8,
+    verified_to text[],
+    verified_under text,   -- the trigger_history() when the comparison began
+    is_verified boolean
+);
+
+CREATE TYPE snowflake_internal.move_wait AS (
+    awaited text[],        -- the virtual IDs of transactions
+    busy oid,              -- the relation that they have locked; null if it is their snapshots
+    standby_horizon xid,
+    since timestamptz,
+    patience interval,     -- how long a step may wait for its locks
+    lock_order oid[]
+);
+
+CREATE TYPE snowflake_internal.move_run AS (
+    request snowflake_internal.move_request,
+    path text,
+    runner uuid,
+    tbl regclass,          -- this and the target follow the switch
+    target regclass,
+    modulus integer,       -- of the new shards
+
+    step snowflake_internal.move_step,   -- null when the call is done
+    rest interval,         -- before that step
+    state regclass,        -- of the move at hand
+    next_source regclass,  -- of the move to start
+    rehearsals oid[],      -- the tables whose moves are only to be tried first
+    has_acted boolean,
+    told_at timestamptz,
+    progress snowflake_internal.move_progress,
+    wait snowflake_internal.move_wait
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.new_run(
+    goal snowflake_internal.move_goal, tbl regclass, batch integer, pause interval, target regclass DEFAULT 0,
+    switch boolean DEFAULT true, col name DEFAULT '', shards integer DEFAULT 1, ways integer DEFAULT 2)
+RETURNS snowflake_internal.move_run
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    run snowflake_internal.move_run;
+BEGIN
+    IF num_nulls(tbl, batch, pause, target, switch, col, shards, ways) > 0 THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'the arguments of a move must not be null';
+    ELSIF batch NOT BETWEEN 1 AND 10000000 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('batch must be from 1 to 10000000, not %s', batch);
+    ELSIF pause NOT BETWEEN '0' AND '1 minute' THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('pause must be from 0 to 1 minute, not %s', pause);
+    ELSIF ways NOT BETWEEN 2 AND 4096 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('ways must be from 2 to 4096, not %s', ways);
+    ELSIF shards NOT BETWEEN 1 AND 4096 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('shards must be from 1 to 4096, not %s', shards);
+    END IF;
+    run.request := ROW(goal, col, shards, ways, batch, pause, switch,
+                       nullif(current_setting('lock_timeout')::interval, '0'));
+    run.tbl := tbl;
+    run.target := target;
+    run.runner := gen_random_uuid();
+    run.wait.patience := snowflake_internal.first_patience();
+    run.has_acted := false;
+    run.step := 'check';
+    RETURN run;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_relations(
+    rels oid[], mode snowflake_internal.lock_mode, first oid[], patience interval, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    expiry CONSTANT timestamptz := snowflake_internal.take_locks(
+        ARRAY(SELECT snowflake_internal.lock_on(rel, mode) FROM unnest(rels) WITH ORDINALITY AS listed (rel, place)
+              GROUP BY rel ORDER BY min(place)), first, patience, NULL, path);
+BEGIN
+    PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_for(
+    run snowflake_internal.move_run, rels oid[], mode snowflake_internal.lock_mode)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.lock_relations(rels, mode, (run.wait).lock_order, (run.wait).patience, run.path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_move(run snowflake_internal.move_run, state regclass)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.lock_until(
+        format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', state), clock_timestamp() + (run.request).timeout, run.path)
+    FROM pg_class WHERE oid = state;
+    RETURN snowflake_internal.load_move(state, run.path);
+EXCEPTION WHEN undefined_table THEN
+    RETURN NULL;
+END $$;
+
+CREATE SEQUENCE snowflake_internal.coordinated;
+
+SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.coordinated');
+
+GRANT SELECT ON snowflake_internal.coordinated TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.trace_of_coordinator(
+    m snowflake_internal.move, parent regclass, shards regclass[], is_first boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trace text;
+    largest regclass;
+    genes integer;
+BEGIN
+    SELECT format('Process %s is connected through postgres_fdw, and may read %s.', pid, shard) INTO trace
+    FROM pg_stat_activity, unnest(shards) AS shard
+    WHERE datname = current_database() AND application_name = 'postgres_fdw'
+      AND has_any_column_privilege(usesysid, shard, 'SELECT') LIMIT 1;
+    IF FOUND THEN
+        RETURN trace;
+    ELSIF (SELECT is_called FROM snowflake_internal.coordinated) THEN
+        RETURN format('Shards in this database have been used through postgres_fdw, and %s may be one.', shards[1]);
+    ELSIF NOT is_first OR (SELECT 3 * count(*) FILTER (WHERE pg_relation_size(inhrelid) = 0) < count(*)
+                           FROM pg_inherits WHERE inhparent = parent) THEN
+        RETURN NULL;
+    END IF;
+
+    largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
+    -- The owner can't count the genes of a shard that forces row security, and goes by its size.
+    genes := snowflake_internal.as_owner(m, format(
+        'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
+        (snowflake_internal.gene_expressions(parent)).gene, largest))
+        FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
+    RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
+           WHERE coalesce(genes >= 10, pg_relation_size(largest) > current_setting('block_size')::integer);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_no_coordinator(m snowflake_internal.move, is_first boolean)
+RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trace text;
+    example regclass;
+BEGIN
+    SELECT snowflake_internal.trace_of_coordinator(m, inhparent, shards, is_first) AS found, shards[1]
+    INTO trace, example FROM (
+        SELECT inhparent, array_agg(shard.oid::regclass) AS shards
+        FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
+        JOIN pg_class AS parent ON parent.oid = inhparent
+        WHERE NOT m.is_switched AND shard.relkind = 'r'
+          AND starts_with(parent.relname, substring(shard.relname, '^(.+)_[0-9]+$'))
+          AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
+          AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
+        GROUP BY inhparent
+    ) AS replaced
+    ORDER BY found LIMIT 1;
+    IF trace IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
+            DETAIL = trace || ' Its name would go to a shard with other genes.',
+            HINT = format('Undo the move if it has begun, and rename each shard that it replaces, as in ALTER '
+                          'TABLE %s RENAME TO %I. If there is a coordinator, set table_name on its foreign '
+                          'tables to match, and replace them after the move.',
+                          example, (SELECT relname || '_old' FROM pg_class WHERE oid = example));
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.prepare_target(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    pair record;
+BEGIN
+    PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel))
+    FROM (SELECT rel FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
+          WHERE kinship <> 'part' AND relrowsecurity
+          UNION SELECT m.target FROM snowflake_internal.row_security_at(m.source) WHERE is_secured) AS hidden;
+    PERFORM snowflake_internal.as_owner(m, format(
+        'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
+        CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))
+    FROM snowflake_internal.columns_of(m.target) AS ours
+    JOIN snowflake_internal.columns_of(m.source) AS theirs ON theirs.attname = ours.attname
+    WHERE ours.attidentity <> '' OR ours.attgenerated = ''
+      AND snowflake_internal.column_default(ours, m.path) = snowflake_internal.column_default(theirs, m.path);
+
+    FOR pair IN SELECT * FROM snowflake_internal.move_pairs(m) LOOP
+        IF pair.kinship <> 'part' THEN
+            PERFORM snowflake_internal.copy_structures(m, pair.model, pair.rel, pair.kinship = 'twin');
+        END IF;
+        PERFORM snowflake_internal.as_owner(
+            m, string_agg(format('ALTER TABLE ONLY %s %s', pair.rel, action), '; ' ORDER BY turn))
+        FROM unnest(ARRAY[pair.model, pair.rel]) WITH ORDINALITY AS givers (giver, turn),
+             snowflake_internal.table_settings(giver)
+        WHERE NOT needs_storage OR (SELECT relkind = 'r' FROM pg_class WHERE oid = pair.rel);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_holders(rel regclass) RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT (snowflake_internal.abilities()).postpones_partitioned_keys THEN
+        RETURN QUERY SELECT oid::regclass FROM snowflake_internal.members(rel) WHERE relkind = 'r';
+    END IF;
+    IF NOT FOUND THEN
+        RETURN NEXT rel;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_obstacles(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT * FROM (
-        SELECT * FROM snowflake_internal.check_obstacles(ids)
-        UNION SELECT * FROM snowflake_internal.check_copy()
-        UNION SELECT * FROM snowflake_internal.check_expiry()
-        UNION SELECT * FROM snowflake_internal.check_clock()
-        UNION SELECT * FROM snowflake_internal.check_in_flight()
-        UNION SELECT * FROM snowflake_internal.check_versions()
-        UNION SELECT * FROM snowflake_internal.check_rows_ahead(ids)
-        UNION SELECT * FROM snowflake_internal.check_narrow_ids(ids)
-        UNION SELECT * FROM snowflake_internal.check_foreign_keys(ids)
-        UNION SELECT * FROM snowflake_internal.check_reference_names(ids)
-        UNION SELECT * FROM snowflake_internal.check_plain_gene_keys(ids)
-        UNION SELECT * FROM snowflake_internal.check_mixed_kinds(ids)
-        UNION SELECT * FROM snowflake_internal.check_gene_defaults()
-        UNION SELECT * FROM snowflake_internal.check_pruning(ids)
-        UNION SELECT * FROM snowflake_internal.check_partition_access()
-        UNION SELECT * FROM snowflake_internal.check_ranges(ids)
-    ) AS found
-    ORDER BY found.severity COLLATE "C", found.object COLLATE "C", found.problem COLLATE "C";
+    SELECT format('Foreign key %I of %s has an action that changes a partition key, which can come '
+                  'along only on PostgreSQL 18 and later.', conname, conrelid::regclass)
+    FROM snowflake_internal.move_keys(m.source)
+    WHERE NOT (snowflake_internal.abilities()).postpones_partitioned_keys
+      AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('n', 'd')) AND EXISTS (
+          SELECT FROM snowflake_internal.members(CASE conrelid WHEN m.source THEN m.target ELSE conrelid END)
+          JOIN pg_depend ON (classid, objid, refobjid, deptype) = ('pg_class'::regclass, oid, oid, 'i')
+          JOIN pg_attribute AS theirs ON (attrelid, attnum) = (oid, objsubid)
+          JOIN pg_attribute AS ours ON (ours.attrelid, ours.attname) = (conrelid, theirs.attname)
+          WHERE ours.attnum = ANY (conkey) AND NOT (m.kind = 'split' AND oid = m.target));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.add_keys(keys snowflake_internal.foreign_key[], path text)
+RETURNS TABLE (rel regclass, key_name name)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key snowflake_internal.foreign_key;
+BEGIN
+    FOREACH key IN ARRAY keys LOOP
+        rel := key.tbl;
+        key_name := key.name;
+        PERFORM snowflake_internal.add_key(
+            holder, key.name, key.body || CASE WHEN key.was_valid AND is_postponed THEN ' NOT VALID' ELSE '' END,
+            key.comment, path)
+        FROM snowflake_internal.key_holders(rel) AS holder,
+             LATERAL (SELECT relkind = 'r' OR (snowflake_internal.abilities()).postpones_partitioned_keys
+                      FROM pg_class WHERE oid = holder) AS kind (is_postponed);
+        IF key.was_valid THEN
+            RETURN NEXT;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(
+    key text, owner regrole, first oid[], patience interval, path text)
+RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names CONSTANT name[] := parse_ident(key);
+    rel CONSTANT regclass := to_regclass(format('%I.%I', names[1], names[2]));
+    part record;
+BEGIN
+    -- A key that is not yet valid comes first, and then one on the table itself.
+    SELECT con.*, relowner INTO part
+    FROM snowflake_internal.members(rel) AS member
+    JOIN pg_constraint AS con ON (conrelid, conname, contype, conparentid) = (member.oid, names[3], 'f', 0)
+    WHERE owner IN (SELECT tbl.relowner FROM unnest(ARRAY[rel::oid, confrelid]) AS ends (root),
+                                             snowflake_internal.members(root) AS tbl)
+    ORDER BY convalidated, conrelid <> rel LIMIT 1;
+
+    IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
+        RETURN true;
+    ELSIF NOT part.convalidated THEN
+        PERFORM snowflake_internal.lock_relations(
+            ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)),
+            'SHARE UPDATE EXCLUSIVE', first, patience, path);
+        -- Shards that force row security show their owner no rows. That does no harm here, as the
+        -- key was valid before the switch, and has been enforced since.
+        PERFORM snowflake_internal.run_as(part.relowner, format(
+            'SET LOCAL row_security = %L; ALTER TABLE %s VALIDATE CONSTRAINT %I',
+            (snowflake_internal.row_security_at(part.conrelid)).is_forced,
+            part.conrelid::regclass, part.conname), path);
+    ELSE
+        PERFORM snowflake_internal.lock_relations(
+            snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel),
+            'ACCESS EXCLUSIVE', first, patience, path);
+        PERFORM snowflake_internal.add_key(
+            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, path),
+            obj_description(part.oid, 'pg_constraint'), path);
+    END IF;
+    RETURN false;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_forced_by_parent(shard regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT relforcerowsecurity AND is_forced
+           AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (shard, 'snowflake_move'))
+    FROM pg_class, snowflake_internal.row_security_at((snowflake_internal.shard_of(shard)).parent)
+    WHERE oid = shard
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(root);
+BEGIN
+    RETURN QUERY
+    SELECT format('Table %s %s.', member.oid::regclass, why)
+    FROM snowflake_internal.members(root) AS member, LATERAL (
+        SELECT 'is stored on a foreign server' WHERE relkind = 'f'
+        UNION ALL
+        SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
+        UNION ALL
+        SELECT 'is a typed table' WHERE reloftype <> 0
+        UNION ALL
+        SELECT format('does not belong to %s', owner) WHERE relowner <> owner
+        UNION ALL
+        SELECT 'is part of PostgreSQL or of an extension'
+        WHERE member.oid < 16384 OR EXISTS (
+            SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, member.oid, 'e'))
+        UNION ALL
+        SELECT 'has a parent or a child by inheritance'
+        WHERE NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member.oid)
+           OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = member.oid)
+        UNION ALL
+        SELECT 'is being detached' FROM pg_inherits WHERE inhrelid = member.oid AND inhdetachpending
+        UNION ALL
+        SELECT 'forces row security on its owner, who might not see every row'
+        WHERE relrowsecurity AND relforcerowsecurity
+          AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = owner)
+          AND NOT (member.oid = root AND snowflake_internal.is_forced_by_parent(root))
+        UNION ALL
+        -- The apply worker would skip the changes for a table that it doesn't know by its OID.
+        SELECT 'is filled by a subscription' FROM pg_subscription_rel WHERE srrelid = member.oid
+        UNION ALL
+        SELECT 'has a security label' FROM pg_seclabel
+        WHERE (objoid, classoid) = (member.oid, 'pg_class'::regclass)
+        UNION ALL
+        SELECT format('has the invalid index %s', indexrelid::regclass) FROM pg_index
+        WHERE indrelid = member.oid AND NOT indisvalid
+        UNION ALL
+        SELECT format('has the unvalidated NOT NULL constraint %I', conname) FROM pg_constraint
+        WHERE conrelid = member.oid AND contype = 'n' AND NOT convalidated
+        UNION ALL
+        SELECT format('has trigger %I enabled otherwise than its parent has', own.tgname)
+        FROM pg_trigger AS own
+        WHERE tgrelid = member.oid AND NOT tgisinternal AND tgparentid <> 0
+          AND tgenabled <> (SELECT tgenabled FROM pg_trigger WHERE oid = own.tgparentid)
+    ) AS found (why);
+
+    RETURN QUERY
+    SELECT format('Table %s is in publication %I.', root, pubname) FROM pg_publication AS pub
+    WHERE puballtables
+       OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (lineage))
+       OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
+                  WHERE pnpubid = pub.oid AND pg_class.oid = ANY (lineage));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.partition_obstacles(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH pairs AS (SELECT * FROM snowflake_internal.move_pairs(m)),
+    orphans AS (
+        SELECT * FROM snowflake_internal.members(m.source)
+        WHERE oid NOT IN (SELECT model FROM pairs WHERE kinship = 'twin')
+    ), traits AS (
+        SELECT oid::regclass AS orphan, relkind, found.* FROM orphans, LATERAL (
+            SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
+                   EXISTS (SELECT FROM pg_description WHERE objoid = id)
+            FROM snowflake_internal.structures(oid, false, 'pg_catalog')
+            UNION ALL
+            SELECT action, false, false FROM snowflake_internal.table_settings(oid)
+            UNION ALL
+            SELECT 'the privileges ' || acl, false, false FROM unnest(relacl) AS acl
+            WHERE NOT acl = ANY (acldefault('r', relowner))
+            UNION ALL
+            SELECT format('the privileges %s on column %I', acl, attname), false, false
+            FROM pg_attribute, unnest(attacl) AS acl WHERE attrelid = oid AND NOT attisdropped
+            UNION ALL
+            SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
+            FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
+            UNION ALL
+            SELECT 'row security', true, false
+            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = m.source)
+        ) AS found (trait, is_needed, is_stuck)
+    )
+    SELECT format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
+                  trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END)
+    FROM traits GROUP BY trait, relkind
+    HAVING bool_or(is_stuck) OR CASE
+        WHEN relkind = 'r' AND EXISTS (SELECT FROM pairs WHERE kinship = 'heir')
+        THEN count(DISTINCT orphan) < (SELECT count(*) FROM orphans WHERE relkind = 'r')
+        ELSE bool_or(is_needed) AND NOT m.is_switched END
+    UNION ALL
+    SELECT format('Column %I of %s has another default than that of %s.', attname, oid::regclass, m.source)
+    FROM snowflake_internal.members(m.source) AS member, snowflake_internal.columns_of(oid) AS own
+    WHERE oid <> m.source AND atthasdef
+      AND snowflake_internal.column_default(own, 'pg_catalog') IS DISTINCT FROM (
+          SELECT snowflake_internal.column_default(pg_attribute, 'pg_catalog') FROM pg_attribute
+          WHERE (attrelid, attname) = (m.source, own.attname));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_movable(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.refuse_move(m.source, ARRAY(
+        SELECT snowflake_internal.table_obstacles(m.source, m.owner)
+        UNION ALL SELECT snowflake_internal.table_obstacles(m.target, m.owner)
+        UNION ALL SELECT format('Table %s is not in schema %s.', oid::regclass, m.schema)
+                  FROM pg_class WHERE oid IN (m.source, m.target) AND relnamespace <> m.schema
+        UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
+        UNION ALL SELECT snowflake_internal.partition_obstacles(m)
+        UNION ALL SELECT snowflake_internal.key_obstacles(m)));
+    PERFORM snowflake_internal.require_no_coordinator(m, is_first => false);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.switch_plan(m snowflake_internal.move) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    removals text[];
+    creations text[];
+BEGIN
+    SELECT array_agg(removal) FILTER (WHERE removal IS NOT NULL),
+           array_agg(creation) FILTER (WHERE creation IS NOT NULL)
+    INTO removals, creations
+    FROM snowflake_internal.move_pairs(m), LATERAL (
+        SELECT * FROM snowflake_internal.sequence_moves(model, rel, m.path) WHERE kinship = 'twin'
+        UNION ALL
+        SELECT * FROM snowflake_internal.attachments(model, m.path) WHERE kinship = 'twin'
+        UNION ALL
+        SELECT NULL, format('ALTER TABLE %s %s ROW LEVEL SECURITY, %s FORCE ROW LEVEL SECURITY', rel,
+                            CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END,
+                            CASE WHEN NOT is_forced THEN 'NO' END)
+        FROM snowflake_internal.row_security_at(model) WHERE kinship = 'heir'
+        UNION ALL
+        SELECT NULL, snowflake_internal.grants(model, rel::text, m.path) WHERE kinship = 'heir'
+        UNION ALL
+        SELECT NULL, format('COMMENT ON TABLE %s IS %L', rel, description) FROM pg_description
+        WHERE kinship = 'heir' AND (objoid, classoid, objsubid) = (model, 'pg_class'::regclass, 0)
+    ) AS moved;
+
+    RETURN ARRAY(SELECT snowflake_internal.key_change(
+                     conrelid, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname))
+                 FROM snowflake_internal.move_keys(m.source))
+        || ARRAY(SELECT format('DROP VIEW %s', view) FROM snowflake_internal.move_views(m)
+                 WHERE is_rebuilt ORDER BY depth DESC)
+        || removals
+        || ARRAY(SELECT snowflake_internal.by_owner(m.source, snowflake_internal.late_definitions(m)))
+        || ARRAY(SELECT snowflake_internal.name_swaps(m))
+        || creations
+        || ARRAY(SELECT snowflake_internal.view_statements(view, is_rebuilt, m.path)
+                 FROM snowflake_internal.move_views(m));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.attach_shards(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent CONSTANT regclass := (snowflake_internal.shard_of(m.source)).parent;
+    shards oid[];
+    statements text;
+BEGIN
+    SELECT array_agg(child::oid ORDER BY remainder), string_agg(format(
+               'ALTER TABLE %1$s DETACH PARTITION %3$s; ALTER TABLE %2$s ATTACH PARTITION %3$s %4$s;
+                ALTER TABLE %3$s DROP CONSTRAINT snowflake_move',
+               m.target, parent, child, definition), '; ')
+    INTO shards, statements
+    FROM snowflake_internal.partition_bounds(m.target);
+    PERFORM snowflake_internal.as_owner(
+        m, format('DROP TABLE %s; %s; DROP TABLE %s', m.source, statements, m.target));
+    RETURN shards;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.abandon_target(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.drop_log(m);
+    IF (SELECT count(*) FROM pg_class WHERE oid IN (m.source, m.target) AND relowner = m.owner) < 2 THEN
+        RETURN;
+    ELSIF m.kind <> 'move' THEN
+        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
+        PERFORM snowflake_internal.close_partitions(m.source, m.path) WHERE m.kind = 'split';
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.as_owner(m, format('TRUNCATE %s', m.target));
+    PERFORM snowflake_internal.drop_structure(m, oid, kind, name, id)
+    FROM snowflake_internal.members(m.target), snowflake_internal.structures(oid, false, m.path)
+    WHERE starts_with(name, m.name || '_');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.preview_switch(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.require_movable(m);
+    PERFORM snowflake_internal.switch_plan(m), snowflake_internal.keys_to_add(m),
+            snowflake_internal.move_shape(m), snowflake_internal.trigger_function(m, true);
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' THEN
+    RETURN;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_own_table(rel regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind IN ('r', 'p')) THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a table', rel);
+    ELSIF NOT (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = rel) THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', rel);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_not_moving(rel regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(rel);
+BEGIN
+    IF EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid = ANY (lineage) AND tgname = 'snowflake_move'
+        UNION ALL
+        SELECT FROM pg_depend JOIN pg_rewrite ON pg_rewrite.oid = objid JOIN pg_class ON pg_class.oid = ev_class
+        WHERE (refclassid, classid) = ('pg_class'::regclass, 'pg_rewrite'::regclass)
+          AND refobjid = ANY (lineage) AND relname ~ '^snowflake_move_[0-9]+_guard$'
+    ) THEN
+        RAISE object_in_use USING
+            MESSAGE = format('%s is part of another move', rel),
+            HINT = 'See snowflake_moves. End that move with snowflake_move_undo() or snowflake_move_finish().';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_movable_source(source regclass, kind text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.require_own_table(source);
+    PERFORM snowflake_internal.require_not_moving(source);
+    PERFORM snowflake_internal.refuse_move(source, ARRAY(
+        SELECT snowflake_internal.table_obstacles(source, relowner) FROM pg_class WHERE oid = source
+        UNION ALL
+        SELECT format('Table %s is a partition, which can only be split.', source)
+        FROM pg_class WHERE oid = source AND relispartition AND kind <> 'split'
+        UNION ALL
+        SELECT format('Shard %s has partitions of its own.', oid::regclass)
+        FROM snowflake_internal.members(source)
+        WHERE relkind = 'p' AND (kind = 'split' OR kind = 'reshard' AND oid <> source)
+        UNION ALL
+        SELECT format('Table %s has no primary key, nor a unique index on plain NOT NULL columns, '
+                      'that is checked at once.', source)
+        WHERE (snowflake_internal.move_key(source)).key IS NULL));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.target_for(run snowflake_internal.move_run, m snowflake_internal.move)
+RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF m.kind = 'adopt' THEN
+        m.target := snowflake_internal.create_target(m, ARRAY(
+            SELECT attname FROM snowflake_internal.narrow_columns(run.tbl, (run.request).col)
+            WHERE attrelid = m.source), m.source);
+        PERFORM snowflake_internal.copy_partitions(m, m.source, m.target::text);
+    ELSIF m.kind <> 'move' THEN
+        IF run.modulus > 4096 THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('splitting %s would take the modulus %s', m.source, run.modulus),
+                DETAIL = 'There are only 4096 genes.';
+        END IF;
+        m.target := snowflake_internal.create_target(
+            m, '{}', coalesce((snowflake_internal.shard_of(m.source)).parent, m.source));
+        PERFORM snowflake_internal.create_shards(m, run.modulus);
+    ELSE
+        m.target := run.target;
+        PERFORM snowflake_internal.require_own_table(m.target);
+        PERFORM snowflake_internal.require_not_moving(m.target);
+        IF snowflake_internal.lineage(m.source) && snowflake_internal.lineage(m.target)
+           OR (SELECT relispartition FROM pg_class WHERE oid = m.target) THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('the target must be another table than %s, and not a partition', m.source);
+        END IF;
+        PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'ACCESS EXCLUSIVE');
+        PERFORM snowflake_internal.execute_with_path(
+            format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
+        FROM snowflake_internal.members(m.target)
+        WHERE relowner <> m.owner AND pg_has_role(relowner, m.owner, 'USAGE') AND oid >= 16384;
+        PERFORM snowflake_internal.refuse_move(
+            m.source, ARRAY(SELECT snowflake_internal.table_obstacles(m.target, m.owner)));
+        IF snowflake_internal.as_owner(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN
+            RAISE object_not_in_prerequisite_state USING MESSAGE = format('the target %s is not empty', m.target);
+        END IF;
+    END IF;
+    RETURN m.target;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.prepare_move(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT regclass := run.next_source;
+    goal CONSTANT snowflake_internal.move_goal := (run.request).goal;
+    kind CONSTANT text := CASE WHEN goal = 'reshard' AND source <> run.tbl THEN 'split' ELSE goal END;
+    m snowflake_internal.move;
+BEGIN
+    PERFORM snowflake_internal.require_movable_source(source, kind);
+    m := snowflake_internal.new_move(kind, source, run.runner, run.path);
+    SELECT * INTO m.key, m.key_operators FROM snowflake_internal.move_key(source);
+    m.target := snowflake_internal.target_for(run, m);
+    PERFORM snowflake_internal.refuse_move(source, ARRAY(SELECT snowflake_internal.column_obstacles(m)));
+    PERFORM snowflake_internal.require_movable(m);
+    PERFORM snowflake_internal.require_no_coordinator(m, is_first => true) WHERE NOT run.has_acted;
+    PERFORM snowflake_internal.prepare_target(m);
+    PERFORM snowflake_internal.create_log(m);
+    PERFORM snowflake_internal.preview_switch(m);
+    m.shape := snowflake_internal.move_shape(m);
+    m.rows_total := sum(CASE WHEN reltuples > 0 THEN reltuples::bigint ELSE pg_stat_get_live_tuples(oid) END)
+                    FROM snowflake_internal.members(source) WHERE relkind = 'r';
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.start_move(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    m snowflake_internal.move := snowflake_internal.prepare_move(run);
+    rehearses CONSTANT boolean := m.kind <> 'split' OR NOT run.has_acted;
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, CASE WHEN rehearses THEN snowflake_internal.switch_locks(m) ELSE ARRAY[m.source::oid] END,
+        'ACCESS EXCLUSIVE');
+    PERFORM snowflake_internal.require_same_shape(m);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', m.source))
+    WHERE snowflake_internal.is_forced_by_parent(m.source);
+    PERFORM snowflake_internal.create_triggers(m, false);
+    PERFORM snowflake_internal.create_guard(m);
+    PERFORM snowflake_internal.rehearse_switch(m) WHERE rehearses;
+    m.shape := snowflake_internal.move_shape(m);
+    m.last_key := snowflake_internal.nth_key(m, NULL, NULL, NULL);
+    m.phase := 'copying';
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.copy_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    copied bigint;
+BEGIN
+    IF m.copied_to IS NOT DISTINCT FROM m.last_key THEN
+        PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'SHARE UPDATE EXCLUSIVE');
+        PERFORM snowflake_internal.as_owner(m, format('ANALYZE %s', m.target));
+        SELECT 'catching up', m.rows_copied, NULL, 'replay' INTO m.phase, m.rows_total, m.eta, run.step;
+        RETURN;
+    ELSIF (run.progress).copy_began IS NULL THEN
+        run.progress.copy_began := clock_timestamp();
+        run.progress.copied_before := m.rows_copied;
+    END IF;
+
+    SELECT result, high INTO copied, m.copied_to FROM snowflake_internal.transfer(m, (run.request).batch, NULL);
+    m.rows_copied := m.rows_copied + copied;
+    m.rows_total := greatest(m.rows_total, m.rows_copied);
+    m.eta := clock_timestamp() + least(
+        extract(epoch FROM clock_timestamp() - (run.progress).copy_began) * (m.rows_total - m.rows_copied)
+        / greatest(m.rows_copied - (run.progress).copied_before, 1), 1e10) * interval '1 s';
+    run.rest := (run.request).pause;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.replay_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    round CONSTANT snowflake_internal.replayed :=
+        snowflake_internal.replay(m, greatest((run.request).batch, 1000), (run.progress).log_floor);
+BEGIN
+    run.progress.log_floor := round.floor;
+    IF round.is_all AND NOT snowflake_internal.backlog_exceeds(m, 2000, round.floor) THEN
+        PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, true));
+        m.phase := 'waiting';
+        run.step := 'settle';
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.replay_under_lock(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move, INOUT was_current boolean)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    round snowflake_internal.replayed := ROW(0, true, (run.progress).log_floor);
+BEGIN
+    IF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
+        round := snowflake_internal.replay(m, 500, (run.progress).log_floor);
+    END IF;
+    run.progress.log_floor := round.floor;
+    was_current := round.entries = 0;
+    IF round.is_all THEN
+        run.step := 'wait';
+    ELSIF snowflake_internal.backlog_exceeds(m, 10000, round.floor) THEN
+        PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, false));
+        m.phase := 'catching up';
+        run.step := 'replay';
+    ELSE
+        run.step := 'settle';
+        run.rest := 4 * (run.wait).patience;
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.settle_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    was_current boolean;
+BEGIN
+    run.step := 'wait';
+    IF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
+        PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.source), 'SHARE');
+        CALL snowflake_internal.replay_under_lock(run, m, was_current);
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.wait_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    run.wait.awaited := ARRAY(SELECT snowflake_internal.snapshot_holders());
+    run.wait.busy := NULL;
+    run.wait.standby_horizon := pg_snapshot_xmax(pg_current_snapshot())::xid;
+    run.step := CASE WHEN (run.progress).is_verified THEN 'switch' ELSE 'verify' END;
+    m.phase := 'waiting';
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.verify_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    high text[];
+BEGIN
+    IF (run.progress).verified_to IS NULL THEN
+        run.progress.verified_under := snowflake_internal.trigger_history(m);
+        m.last_key := snowflake_internal.nth_key(m, NULL, NULL, NULL);
+        m.phase := 'verifying';
+    END IF;
+    high := snowflake_internal.nth_key(m, (run.progress).verified_to, m.last_key, (run.request).batch);
+    PERFORM snowflake_internal.verify_rows(m, (run.progress).verified_to, high);
+    run.progress.verified_to := high;
+    IF high IS NOT NULL THEN
+        run.rest := (run.request).pause;
+    ELSE
+        m.phase := 'ready';
+        run.progress.is_verified := true;
+        run.step := CASE WHEN (run.request).switch THEN 'switch' END;
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.switch_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT regclass := m.source;
+    was_current boolean;
+BEGIN
+    PERFORM snowflake_internal.require_same_shape(m);
+    PERFORM snowflake_internal.preview_switch(m);
+    PERFORM snowflake_internal.lock_for(run, snowflake_internal.switch_locks(m), 'ACCESS EXCLUSIVE');
+    PERFORM snowflake_internal.require_same_shape(m);
+    PERFORM snowflake_internal.require_movable(m);
+
+    CALL snowflake_internal.replay_under_lock(run, m, was_current);
+    run.progress.is_verified := (run.progress).verified_under = snowflake_internal.trigger_history(m);
+    IF was_current AND (run.progress).is_verified THEN
+        m := snowflake_internal.switch_tables(m, snowflake_internal.switch_plan(m));
+        run.tbl := CASE run.tbl WHEN source THEN m.source ELSE run.tbl END;
+        run.target := CASE WHEN (run.request).goal = 'move' THEN source END;
+        run.has_acted := true;
+        run.step := CASE WHEN (run.request).goal = 'reshard' THEN 'choose' ELSE 'validate' END;
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.validate_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF cardinality(m.unvalidated) > 0 THEN
+        IF snowflake_internal.validate_key(m.unvalidated[1], m.owner, (run.wait).lock_order, (run.wait).patience, m.path) THEN
+            m.unvalidated := m.unvalidated[2:];
+        END IF;
+        RETURN;
+    ELSIF m.target IS NULL THEN
+        PERFORM snowflake_internal.lock_for(run, ARRAY[m.state::oid], 'ACCESS EXCLUSIVE');
+        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+        m := NULL;
+    ELSE
+        m.phase := 'switched';
+    END IF;
+    run.step := 'choose';
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.end_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, snowflake_internal.lineage(m.source) || snowflake_internal.lineage(m.target)
+              || ARRAY(SELECT tgrelid FROM snowflake_internal.move_triggers(m)), 'ACCESS EXCLUSIVE');
+    IF m.is_switched AND EXISTS (SELECT FROM pg_class WHERE oid = m.source) THEN
+        PERFORM snowflake_internal.drop_old_table(m);
+    ELSE
+        PERFORM snowflake_internal.abandon_target(m);
+    END IF;
+    PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+    m := NULL;
+    run.step := 'choose';
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_adoptable_online(tbl regclass, col name, path text) RETURNS oid[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    upcoming bigint;
+BEGIN
+    PERFORM snowflake_internal.require_takes_new_ids(tbl, col);
+    PERFORM snowflake_internal.refuse_move(tbl, ARRAY(
+        SELECT format('Column %I of %s has the type %s.', attname, attrelid::regclass, atttypid::regtype)
+        FROM snowflake_internal.narrow_columns(tbl, col)
+        WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)));
+    upcoming := snowflake_internal.run_as(relowner, format(
+        'SELECT snowflake_internal.first_new_id(%L, %L, true, %L)', tbl, col, path))
+        FROM pg_class WHERE oid = tbl;
+    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
+    RETURN snowflake_internal.narrow_tables(tbl, col);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.next_to_reshard(tbl regclass, shards integer) RETURNS regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN every(shards % modulus = 0) IS FALSE THEN tbl
+                ELSE (array_agg(child ORDER BY remainder) FILTER (WHERE modulus < shards))[1] END
+    FROM snowflake_internal.partition_bounds(tbl)
+$$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.check_step(INOUT run snowflake_internal.move_run)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shard CONSTANT record := snowflake_internal.shard_of(run.tbl);
+BEGIN
+    run.step := 'choose';
+    -- The move of a table that has been dropped can still be ended, by the table's OID.
+    IF (run.request).goal NOT IN ('undo', 'finish') OR EXISTS (SELECT FROM pg_class WHERE oid = run.tbl) THEN
+        PERFORM snowflake_internal.require_own_table(run.tbl);
+    END IF;
+
+    IF (run.request).goal = 'adopt' THEN
+        run.rehearsals := snowflake_internal.require_adoptable_online(run.tbl, (run.request).col, run.path);
+    ELSIF (run.request).goal = 'reshard' THEN
+        run.modulus := (run.request).shards;
+        PERFORM snowflake_internal.require_gene_partitioned(run.tbl);
+        IF NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = run.tbl) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('%s has no partitions', run.tbl), HINT = 'Make them with gene_partition().';
+        END IF;
+        run.rehearsals := ARRAY(
+            SELECT child::oid FROM snowflake_internal.partition_bounds(run.tbl)
+            WHERE modulus < run.modulus AND snowflake_internal.next_to_reshard(run.tbl, run.modulus) <> run.tbl
+            ORDER BY remainder);
+    ELSIF (run.request).goal = 'split' THEN
+        IF shard.modulus IS NULL THEN
+            RAISE wrong_object_type USING
+                MESSAGE = format('%s is not a partition of a table that is partitioned by gene', run.tbl),
+                HINT = 'To split every partition of a table, use gene_reshard().';
+        END IF;
+        PERFORM snowflake_internal.require_gene_partitioned(shard.parent);
+        run.modulus := (run.request).ways * shard.modulus;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_at_hand(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT m FROM snowflake_internal.known_moves(run.path) AS m
+    WHERE coalesce((SELECT relowner FROM pg_class WHERE oid = m.source) = m.owner, true) AND CASE (run.request).goal
+        -- A client may repeat the call with the OIDs that the tables had at first.
+        WHEN 'move' THEN source = run.tbl AND target IS NULL AND phase <> 'lost'
+            OR kind = 'move' AND (source, target) = (run.tbl, run.target)
+            OR kind = 'move' AND is_switched AND (target, source) = (run.tbl, run.target)
+        WHEN 'split' THEN kind = 'split' AND source = run.tbl
+        WHEN 'adopt' THEN kind = 'adopt'
+            AND source IN (SELECT attrelid FROM snowflake_internal.linked_columns(run.tbl, (run.request).col))
+        -- Each split makes the foreign keys NOT VALID again, so they are validated last,
+        -- unless the next move would drop the shard by which we find their list.
+        WHEN 'reshard' THEN kind IN ('split', 'reshard')
+            AND source IN (SELECT snowflake_internal.table_tree(run.tbl))
+            AND (target IS NOT NULL OR cardinality(unvalidated) = 0
+                 OR coalesce(snowflake_internal.next_to_reshard(run.tbl, run.modulus), source) IN (source, run.tbl))
+        ELSE source IN (SELECT snowflake_internal.table_tree(run.tbl)) END
+    ORDER BY target IS NULL, source <> run.tbl LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.resume_at(goal snowflake_internal.move_goal, m snowflake_internal.move)
+RETURNS snowflake_internal.move_step
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF m.version > 1 THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('the move of %s was started by a later version of snowflake_ext', m.source);
+    ELSIF goal = 'undo' AND m.is_switched AND m.kind <> 'move' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the move of %s has switched, and has dropped the old table', m.source),
+            HINT = 'Only foreign keys are left to validate. Call snowflake_move_finish().';
+    ELSIF m.phase = 'validating' THEN
+        RETURN 'validate';
+    ELSIF goal = 'finish' AND NOT m.is_switched THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the move of %s has not switched', m.source),
+            HINT = 'Resume it with the call that started it, or abandon it with snowflake_move_undo().';
+    ELSIF goal = 'finish' OR goal = 'undo' AND m.is_switched IS NOT TRUE THEN
+        RETURN 'end';
+    ELSIF goal <> 'undo' AND m.is_switched THEN
+        RETURN NULL;
+    END IF;
+    PERFORM snowflake_internal.require_same_shape(m);
+    PERFORM snowflake_internal.require_movable(m);
+    RETURN CASE m.phase WHEN 'copying' THEN 'copy' WHEN 'catching up' THEN 'replay' ELSE 'settle' END;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.choose_step(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    run.progress := NULL;
+    run.progress.log_floor := '0';
+    run.progress.is_verified := false;
+    m := snowflake_internal.move_at_hand(run);
+    IF m.state IS NOT NULL THEN
+        m := snowflake_internal.lock_move(run, m.state);
+        run.step := CASE WHEN m.state IS NULL THEN 'choose' ELSE snowflake_internal.resume_at((run.request).goal, m) END;
+        run.has_acted := (run.request).goal <> 'move';
+        run.rehearsals := array_remove(run.rehearsals, m.source::oid);
+        m.runner := run.runner;
+        RETURN;
+    END IF;
+
+    IF (run.request).goal IN ('undo', 'finish') AND NOT run.has_acted THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('%s is not being moved', run.tbl),
+            HINT = 'See snowflake_moves. If the table has changed owner during a move, change it back.';
+    END IF;
+    run.next_source := CASE
+        WHEN (run.request).goal = 'adopt' THEN (snowflake_internal.narrow_tables(run.tbl, (run.request).col))[1]::regclass
+        WHEN (run.request).goal = 'reshard' THEN snowflake_internal.next_to_reshard(run.tbl, run.modulus)
+        WHEN NOT run.has_acted THEN run.tbl END;
+    run.rehearsals := array_remove(run.rehearsals, run.next_source::oid);
+    run.step := CASE WHEN cardinality(run.rehearsals) > 0 THEN 'rehearse'
+                      WHEN run.next_source IS NOT NULL THEN 'start'
+                      WHEN (run.request).goal = 'adopt' THEN 'adopt' END;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.rehearse_step(INOUT run snowflake_internal.move_run)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trial snowflake_internal.move_run := run;
+BEGIN
+    trial.next_source := run.rehearsals[1];
+    IF (run.request).goal = 'reshard' THEN
+        PERFORM snowflake_internal.prepare_move(trial);
+    ELSE
+        PERFORM snowflake_internal.start_move(trial);
+        run.rest := 4 * (run.wait).patience;
+    END IF;
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' THEN
+    run.rehearsals := run.rehearsals[2:];
+    run.step := CASE WHEN cardinality(run.rehearsals) > 0 THEN 'rehearse' ELSE 'choose' END;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.adopt_step(INOUT run snowflake_internal.move_run)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    plan text[];
+    upcoming bigint;
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, ARRAY(SELECT rel FROM unnest(snowflake_internal.adoption_locks(run.tbl, (run.request).col))), 'ACCESS EXCLUSIVE');
+    IF cardinality(snowflake_internal.narrow_tables(run.tbl, (run.request).col)) > 0 THEN
+        run.step := 'choose';
+        RETURN;
+    END IF;
+    plan := ARRAY(SELECT snowflake_internal.adoption_plan(run.tbl, (run.request).col));
+    upcoming := snowflake_internal.run_as(relowner, format(
+        'SELECT snowflake_internal.first_new_id(%L, %L, false, %L)', run.tbl, (run.request).col, run.path))
+        FROM pg_class WHERE oid = run.tbl;
+    PERFORM snowflake_internal.carry_out_adoption(run.tbl, (run.request).col, plan, upcoming, run.path);
+    run.step := NULL;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.tell_progress(
+    INOUT run snowflake_internal.move_run, before snowflake_internal.move, m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF m.phase IS DISTINCT FROM before.phase OR m.phase = 'copying' AND clock_timestamp() > run.told_at + '10 s' THEN
+        RAISE NOTICE 'move of %: %', m.source, m.phase || CASE m.phase
+            WHEN 'copying' THEN format(', %s of about %s rows', m.rows_copied, m.rows_total) ELSE '' END;
+        run.told_at := clock_timestamp();
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.look_again(run snowflake_internal.move_run)
+RETURNS snowflake_internal.move_run
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    busy CONSTANT oid := (run.wait).busy;
+    since CONSTANT timestamptz := coalesce((run.wait).since, clock_timestamp());
+    what CONSTANT text := coalesce('a lock on ' || nullif(busy, 0)::regclass,
+                                   CASE WHEN busy = 0 THEN 'a lock' ELSE 'an older snapshot' END);
+    holders text;
+BEGIN
+    run.wait.since := since;
+    run.wait.awaited := ARRAY(
+        SELECT unnest((run.wait).awaited) INTERSECT (
+            SELECT snowflake_internal.snapshot_holders() WHERE busy IS NULL
+            UNION ALL
+            SELECT transaction FROM snowflake_internal.others_locks(ARRAY[busy])));
+    holders := string_agg(DISTINCT coalesce('process ' || pid, 'a prepared transaction'), ', ')
+        FROM (SELECT pid FROM pg_locks WHERE virtualtransaction = ANY ((run.wait).awaited)
+              UNION ALL
+              SELECT snowflake_internal.lagging_standbys((run.wait).standby_horizon) WHERE busy IS NULL) AS found;
+
+    IF (holders IS NOT NULL OR busy IS NOT NULL) AND clock_timestamp() > since + (run.request).timeout THEN
+        RAISE lock_not_available USING
+            MESSAGE = format('could not go on with the move of %s within lock_timeout', run.tbl),
+            DETAIL = format('It was waiting for %s, held by %s.', what, coalesce(holders, 'others')),
+            HINT = 'Call again to resume it.';
+    ELSIF holders IS NULL THEN
+        run.wait.awaited := NULL;
+        RETURN run;
+    ELSIF clock_timestamp() > (CASE WHEN run.told_at > since THEN run.told_at + '10 s'
+                                    ELSE since + '1 s' END) THEN
+        RAISE NOTICE 'move of %: waiting for %, held by %', run.tbl, what, holders;
+        run.told_at := clock_timestamp();
+    END IF;
+    run.rest := least((clock_timestamp() - since) / 10 + '5 ms', '500 ms');
+    RETURN run;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.give_way(run snowflake_internal.move_run, busy oid)
+RETURNS snowflake_internal.move_run
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    run.wait.busy := busy;
+    run.wait.awaited := ARRAY(
+        SELECT transaction FROM snowflake_internal.others_locks(ARRAY[busy]) WHERE NOT is_autovacuum);
+    run.wait.lock_order := busy || array_remove((run.wait).lock_order, busy);
+    run.wait.since := coalesce((run.wait).since, clock_timestamp());
+    run.rest := 4 * (run.wait).patience;
+    run.wait.patience := least((run.wait).patience * 1.1, snowflake_internal.deadlock_timeout() / 2);
+    RETURN run;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_move_step(given snowflake_internal.move_run)
+RETURNS snowflake_internal.move_run
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 SET jit = off
+SET row_security = off SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
+SET quote_all_identifiers = off SET max_parallel_workers_per_gather = 0
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    run snowflake_internal.move_run := given;
+    before snowflake_internal.move;
+    m snowflake_internal.move;
+    detail text;
+BEGIN
+    run.rest := '0';
+    IF (run.wait).awaited IS NOT NULL THEN
+        RETURN snowflake_internal.look_again(run);
+    ELSIF run.state IS NOT NULL AND run.step <> 'choose' THEN
+        before := snowflake_internal.lock_move(run, run.state);
+        m := before;
+        IF m.runner IS DISTINCT FROM run.runner THEN
+            RAISE object_in_use USING
+                MESSAGE = format('another call has taken over or ended the move of %s', run.tbl);
+        END IF;
+    END IF;
+
+    PERFORM snowflake_internal.limit_lock_waits((run.wait).patience);
+    CASE run.step
+        WHEN 'check' THEN CALL snowflake_internal.check_step(run);
+        WHEN 'choose' THEN CALL snowflake_internal.choose_step(run, m);
+        WHEN 'rehearse' THEN CALL snowflake_internal.rehearse_step(run);
+        WHEN 'start' THEN m := snowflake_internal.start_move(run); run.step := 'copy';
+        WHEN 'copy' THEN CALL snowflake_internal.copy_step(run, m);
+        WHEN 'replay' THEN CALL snowflake_internal.replay_step(run, m);
+        WHEN 'settle' THEN CALL snowflake_internal.settle_step(run, m);
+        WHEN 'wait' THEN CALL snowflake_internal.wait_step(run, m);
+        WHEN 'verify' THEN CALL snowflake_internal.verify_step(run, m);
+        WHEN 'switch' THEN CALL snowflake_internal.switch_step(run, m);
+        WHEN 'validate' THEN CALL snowflake_internal.validate_step(run, m);
+        WHEN 'end' THEN CALL snowflake_internal.end_step(run, m);
+        WHEN 'adopt' THEN CALL snowflake_internal.adopt_step(run);
+    END CASE;
+
+    IF m.state IS NOT NULL AND m IS DISTINCT FROM before THEN
+        PERFORM snowflake_internal.save_move(m);
+        IF given.step <> 'choose' THEN
+            CALL snowflake_internal.tell_progress(run, before, m);
+        END IF;
+    END IF;
+    run.state := m.state;
+    run.wait.since := NULL;
+    run.wait.patience := snowflake_internal.first_patience();
+    RETURN run;
+EXCEPTION
+    WHEN SQLSTATE 'SF002' OR lock_not_available OR deadlock_detected THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+        IF (given.wait).awaited IS NOT NULL THEN
+            RAISE;
+        END IF;
+        RETURN snowflake_internal.give_way(given, CASE SQLSTATE WHEN 'SF002' THEN detail::oid ELSE 0 END);
+    WHEN syntax_error_or_access_rule_violation THEN
+        -- If a table has been altered, that is the better explanation.
+        PERFORM snowflake_internal.require_same_shape(before) WHERE before.target IS NOT NULL;
+        RAISE;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.run_moves(run snowflake_internal.move_run)
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM snowflake_internal.require_may_move();
+    run.path := snowflake_internal.portable_path(pg_catalog.current_schemas(false));
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    WHILE run.step IS NOT NULL LOOP
+        run := snowflake_internal.take_move_step(run);
+        COMMIT AND CHAIN;
+        PERFORM pg_catalog.pg_sleep_for(run.rest);
+        COMMIT AND CHAIN;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE PROCEDURE gene_split(
+    partition regclass, ways integer DEFAULT 2, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(
+        snowflake_internal.new_run('split', partition, batch, pause, ways => ways));
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.period_length(every interval) RETURNS interval
@@ -1295,7 +2689,87 @@ BEGIN
     RETURN length;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.check_keep(keep interval, every interval) RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.require_time_zone(time_zone text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+BEGIN
+    PERFORM set_config('timezone', time_zone, true);
+    IF time_zone ~ '[0-9]' THEN
+        PERFORM FROM pg_timezone_names WHERE name COLLATE "C" = current_setting('timezone');
+        IF NOT FOUND THEN
+            RAISE invalid_parameter_value;
+        END IF;
+    END IF;
+EXCEPTION WHEN invalid_parameter_value THEN
+    RAISE invalid_parameter_value USING
+        MESSAGE = format('time zone "%s" is not known', left(time_zone, 64)),
+        HINT = 'Give a name from pg_timezone_names, such as Europe/Berlin, and not an offset '
+               'or an abbreviation.';
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.range_partitions(parent regclass, is_uuid boolean)
+RETURNS snowflake_internal.range_partition[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH children AS (
+        SELECT oid, relnamespace, relname,
+               CASE WHEN NOT is_default THEN numrange(snowflake_internal.id_number(lower_end, is_uuid),
+                                                      snowflake_internal.id_number(upper_end, is_uuid)) END AS ids,
+               is_leaving
+        FROM snowflake_internal.partition_bounds(parent) JOIN pg_class ON oid = child ORDER BY ids
+    )
+    SELECT ARRAY(SELECT ROW(children.*)::snowflake_internal.range_partition FROM children)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.partition_models(latest regclass)
+RETURNS TABLE (model regclass, is_by_gene boolean, suffix text, parent_suffix text, bound text)
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE by_gene AS MATERIALIZED (SELECT rel FROM snowflake_internal.gene_partition_keys()),
+    tree (model, remainders, suffix, parent_suffix, bound) AS (
+        SELECT latest, '{}'::integer[], '' COLLATE "C", NULL COLLATE "C", NULL COLLATE "C"
+        UNION ALL
+        SELECT child, remainders || remainder, suffix || '_' || remainder, suffix, definition
+        FROM tree, snowflake_internal.partition_bounds(model)
+        WHERE model IN (TABLE by_gene)
+    )
+    SELECT model, (model IN (TABLE by_gene)) IS TRUE, suffix, parent_suffix, bound
+    FROM tree ORDER BY remainders
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_check_actions(model regclass, path text) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH checks AS (
+        SELECT oid, conname, conkey, coninhcount FROM pg_constraint
+        WHERE conrelid = model AND contype = 'c' AND snowflake_internal.our_function('gene_matches', '{int8,int8}')
+              IN (SELECT function FROM snowflake_internal.expression_parts(conbin))
+    )
+    SELECT ARRAY(
+        SELECT format('ADD CONSTRAINT %I %s', conname, regexp_replace(
+                   snowflake_internal.definition('pg_get_constraintdef', oid, path), ' NOT VALID$', ''))
+        FROM checks WHERE coninhcount = 0 ORDER BY conname
+    ) || ARRAY(
+        SELECT format('ALTER COLUMN %I SET NOT NULL', attname) FROM pg_attribute
+        WHERE attrelid = model AND attnotnull AND attnum IN (SELECT unnest(conkey) FROM checks)
+          AND attname NOT IN (SELECT attname FROM pg_inherits JOIN pg_attribute ON attrelid = inhparent
+                              WHERE inhrelid = model AND attnotnull)
+        ORDER BY attnum)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_default_actions(model regclass) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH defaults AS NOT MATERIALIZED (
+        SELECT adrelid, attname
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE snowflake_internal.our_function('gene_default', '{}')
+              = (SELECT function FROM snowflake_internal.expression_parts(adbin) WHERE is_whole)
+    )
+    SELECT ARRAY(
+        SELECT format('ALTER COLUMN %I SET DEFAULT %s.gene_default()', attname, snowflake_internal.home())
+        FROM defaults
+        WHERE adrelid = model AND attname NOT IN (
+            SELECT attname FROM defaults JOIN pg_inherits ON inhparent = adrelid WHERE inhrelid = model)
+        ORDER BY attname)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_sound_keep(keep interval, every interval) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
 DECLARE
     shortest CONSTANT interval := CASE WHEN every > '1 day' THEN '3 hours' ELSE least(every, '1 hour') END;
@@ -1547,6 +3021,21 @@ BEGIN
     RETURN guarded;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.require_usable_model(parent regclass, latest regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.partition_models(latest)
+               JOIN pg_foreign_table ON ftrelid = model WHERE model <> latest) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot make a partition like %s, which has foreign tables', latest),
+            HINT = 'Make the tables on the other servers, and the partitions here, yourself.';
+    ELSIF snowflake_internal.partitions_per_transaction(parent, latest) = 0 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('a new partition of %s would take too many locks', parent),
+            HINT = 'Raise max_locks_per_transaction.';
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.calendar_plan(calendar snowflake_internal.calendar)
 RETURNS snowflake_internal.calendar_step[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET jit = off AS $$
@@ -1572,11 +3061,56 @@ BEGIN
     ranges := snowflake_internal.missing_ranges(calendar, coming)
               || snowflake_internal.missing_ranges(calendar, past);
     IF cardinality(ranges) > 0 THEN
-        PERFORM snowflake_internal.check_model(calendar.parent, latest);
+        PERFORM snowflake_internal.require_usable_model(calendar.parent, latest);
     END IF;
     RETURN ARRAY(SELECT snowflake_internal.creation_steps(calendar, latest, ranges, batch))
            || ARRAY(SELECT snowflake_internal.drop_steps(calendar, cutoff, batch));
 END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.step_locks(parent regclass, dropped regclass, is_due boolean)
+RETURNS TABLE (rel oid, mode snowflake_internal.lock_mode)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    rest CONSTANT regclass := snowflake_internal.default_partition(parent);
+    referring CONSTANT oid[] := ARRAY(SELECT conrelid FROM snowflake_internal.incoming_keys(parent));
+    exclusive CONSTANT snowflake_internal.lock_mode := 'ACCESS EXCLUSIVE';
+    strong CONSTANT snowflake_internal.lock_mode :=
+        CASE WHEN dropped IS NULL THEN 'SHARE ROW EXCLUSIVE' ELSE exclusive END;
+BEGIN
+    RETURN QUERY
+    SELECT parent::oid, CASE WHEN dropped IS NOT NULL OR is_due AND rest IS NOT NULL THEN strong
+                             ELSE 'SHARE UPDATE EXCLUSIVE' END
+    UNION ALL
+    SELECT snowflake_internal.table_tree(root), exclusive FROM unnest(ARRAY[rest, dropped]) AS root
+    UNION ALL
+    SELECT unnest(referring), strong
+    UNION ALL
+    -- The tables that the parent refers to are affected by ATTACH and DETACH, but not by DROP.
+    SELECT snowflake_internal.table_tree(confrelid), strong FROM pg_constraint
+    WHERE conrelid = parent AND contype = 'f' AND (dropped IS NULL OR cardinality(referring) > 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.calendar_locks(
+    parent regclass, steps snowflake_internal.calendar_step[])
+RETURNS snowflake_internal.table_lock[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT ARRAY(
+        SELECT (rel, mode, CASE WHEN statement IS NULL THEN name END, NULL)::snowflake_internal.table_lock
+        FROM (SELECT rel, max(mode) FROM (SELECT DISTINCT dropped, is_due FROM unnest(steps)) AS kinds,
+                     snowflake_internal.step_locks(parent, dropped, is_due) GROUP BY rel) AS wanted (id, strongest),
+             snowflake_internal.lock_on(id, strongest)
+        ORDER BY rel <> parent, rel)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_plan_current(
+    calendar snowflake_internal.calendar, steps snowflake_internal.calendar_step[],
+    locks snowflake_internal.table_lock[])
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT calendar.partitions
+           = snowflake_internal.range_partitions(calendar.parent, (calendar.scale).is_uuid)
+       AND locks = snowflake_internal.calendar_locks(calendar.parent, steps)
+$$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.take_step(
     calendar snowflake_internal.calendar, step snowflake_internal.calendar_step, expiry timestamptz)
@@ -1602,7 +3136,50 @@ EXCEPTION
         RETURN snowflake_internal.put_off(step, format('PostgreSQL reported: %s.', SQLERRM));
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.carry_out(calendar snowflake_internal.calendar)
+CREATE OR REPLACE FUNCTION snowflake_internal.try_calendar_steps(
+    calendar snowflake_internal.calendar, steps snowflake_internal.calendar_step[],
+    was_busy oid, patience interval, deadline timestamptz,
+    OUT taken snowflake_internal.calendar_step[], OUT busy oid)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    locks CONSTANT snowflake_internal.table_lock[] :=
+        snowflake_internal.calendar_locks(calendar.parent, steps);
+    unlocked CONSTANT oid[] := ARRAY(SELECT rel FROM unnest(locks) WHERE name IS NULL);
+    expiry timestamptz;
+BEGIN
+    PERFORM snowflake_internal.require_no_deadlock(
+        format('partitioning %s', calendar.parent),
+        ARRAY(SELECT rel FROM unnest(locks) WHERE mode > 'SHARE UPDATE EXCLUSIVE' OR rel = was_busy));
+    expiry := snowflake_internal.take_locks(locks, ARRAY[was_busy], patience, deadline, calendar.path);
+    IF NOT snowflake_internal.is_plan_current(calendar, steps, locks) THEN
+        RAISE SQLSTATE 'SF001';
+    END IF;
+
+    -- lock_timeout applies to each wait of a statement, so the remaining tables share the time.
+    expiry := clock_timestamp() + (expiry - clock_timestamp()) / greatest(cardinality(unlocked), 1);
+    busy := coalesce(unlocked[1], calendar.parent);
+    taken := ARRAY(SELECT snowflake_internal.take_step(calendar, step, expiry)
+                   FROM unnest(steps) AS step);
+EXCEPTION
+    WHEN SQLSTATE 'SF001' THEN
+        busy := NULL;
+    WHEN SQLSTATE 'SF002' THEN
+        GET STACKED DIAGNOSTICS busy = PG_EXCEPTION_DETAIL;
+        busy := CASE WHEN snowflake_internal.is_plan_current(calendar, steps, locks) THEN busy END;
+    WHEN lock_not_available THEN
+        -- The steps run event triggers, and an error that comes early is one of theirs.
+        IF clock_timestamp() < expiry THEN
+            RAISE;
+        END IF;
+    WHEN undefined_table THEN
+        -- It is ours only if a table was dropped or renamed while we waited.
+        IF snowflake_internal.is_plan_current(calendar, steps, locks) THEN
+            RAISE;
+        END IF;
+        busy := NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.apply_calendar_plan(calendar snowflake_internal.calendar)
 RETURNS snowflake_internal.calendar_step[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1630,23 +3207,18 @@ BEGIN
         plan := snowflake_internal.guard_drops(calendar, plan, searches);
         steps := ARRAY(SELECT step FROM unnest(plan) AS step WHERE obstacle IS NULL);
         EXIT WHEN cardinality(steps) = 0;
-        attempt := snowflake_internal.try_calendar_steps(
-            calendar, steps, busy, least(patience, deadline - clock_timestamp()));
+        attempt := snowflake_internal.try_calendar_steps(calendar, steps, busy, patience, deadline);
         taken := attempt.taken;
         EXIT WHEN taken IS NOT NULL;
 
-        busy := (attempt.busy).rel;
+        busy := attempt.busy;
         IF busy IS NOT NULL THEN
-            IF clock_timestamp() >= deadline AND (SELECT count(dropped) FROM unnest(steps)) = 0 THEN
-                RAISE lock_not_available USING
-                    MESSAGE = format('could not lock the tables to partition %s within lock_timeout',
-                                     calendar.parent),
-                    DETAIL = format('Another session was using %s.', busy),
-                    HINT = 'Try again when its transaction has ended, or raise lock_timeout.';
-            ELSIF clock_timestamp() >= deadline OR patience = 5 * unit THEN
+            PERFORM snowflake_internal.require_time_left(format('partition %s', calendar.parent), busy, deadline)
+            WHERE (SELECT count(dropped) FROM unnest(steps)) = 0;
+            IF clock_timestamp() >= deadline OR patience = 5 * unit THEN
                 why_no_drops := format('Another session kept using %s.', busy);
             END IF;
-            PERFORM snowflake_internal.stand_back(attempt.busy, 4 * patience, deadline, calendar.path);
+            PERFORM pg_sleep_until(least(clock_timestamp() + 4 * patience, deadline));
             patience := least(patience + unit, 5 * unit);
         END IF;
         PERFORM snowflake_internal.range_key(calendar.parent);  -- it may be gone by now
@@ -1677,8 +3249,8 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('partition key "%s" of %s is a uuid, which has no layout', key.col, parent);
     END IF;
-    PERFORM snowflake_internal.check_keep(keep, every);
-    PERFORM snowflake_internal.check_time_zone(time_zone);
+    PERFORM snowflake_internal.require_sound_keep(keep, every);
+    PERFORM snowflake_internal.require_time_zone(time_zone);
 
     layout := coalesce(layout, CASE kind
         WHEN 'gene' THEN 'gene'
@@ -1691,6 +3263,32 @@ BEGIN
     RETURN (parent, key.col, snowflake_internal.scale_of(layout), every, ahead, keep, time_zone,
             clocks.present, array_remove(ARRAY[clocks.present, clocks.wall, clocks.next_id], NULL),
             snowflake_internal.range_partitions(parent, key.is_uuid), path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_calendar_room(calendar snowflake_internal.calendar) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
+    end_ms CONSTANT numeric := scale.epoch_ms + scale.ticks * scale.tick_ms;
+    horizon CONSTANT timestamptz := calendar.present + (calendar.ahead + 1) * calendar.every;
+    endless CONSTANT regclass := (
+        SELECT rel FROM unnest(calendar.partitions)
+        WHERE upper_inf(ids) AND ids @> snowflake_internal.floor_on(scale, horizon));
+BEGIN
+    IF NOT numrange(scale.epoch_ms, end_ms) @> (1000 * extract(epoch FROM calendar.present)) THEN
+        RAISE datetime_field_overflow USING
+            MESSAGE = format('the layout of %s has no IDs for the present time', calendar.parent),
+            HINT = 'Pass the layout that its IDs have. If it is that one, check the clock.';
+    ELSIF end_ms < 1000 * extract(epoch FROM horizon) THEN
+        RAISE WARNING USING
+            MESSAGE = format('the layout of %s expires at %s',
+                             calendar.parent, to_timestamp(end_ms / 1000)),
+            DETAIL = 'No partition is made for a later time.';
+    ELSIF endless IS NOT NULL THEN
+        RAISE WARNING USING
+            MESSAGE = format('no partition can follow %s, which ends at MAXVALUE', endless),
+            HINT = 'Detach it, and attach it again with an upper bound.';
+    END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.keep_calendar(
@@ -1713,14 +3311,14 @@ BEGIN
             DETAIL = 'An older snapshot could miss a partition, or a row that refers to one.';
     END IF;
     calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, path);
-    PERFORM snowflake_internal.check_calendar_end(calendar);
+    PERFORM snowflake_internal.require_calendar_room(calendar);
 
     IF dry_run THEN
         steps := snowflake_internal.calendar_plan(calendar);
         steps := snowflake_internal.guard_drops(
             calendar, steps, snowflake_internal.search_uuids(calendar, steps, '{}', dry_run));
     ELSE
-        steps := snowflake_internal.carry_out(calendar);
+        steps := snowflake_internal.apply_calendar_plan(calendar);
     END IF;
     FOREACH step IN ARRAY steps LOOP
         IF step.obstacle IS NULL THEN
@@ -1734,8 +3332,558 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.run_outside_script(statement text) RETURNS void
-AS 'MODULE_PATHNAME', 'run_outside_script_wrapper' LANGUAGE c VOLATILE STRICT;
+CREATE OR REPLACE FUNCTION snowflake_internal.find_obstacles(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'error', 'server',
+           format(CASE WHEN in_recovery THEN 'a promotion would leave it unable to make %s: %s'
+                       ELSE 'it cannot make %s: %s' END, what, why),
+           how
+    FROM snowflake_internal.health, LATERAL (
+        SELECT 'IDs', obstacle, remedy
+        UNION ALL
+        SELECT 'gene IDs', gene_obstacle, gene_remedy
+        WHERE gene_obstacle IS DISTINCT FROM obstacle
+          AND (gene_mark IS NOT NULL OR EXISTS (SELECT FROM unnest(ids) WHERE kind = 'gene'))
+    ) AS found (what, why, how)
+    WHERE why IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_copy() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'error', 'server', format('it is a copy of %s, and may repeat its IDs', copied_from),
+           snowflake_internal.copy_advice()
+    FROM snowflake_internal.health WHERE copied_from IS NOT NULL AND obstacle IS NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_expiry() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'warning', 'server', format('its layout will expire at %s', expires_at),
+           'Before then, set snowflake_ext.layout to one with more time bits.'
+    FROM snowflake_internal.health
+    WHERE expires_at > clock AND expires_at <= clock + '5 years'
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_clock_trouble() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'warning', 'server',
+           format('its clock has jumped %s ahead, and IDs do not follow it',
+                  justify_hours(ignored_clock_jump)),
+           'Correct the clock or, if it is right, call snowflake_reset_clock().'
+    FROM snowflake_internal.health WHERE ignored_clock_jump IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_long_transactions() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'warning', 'server',
+           format('%s has held the horizon back since %s, and readers by cursor get no later rows',
+                  coalesce('the transaction of process ' || pid, format('prepared transaction %L', gid)),
+                  date_trunc('second', min(since))),
+           CASE WHEN pid IS NULL THEN 'End it with COMMIT PREPARED or ROLLBACK PREPARED.'
+                ELSE format('Let it finish, or end it with pg_terminate_backend(%s).', pid) END
+    FROM snowflake_internal.in_flight
+    GROUP BY pid, gid HAVING min(since) < clock_timestamp() - interval '5 minutes'
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_version_mismatch() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'warning', 'extension', format(problem, older, newer), hint
+    FROM pg_available_extensions, snowflake_internal.library_version() AS loaded, LATERAL (VALUES
+        (loaded, default_version, 'this session runs the library of version %s, but %s is installed',
+         'Connect again. If the library is in shared_preload_libraries, restart the server.'),
+        (installed_version, loaded, 'this database has version %s, but the library is of %s',
+         'Run ALTER EXTENSION snowflake_ext UPDATE.')
+    ) AS step (older, newer, problem, hint)
+    WHERE name = 'snowflake_ext'
+      AND snowflake_internal.version_numbers(older) < snowflake_internal.version_numbers(newer)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_rows_ahead(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    seen CONSTANT snowflake_internal.index_end[] := ARRAY(SELECT snowflake_internal.index_ends(ids));
+BEGIN
+    -- Rows may have been added meanwhile. The mark is raised before an ID is returned,
+    -- so the bounds cover those rows now that we read them again.
+    RETURN QUERY
+    WITH ends AS (
+        SELECT *, format('%s.%I', root, name) AS object FROM unnest(seen)
+    ), ahead AS (
+        -- A mark further ahead than max_clock_drift would stop IDs.
+        SELECT object, kind, highest, made_at, made_at <= clock_timestamp()
+                   + current_setting('snowflake_ext.max_clock_drift')::interval AS is_in_reach
+        FROM ends JOIN snowflake_internal.id_bounds() USING (kind),
+             snowflake_internal.time_of_id(highest, kind = 'gene') AS made_at
+        WHERE highest > bound
+    )
+    -- All hints give the same mark, so that following one can't undo another.
+    SELECT 'error', object,
+           format('it holds IDs that may be made again: the highest is %s, which reads as %s',
+                  highest, made_at),
+           CASE WHEN is_in_reach THEN format(
+               'Move new IDs above them with SELECT setval(%L, %s).',
+               CASE kind WHEN 'gene' THEN 'snowflake_internal.dumped_gene_mark'
+                         ELSE 'snowflake_internal.dumped_mark' END,
+               max(highest) OVER (PARTITION BY kind, is_in_reach))
+           ELSE 'That is further ahead than snowflake_ext.max_clock_drift. Correct the clock '
+                'or snowflake_ext.layout. If both are right, give these rows new IDs.' END
+    FROM ahead
+    UNION ALL
+    SELECT 'warning', object,
+           'it was not checked, because its index ends in many dead or uncommitted rows',
+           format('Run VACUUM %s, and check again.', root)
+    FROM ends WHERE skipped = 'dead rows'
+    UNION ALL
+    SELECT finding.* FROM ends, snowflake_internal.skipped_as_locked(root) AS finding
+    WHERE skipped = 'locked';
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_narrow_ids(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'error', format('%s.%I', rel, name), 'it is given IDs, but its type is too small for them',
+           'Change its type to bigint.'
+    FROM unnest(ids) WHERE is_narrow AND rel = root
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_narrow_foreign_keys(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    WITH RECURSIVE links AS MATERIALIZED (
+        SELECT * FROM snowflake_internal.foreign_key_columns() WHERE NOT is_copy
+    ), holders (rel, num, root, name, is_reference) AS (
+        SELECT rel::oid, num, root, name, false FROM unnest(ids) WHERE kind <> 'uuid'
+        UNION
+        SELECT links.rel, links.num, root, name, true
+        FROM holders JOIN links ON (target_rel, target_num) = (holders.rel, holders.num)
+    )
+    SELECT 'error', format('%s.%I', rel::regclass, attname),
+           format('it refers to the IDs of %s, but its type is too small for them',
+                  min(format('%s.%I', root, name))),
+           'Change its type to bigint.'
+    FROM holders JOIN pg_attribute ON (attrelid, attnum) = (rel, num)
+    WHERE is_reference
+      AND atttypid IN (SELECT unnest(snowflake_internal.with_domains('{int2,int4}')))
+    GROUP BY rel, attname
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_narrow_references(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    WITH named AS (
+        -- If a table has another column called id, then that is what user_id refers to.
+        SELECT rel, relnamespace, unnest(snowflake_internal.reference_names(relname, name)) AS ending
+        FROM unnest(ids) JOIN pg_class ON oid = rel
+        WHERE rel = root AND kind <> 'uuid' AND NOT EXISTS (
+            SELECT FROM pg_attribute WHERE attrelid = rel AND attname = 'id' AND attnum <> num)
+    ), targets AS (
+        -- Many schemas may have tables of one name. A column's own is the likeliest.
+        SELECT ending, array_agg(rel) AS tables, array_agg(relnamespace) AS schemas
+        FROM named GROUP BY ending
+    )
+    SELECT DISTINCT ON (rel, name) 'warning', format('%s.%I', rel, name),
+           format('it is named like a reference to %s, but its type is too small for IDs',
+                  tables[coalesce(array_position(schemas, schema), 1)]),
+           'If it holds those IDs, change its type to bigint. If not, rename it, or give it '
+           'a foreign key to the table that it does refer to.'
+    FROM snowflake_internal.unlinked_narrow_columns() AS suspect JOIN targets USING (ending)
+    WHERE NOT EXISTS (SELECT FROM unnest(ids) AS id WHERE (id.rel, id.name) = (suspect.rel, suspect.name))
+    ORDER BY rel, name, length(ending) DESC
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_plain_gene_keys(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    SELECT DISTINCT CASE kind WHEN 'gene' THEN 'error' ELSE 'warning' END, format('%s.%I', root, name),
+           'its gene picks the partition, but its default is snowflake_next(), whose IDs carry no gene',
+           'Make the IDs with gene_default() or gene_next(key), or partition by a plain hash '
+           'of the column.'
+    FROM unnest(ids) JOIN snowflake_internal.gene_partition_keys() USING (rel, num)
+    WHERE is_id AND has_plain_default
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_mixed_kinds(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    SELECT 'warning', format('%s.%I', root, name),
+           'its default is snowflake_next(), but it is also declared to take gene IDs, '
+           'and IDs of the two kinds can be equal',
+           'Make all its IDs with gene_default(), or remove the CHECK, the trigger or the '
+           'partition''s default that asks for gene IDs.'
+    FROM unnest(ids) AS id LEFT JOIN snowflake_internal.gene_partition_keys() USING (rel, num)
+    GROUP BY root, name
+    HAVING bool_or(has_plain_default AND rel = root) AND bool_or(kind = 'gene') AND bool_or(is_id) IS NOT TRUE
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_unpruned_tables(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH hindered AS (
+        SELECT rel, CASE WHEN cause = 'check' AND NOT has_check THEN 'no check' ELSE cause END AS cause,
+               (SELECT string_agg(quote_ident(attname), ' and ' ORDER BY attnum) FROM pg_attribute
+                WHERE attrelid = rel AND attnum = ANY (columns)) AS names
+        FROM snowflake_internal.tables_to_prune(ids), snowflake_internal.pruning_hindrance(rel)
+        WHERE cause IS NOT NULL
+    )
+    SELECT 'warning', rel::text,
+           'only its partition key prunes partitions, because ' || format(why, names), format(hint, names)
+    FROM hindered JOIN (VALUES
+        ('key', 'that key is an unknown expression or has several columns',
+         'Partition the table by one column, or by gene_hash of one.'),
+        ('no check', 'it has no CHECK with gene_matches',
+         'Add CHECK (gene_matches(id_column, key_column)). If older IDs carry no gene, put '
+         'id_column < number OR before the call.'),
+        ('check', 'its CHECK does not require gene_matches of that key and another column',
+         'Call gene_matches(id_column, key), where the key is a column, gene_hash(column) or '
+         'gene_shard(column). The only expression around it may be id_column < number OR ...'),
+        ('old rows', 'its CHECK exempts old rows, which could be in any partition',
+         'Partition by range of the ID first, with the old rows in a partition of their own, '
+         'or partition by the key.'),
+        ('reversed', 'its CHECK has the arguments of gene_matches the wrong way round',
+         'The ID comes first. If it does, then the operator class is wrong: an ID takes '
+         'gene_id_ops, and a key gene_key_ops.'),
+        ('not valid', 'its CHECK with gene_matches is not validated',
+         'Run ALTER TABLE ... VALIDATE CONSTRAINT. If the CHECK is NOT ENFORCED, add it anew.'),
+        ('nullable', '%s may be null', 'Make %s NOT NULL.'),
+        ('routing off', 'snowflake_ext.gene_routing is off',
+         'Turn it on where it was turned off: in the session, role, database or configuration.')
+    ) AS message (cause, why, hint) USING (cause)
+    UNION ALL
+    SELECT finding.* FROM hindered, snowflake_internal.skipped_as_locked(rel) AS finding
+    WHERE cause = 'locked'
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_unusable_defaults() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH defaults AS MATERIALIZED (
+        SELECT adrelid::regclass AS rel, adnum AS num
+        FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+        WHERE refclassid = 'pg_proc'::regclass
+          AND refobjid = (SELECT snowflake_internal.our_function('gene_default', '{}'))
+          AND (SELECT relkind <> 'v' AND NOT relispartition AND NOT pg_is_other_temp_schema(relnamespace)
+               FROM pg_class WHERE oid = adrelid)
+    ), verdicts AS MATERIALIZED (
+        SELECT * FROM defaults,
+             snowflake_internal.default_problem(rel, num, (SELECT snowflake_internal.home()))
+    )
+    SELECT 'error', (SELECT format('%s.%I', rel, attname) FROM pg_attribute
+                     WHERE (attrelid, attnum) = (rel, num)),
+           'its default gene_default() will fail: ' || problem, hint
+    FROM verdicts WHERE problem IS NOT NULL
+    UNION ALL
+    SELECT finding.* FROM verdicts, snowflake_internal.skipped_as_locked(rel) AS finding WHERE is_locked
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_open_partitions(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT 'error', root::text,
+           format('its row security does not cover %s of its partitions, such as %s', count(*), min(rel::text)),
+           format('Run ALTER TABLE %s ENABLE ROW LEVEL SECURITY', (
+               SELECT relid FROM pg_partition_ancestors(min(rel::oid)) WITH ORDINALITY JOIN pg_class ON oid = relid
+               WHERE relrowsecurity ORDER BY ordinality DESC LIMIT 1))
+    FROM snowflake_internal.open_partitions(root)
+    WHERE NOT EXISTS (SELECT FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
+                      WHERE (tgrelid, tgname) = (rel, 'snowflake_move') AND relrowsecurity)
+    HAVING count(*) > 0
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_surplus_privileges(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT 'warning', root::text,
+           format('%s has %s on all its partitions, but not on the table itself', name, privileges),
+           format('Run REVOKE %s ON %s FROM %s, or grant the same on the table.', privileges, root, name)
+    FROM (SELECT snowflake_internal.role_name(role) AS name,
+                 string_agg(privilege, ', ' ORDER BY privilege) AS privileges
+          FROM (SELECT role, privilege FROM snowflake_internal.surplus_privileges(root, root)
+                WHERE privilege IN ('TRUNCATE', 'TRIGGER')
+                   OR NOT (SELECT relrowsecurity FROM pg_class WHERE oid = root)
+                GROUP BY role, privilege
+                HAVING count(*) = (SELECT count(*) - 1 FROM snowflake_internal.table_tree(root))) AS on_all
+          GROUP BY role) AS holders
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_blind_replication(root regclass) RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT DISTINCT 'warning', root::text,
+           format('a new subscription through %I would copy no rows, since its partitions have row security', rolname),
+           format('Run ALTER ROLE %I BYPASSRLS, or give each partition a policy for that role.', rolname)
+    FROM snowflake_internal.table_tree(root) AS member JOIN pg_class ON pg_class.oid = member, pg_roles
+    WHERE EXISTS (SELECT FROM pg_publication WHERE NOT pubviaroot AND (puballtables
+              OR oid IN (SELECT prpubid FROM pg_publication_rel
+                         WHERE prrelid IN (SELECT snowflake_internal.table_tree(root)))
+              OR oid IN (SELECT pnpubid FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
+                         WHERE pg_class.oid = root)))
+      AND relkind = 'r' AND relrowsecurity AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = member)
+      AND rolreplication AND NOT (rolsuper OR rolbypassrls)
+      AND has_any_column_privilege(pg_roles.oid, member, 'SELECT')
+      AND (relforcerowsecurity OR NOT pg_has_role(pg_roles.oid, relowner, 'USAGE'))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_access_faults() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH restricted AS (
+        SELECT DISTINCT pg_partition_root(oid) AS root FROM pg_class
+        WHERE (relkind = 'p' OR relispartition) AND (relrowsecurity OR relacl IS NOT NULL)
+          AND NOT pg_is_other_temp_schema(relnamespace)
+        INTERSECT
+        SELECT root FROM snowflake_internal.guarded_trees(NULL)
+    )
+    SELECT found.* FROM restricted, LATERAL (
+        SELECT * FROM snowflake_internal.find_open_partitions(root)
+        UNION ALL SELECT * FROM snowflake_internal.find_surplus_privileges(root)
+        UNION ALL SELECT * FROM snowflake_internal.find_blind_replication(root)
+    ) AS found
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.time_of_bound(id text, kind text, unbounded timestamptz) RETURNS timestamptz
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE
+        WHEN id IS NULL THEN unbounded
+        -- A version 7 UUID starts with 48 bits of Unix milliseconds.
+        WHEN kind = 'uuid' THEN to_timestamp(('x' || replace(id, '-', ''))::bit(48)::bigint / 1000.0)
+        ELSE snowflake_internal.time_of_id(id::bigint, kind = 'gene') END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.range_partition_at(parent oid, kind text, at timestamptz,
+    OUT child oid, OUT until timestamptz)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+AS $$
+BEGIN
+    WITH bounds AS MATERIALIZED (
+        SELECT * FROM snowflake_internal.partition_bounds(parent) WHERE NOT is_leaving
+    ), coming AS MATERIALIZED (
+        SELECT bounds.child, lower_end, ends
+        FROM bounds, snowflake_internal.time_of_bound(upper_end, kind, 'infinity') AS ends
+        WHERE NOT is_default AND ends > at ORDER BY ends LIMIT 1
+    )
+    -- The DEFAULT partition serves until the next range starts.
+    SELECT CASE WHEN starts <= at THEN coming.child ELSE (SELECT bounds.child FROM bounds WHERE is_default) END,
+           CASE WHEN starts <= at THEN ends ELSE starts END
+    INTO child, until
+    FROM (SELECT) AS always LEFT JOIN (
+        coming CROSS JOIN snowflake_internal.time_of_bound(lower_end, kind, '-infinity') AS starts
+    ) ON true;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lacks_remainders(rel oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    WITH moduli AS (SELECT modulus FROM snowflake_internal.partition_bounds(rel))
+    SELECT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = rel AND partstrat = 'h')
+       AND (SELECT sum((SELECT max(modulus) FROM moduli) / modulus) = max(modulus)
+            FROM moduli) IS NOT TRUE
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_lack_of_room(rel regclass, col name, kind text, at timestamptz)
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    present CONSTANT record := snowflake_internal.route_ids(rel, col, kind, at);
+BEGIN
+    IF present.lacking IS NOT NULL THEN
+        RETURN QUERY
+        SELECT 'error', present.lacking::text,
+               format('it has no partition for the new IDs in column %I', col),
+               snowflake_internal.hint_for_lacking(present.lacking);
+    ELSIF present.until < at + '7 days' THEN
+        RETURN QUERY
+        SELECT 'warning', lacking::text,
+               format('from %s it has no partition for the IDs in column %I', present.until, col),
+               snowflake_internal.hint_for_lacking(lacking)
+        FROM snowflake_internal.route_ids(rel, col, kind, present.until) WHERE lacking IS NOT NULL;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_busy_default_partition(
+    rel regclass, col name, kind text, at timestamptz)
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    WITH rest AS MATERIALIZED (
+        SELECT oid, reltuples FROM pg_partitioned_table JOIN pg_class ON oid = partdefid
+        WHERE partrelid = rel AND snowflake_internal.range_column(rel) = col AND EXISTS (
+            SELECT FROM snowflake_internal.partition_bounds(rel)
+            WHERE snowflake_internal.time_of_bound(lower_end, kind, '-infinity')
+                  > snowflake_internal.time_of_id(0, kind = 'gene') + '1 day')
+    )
+    SELECT 'warning', rel::text,
+           format('the new IDs in column %I go to its DEFAULT partition, which is never dropped', col),
+           snowflake_internal.hint_for_lacking(rel)
+    FROM rest WHERE oid = (snowflake_internal.range_partition_at(rel, kind, at)).child
+    UNION ALL
+    SELECT 'warning', oid::regclass::text,
+           'this DEFAULT partition has over a million rows, and is locked and read in full '
+           'for each new partition',
+           'Move its rows to partitions of their own or delete them, and then run ANALYZE on it.'
+    FROM rest WHERE reltuples > 1e6
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_range_faults(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH clocks AS MATERIALIZED (
+        SELECT kind, next_id
+        FROM unnest('{plain,gene,uuid}'::text[]) AS kind, snowflake_internal.id_clocks(kind)
+    ), keys AS MATERIALIZED (
+        SELECT rel, name, kind, next_id FROM unnest(ids) JOIN clocks USING (kind)
+        WHERE rel = root AND NOT is_narrow AND next_id IS NOT NULL
+          AND (SELECT true FROM pg_partitioned_table WHERE partrelid = rel)
+    )
+    SELECT found.*
+    FROM keys, snowflake_internal.find_lack_of_room(rel, name, kind, next_id) AS found
+    UNION ALL
+    SELECT found.*
+    FROM keys, snowflake_internal.find_busy_default_partition(rel, name, kind, next_id) AS found
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_check()
+RETURNS TABLE (severity text, object text, problem text, hint text)
+LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    ids CONSTANT snowflake_internal.id_column[] := ARRAY(SELECT snowflake_internal.id_columns());
+BEGIN
+    RETURN QUERY
+    SELECT * FROM (
+        SELECT * FROM snowflake_internal.find_obstacles(ids)
+        UNION SELECT * FROM snowflake_internal.find_copy()
+        UNION SELECT * FROM snowflake_internal.find_expiry()
+        UNION SELECT * FROM snowflake_internal.find_clock_trouble()
+        UNION SELECT * FROM snowflake_internal.find_long_transactions()
+        UNION SELECT * FROM snowflake_internal.find_version_mismatch()
+        UNION SELECT * FROM snowflake_internal.find_rows_ahead(ids)
+        UNION SELECT * FROM snowflake_internal.find_narrow_ids(ids)
+        UNION SELECT * FROM snowflake_internal.find_narrow_foreign_keys(ids)
+        UNION SELECT * FROM snowflake_internal.find_narrow_references(ids)
+        UNION SELECT * FROM snowflake_internal.find_plain_gene_keys(ids)
+        UNION SELECT * FROM snowflake_internal.find_mixed_kinds(ids)
+        UNION SELECT * FROM snowflake_internal.find_unusable_defaults()
+        UNION SELECT * FROM snowflake_internal.find_unpruned_tables(ids)
+        UNION SELECT * FROM snowflake_internal.find_access_faults()
+        UNION SELECT * FROM snowflake_internal.find_range_faults(ids)
+    ) AS found
+    ORDER BY found.severity COLLATE "C", found.object COLLATE "C", found.problem COLLATE "C";
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_shards()
+RETURNS TABLE (rel regclass, server name, name text, modulus integer, remainder integer, has_check boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT shard.oid, srvname, format('%I.%I',
+               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'schema_name'), nspname),
+               coalesce((SELECT option_value FROM pg_options_to_table(ftoptions) WHERE option_name = 'table_name'), relname)),
+           modulus, remainder, shard.oid IN (
+               SELECT conrelid FROM pg_depend JOIN pg_constraint ON (classid, objid) = ('pg_constraint'::regclass, oid)
+               WHERE refclassid = 'pg_proc'::regclass AND convalidated
+                 AND refobjid = (SELECT snowflake_internal.our_function('gene_matches', '{int8,int8}')))
+    FROM snowflake_internal.gene_partition_keys() CROSS JOIN snowflake_internal.partition_bounds(rel)
+    JOIN pg_class AS shard ON shard.oid = child JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    LEFT JOIN pg_foreign_table ON ftrelid = shard.oid LEFT JOIN pg_foreign_server ON pg_foreign_server.oid = ftserver
+$$;
+
+CREATE OR REPLACE VIEW snowflake_internal.shards AS
+SELECT jsonb_object_agg(name, jsonb_build_object('modulus', modulus, 'remainder', remainder, 'has_check', has_check))
+       AS by_name
+FROM snowflake_internal.gene_shards() WHERE server IS NULL;
+
+GRANT SELECT ON snowflake_internal.shards TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shard_differences(asked name, path text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    remote jsonb;
+BEGIN
+    IF NOT EXISTS (SELECT FROM snowflake_internal.gene_shards() WHERE server = asked) THEN
+        RETURN NULL;
+    END IF;
+    remote := snowflake_internal.read_remote(
+        asked, 'snowflake_internal', 'shards', 'by_name pg_catalog.jsonb', path) -> 'by_name';
+    RETURN string_agg(difference, '; ' ORDER BY rel::text, difference)
+    FROM snowflake_internal.gene_shards() AS ours,
+         jsonb_to_record(remote -> name) AS theirs (modulus integer, remainder integer, has_check boolean), LATERAL (
+        SELECT format('its shard %s has modulus %s and remainder %s, but %s here has %s and %s',
+                      name, theirs.modulus, theirs.remainder, rel, ours.modulus, ours.remainder)
+        WHERE (theirs.modulus, theirs.remainder) <> (ours.modulus, ours.remainder)
+        UNION ALL
+        SELECT format('its shard %s lacks the CHECK with gene_matches that %s here relies on', name, rel)
+        WHERE ours.has_check AND NOT theirs.has_check
+    ) AS differences (difference)
+    WHERE server = asked;
+EXCEPTION WHEN OTHERS THEN
+    RETURN 'its shards could not be compared: ' || CASE SQLSTATE
+        WHEN '42P01' THEN 'it needs ALTER EXTENSION snowflake_ext UPDATE' ELSE SQLERRM END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.ask_foreign_server(server name, path text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    detail text;
+BEGIN
+    RETURN snowflake_internal.read_remote(server, 'snowflake_internal', 'health',
+        'first_worker_id integer, worker_count integer, layout pg_catalog.text,
+         layout_fingerprint pg_catalog.text, gene_worker_bits integer,
+         clock pg_catalog.timestamptz, trouble pg_catalog.text, in_recovery boolean,
+         copied_from pg_catalog.text, incarnation bigint, system_identifier bigint', path);
+EXCEPTION
+    WHEN undefined_table THEN
+        RETURN jsonb_build_object('failure', 'snowflake_ext 0.2.0 or later is not installed in its database');
+    WHEN OTHERS THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+        RETURN jsonb_build_object(
+            'failure', concat_ws(': ', SQLERRM, nullif(split_part(detail, E'\n', 1), '')));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.can_collide(a snowflake_internal.health, b snowflake_internal.health)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT a.first_worker_id::bigint < b.first_worker_id::bigint + b.worker_count
+       AND b.first_worker_id::bigint < a.first_worker_id::bigint + a.worker_count
+       AND (a.incarnation = b.incarnation) IS NOT TRUE
+       AND (a.system_identifier = b.system_identifier AND (a.in_recovery OR b.in_recovery))
+           IS NOT TRUE
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.survey_fleet(servers name[], path text)
+RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,
+               clock_offset interval, problem text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH answers (name, answer, place) AS MATERIALIZED (
+        SELECT '(this server)', to_jsonb(health.*) || jsonb_build_object('our_clock', clock), 0
+        FROM snowflake_internal.health
+        UNION ALL
+        SELECT name, snowflake_internal.ask_foreign_server(name, path), 1
+        FROM snowflake_internal.foreign_servers(servers) AS name
+        UNION ALL
+        SELECT *, 2 FROM snowflake_internal.ask_citus_nodes() WHERE servers IS NULL
+    ), members AS MATERIALIZED (
+        SELECT row_number() OVER (ORDER BY place, name COLLATE "C") AS number, name,
+               jsonb_populate_record(NULL::snowflake_internal.health, answer) AS health,
+               (answer ->> 'our_clock')::timestamptz AS our_clock, answer ->> 'failure' AS failure
+        FROM answers
+    )
+    SELECT it.name, (it.health).first_worker_id,
+           (it.health).worker_count,
+           (it.health).layout, (it.health).clock - it.our_clock,
+           nullif(concat_ws('; ',
+               'could not be asked: ' || it.failure,
+               (it.health).trouble,
+               'it is a copy of ' || CASE WHEN (it.health).trouble IS NULL THEN (it.health).copied_from END,
+               (SELECT 'its worker IDs overlap with those of '
+                       || string_agg(other.name, ', ' ORDER BY other.number)
+                FROM members AS other
+                WHERE other.number <> it.number
+                  AND snowflake_internal.can_collide(it.health, other.health)),
+               CASE WHEN coalesce((it.health).layout_fingerprint <> (here.health).layout_fingerprint,
+                                  lower((it.health).layout) <> lower((here.health).layout))
+                    THEN 'its layout differs from that of this server' END,
+               CASE WHEN (it.health).gene_worker_bits <> (here.health).gene_worker_bits
+                    THEN 'its gene_worker_bits differs from that of this server' END,
+               CASE WHEN it.failure IS NULL THEN snowflake_internal.shard_differences(it.name::name, path) END), '')
+    FROM members AS it JOIN members AS here ON here.number = 1
+    ORDER BY it.number
+$$;
 
 -- Creating a counter and making a claim now take CREATE on the schema snowflake_counter.
 
@@ -1887,15 +4035,12 @@ BEGIN
     END LOOP;
 END $$;
 
--- A promotion changes lane, so a standby with one worker ID is no finding.
-DROP FUNCTION snowflake_internal.check_standbys;
-
 -- Closing the partitions that exist would lock them, so that is left to their owners.
 DO $$
 DECLARE
     finding record;
 BEGIN
-    FOR finding IN SELECT * FROM snowflake_internal.check_partition_access() LOOP
+    FOR finding IN SELECT * FROM snowflake_internal.find_access_faults() LOOP
         RAISE WARNING '%: %', finding.object, finding.problem USING HINT = finding.hint;
     END LOOP;
 END $$;

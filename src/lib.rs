@@ -14,6 +14,7 @@
 mod calendar;
 mod check;
 mod claims;
+mod common;
 mod config;
 mod counters;
 mod errors;
@@ -27,13 +28,13 @@ mod planner;
 mod text;
 mod time;
 
-use pgrx::{extension_sql_file, pg_guard, pg_module_magic};
+use pgrx::{pg_guard, pg_module_magic};
 
 pg_module_magic!(name, version);
 
 // The SQL declarations are written by hand, which is why every function says
-// `sql = false`. This line has `cargo pgrx install` use the same script.
-extension_sql_file!("../sql/snowflake_ext.sql", name = "snowflake_ext");
+// `sql = false`. This line, with build.rs, has `cargo pgrx install` use the same script.
+include!(concat!(env!("OUT_DIR"), "/script.rs"));
 
 /// Runs in the postmaster if the library is preloaded, else in each backend at
 /// first use. Nothing here may touch shared memory or seed a random generator.

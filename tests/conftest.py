@@ -4,8 +4,8 @@ import itertools
 import re
 
 import pytest
-from helpers import Session, assert_no_crash, remove_servers
 
+from support.helpers import Session, assert_no_crash, remove_servers
 from tools import builds
 from tools.releases import EARLIER, VERSION
 from tools.sandbox import Sandbox, Server

@@ -41,8 +41,8 @@ def is_in_history(release: Release) -> bool:
     return True
 
 
-def released(release: Release, pg_config: str, major: int) -> Build:
-    """A release, as its commit has it."""
+def source_of(release: Release) -> Path:
+    """The tree of a release's commit."""
     source = BUILDS / release.commit
     with building():
         if not source.exists():
@@ -50,14 +50,31 @@ def released(release: Release, pg_config: str, major: int) -> Build:
             archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=True)
             with _new_directory(source) as draft:
                 subprocess.run(["tar", "--extract"], cwd=draft, input=archive.stdout, check=True)
+    return source
+
+
+def install_script(source: Path) -> str:
+    """That of a tree. Up to 0.2.0 it was checked in, and 0.1.0 had no other script."""
+    if (source / "sql/assemble").exists():
+        return run("sh", source / "sql/assemble")
+    (path,) = [*source.glob("sql/snowflake_ext.sql")] or source.glob("sql/snowflake_ext--*.sql")
+    return path.read_text()
+
+
+def released(release: Release, pg_config: str, major: int) -> Build:
+    """A release, as its commit has it."""
+    source = source_of(release)
+    with building():
         return _build(source, pg_config, major)
 
 
 def patched(edits: list[tuple[str, str, str]], pg_config: str, major: int) -> Build:
     """The working tree with `edits`. Each names a file, a text in it and its replacement."""
-    patterns = ["Cargo.*", "*.control", "sql/*.sql", "src/**/*.rs", "arith/**/*.*"]
+    patterns = ["Cargo.*", "*.control", "build.rs", "sql/**/*", "src/**/*.rs", "arith/**/*.*"]
     paths = sorted(path for pattern in patterns for path in REPOSITORY.glob(pattern))
-    files = {str(path.relative_to(REPOSITORY)): path.read_text() for path in paths}
+    files = {
+        str(path.relative_to(REPOSITORY)): path.read_text() for path in paths if path.is_file()
+    }
     # Under the same version, Cargo would take this copy's arithmetic for the working tree's.
     own_version = (
         "arith/Cargo.toml",

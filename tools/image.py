@@ -4,10 +4,7 @@ The result is an OCI archive: an image layout in a tar file. It has no times or 
 own, so the same files always give the same digest.
 """
 
-import gzip
-import hashlib
 import io
-import json
 import os
 import re
 import sys
@@ -20,9 +17,6 @@ from tools.releases import VERSION
 from tools.system import run
 
 Files = dict[str, bytes]
-
-OCI = "application/vnd.oci.image"
-ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def contents(pg_config: str) -> Files:
@@ -50,42 +44,21 @@ def tar(files: Files) -> bytes:
     return stream.getvalue()
 
 
-def digest(data: bytes) -> str:
-    return f"sha256:{hashlib.sha256(data).hexdigest()}"
-
-
-def to_json(value: object) -> bytes:
-    return json.dumps(value, sort_keys=True).encode()
-
-
 def layout(files: Files, tag: str) -> Files:
-    """The image layout of one layer with those files."""
-    blobs: Files = {}
-
-    def store(media_type: str, data: bytes) -> dict[str, object]:
-        blobs[f"blobs/{digest(data).replace(':', '/')}"] = data
-        return {"mediaType": f"{OCI}.{media_type}", "digest": digest(data), "size": len(data)}
-
-    layer, machine = tar(files), os.uname().machine
-    platform = {"os": "linux", "architecture": ARCHITECTURES.get(machine, machine)}
+    """The image layout of one layer with those files, as umoci makes it."""
     facts = {"title": "snowflake_ext", "version": VERSION, "licenses": "PostgreSQL"}
-    labels = {f"org.opencontainers.image.{name}": value for name, value in facts.items()}
-    config = {
-        **platform,
-        "config": {"Labels": labels},
-        "rootfs": {"type": "layers", "diff_ids": [digest(layer)]},
-    }
-    manifest = {
-        "schemaVersion": 2,
-        "mediaType": f"{OCI}.manifest.v1+json",
-        "config": store("config.v1+json", to_json(config)),
-        "layers": [store("layer.v1.tar+gzip", gzip.compress(layer, mtime=0))],
-    }
-    entry = store("manifest.v1+json", to_json(manifest))
-    entry |= {"platform": platform, "annotations": {"org.opencontainers.image.ref.name": tag}}
-    index = {"schemaVersion": 2, "mediaType": f"{OCI}.index.v1+json", "manifests": [entry]}
-    marker = {"imageLayoutVersion": "1.0.0"}
-    return blobs | {"index.json": to_json(index), "oci-layout": to_json(marker)}
+    labels = [f"--config.label=org.opencontainers.image.{it}={facts[it]}" for it in facts]
+    with tempfile.TemporaryDirectory() as scratch:
+        root, layer = Path(scratch, "layout"), Path(scratch, "layer.tar")
+        layer.write_bytes(tar(files))
+        image = f"--image={root}:{tag}"
+        run("umoci", "init", "--layout", root)
+        run("umoci", "new", image)
+        run("umoci", "raw", "add-layer", image, "--no-history", layer)
+        run("umoci", "config", image, "--no-history", "--created=1970-01-01T00:00:00Z", *labels)
+        run("umoci", "gc", "--layout", root)
+        found = filter(Path.is_file, root.rglob("*"))
+        return {str(path.relative_to(root)): path.read_bytes() for path in found}
 
 
 def newest_glibc(library: bytes) -> str:

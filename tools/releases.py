@@ -1,7 +1,7 @@
 """The version being worked on, and those that were released."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tools.system import REPOSITORY
 
@@ -10,7 +10,7 @@ from tools.system import REPOSITORY
 class Release:
     version: str
     commit: str
-    sha256: dict[str, str]
+    sha256: dict[str, str] = field(default_factory=dict)
     """The checksum of each script in sql/ that this release froze."""
 
 

@@ -237,7 +237,11 @@ class Server:
         with contextlib.closing(self.connect()) as victim:
             os.kill(victim.info.backend_pid, signal.SIGKILL)
         wait_until(lambda: self.log().count("reinitializing") > crashes, "the crash is noticed")
-        wait_until(self.is_up, "the server has recovered")
+        try:
+            wait_until(self.is_up, "the server has recovered", 300)
+        except TimeoutError as error:
+            error.add_note(self.log()[-4000:])
+            raise
 
     def remove(self) -> None:
         self.stop(signal.SIGQUIT)

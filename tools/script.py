@@ -1,90 +1,28 @@
-"""Writes the files that follow from sql/parts/ and from the version in Cargo.toml.
+"""Writes the script that updates the last release, and copies the version from Cargo.toml.
 
-The install script is the parts, joined. The update script is each statement of the parts that
-the last release's script lacks, with OR REPLACE added for a function or a view. What that can't
-express, such as dropping an object or converting data, is written by hand in sql/updates/. Its
-folder before/ runs before those statements, and after/ after them, each in the order of the names.
+The update is the difference between that release's install script and ours. It drops the functions
+and types that have gone or changed their form, and runs each statement that the release lacks.
+What that can't express, such as converting data, is written by hand in sql/updates/. Its folder
+before/ runs before those statements, and after/ after them, each in the order of the names.
 """
 
 import argparse
 import hashlib
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from pglast import ast, parse_sql
 from pglast.parser import split
+from pglast.stream import RawStream
 
+from tools import builds
 from tools.releases import PREVIOUS, RELEASES, VERSION
 from tools.system import REPOSITORY
 
 SQL = REPOSITORY / "sql"
-
-# In the order in which they run.
-PARTS = [
-    "internal",
-    "generating",
-    "assigning",
-    "time_routing",
-    "decoding",
-    "text",
-    "pasted",
-    "uuids",
-    "horizon",
-    "status",
-    "routing",
-    "ketama",
-    "opclasses",
-    "search_path",
-    "partitioning",
-    "skew",
-    "fleet",
-    "counters",
-    "adoption_plan",
-    "adoption_locks",
-    "adoption_warnings",
-    "adoption_code",
-    "adoption_ages",
-    "adoption",
-    "moving",
-    "move_state",
-    "move_catalog",
-    "move_views",
-    "move_obstacles",
-    "move_target",
-    "move_log",
-    "move_rows",
-    "move_locks",
-    "move_keys",
-    "move_attachments",
-    "move_switch",
-    "move_steps",
-    "move_goals",
-    "move",
-    "duplicates",
-    "check_columns",
-    "check_server",
-    "check_rows",
-    "check_references",
-    "check_genes",
-    "shard_servers",
-    "partition_access",
-    "check_access",
-    "check_ranges",
-    "check",
-    "calendar_periods",
-    "calendar_bounds",
-    "calendar_tables",
-    "calendar_steps",
-    "calendar_retention",
-    "calendar_uuids",
-    "calendar_plan",
-    "calendar_locks",
-    "calendar",
-    "claims",
-    "restoring",
-]
-
-INSTALL_SCRIPT = SQL / "snowflake_ext.sql"
 UPDATE_SCRIPT = SQL / f"snowflake_ext--{PREVIOUS.version}--{VERSION}.sql"
 
 
@@ -93,47 +31,77 @@ def statements(script: str) -> list[str]:
     return [str(statement) for statement in split(re.sub(r"(?m)^\\.*", "", script))]
 
 
+@dataclass(frozen=True)
+class Form:
+    """What CREATE OR REPLACE can't change about a function, a procedure or a type."""
+
+    name: str
+    """As DROP wants it."""
+    declaration: str
+
+
+def form(statement: str) -> Form | None:
+    if not (match := re.match(r"CREATE ((?:TYPE|FUNCTION|PROCEDURE) [\w.]+)", statement)):
+        return None
+    node = parse_sql(statement)[0].stmt
+    if not isinstance(node, ast.CreateFunctionStmt):
+        return Form(match[1], _text(node))
+    parameters = node.parameters or ()
+    inputs = [_text(each.argType) for each in parameters if each.mode.value not in "ot"]
+    parts = [*parameters, *filter(None, [node.returnType])]
+    return Form(f"{match[1]}({', '.join(inputs)})", ", ".join(map(_text, parts)))
+
+
+def _text(node: Any) -> str:
+    return str(RawStream()(node))
+
+
 def changed_statements(old: str, new: str) -> list[str]:
-    """The statements of `new` that `old` lacks, in a form that can run after `old` has."""
-    released = set(statements(old))
-    return [
+    """What turns the objects of `old` into those of `new`."""
+    before = {statement: form(statement) for statement in statements(old)}
+    after = {statement: form(statement) for statement in statements(new)}
+    # An object comes after the types that it is declared with, and goes with any of them.
+    gone: list[Form] = []
+    for each in filter(None, before.values()):
+        types = {it.name.removeprefix("TYPE ") for it in gone}
+        if each not in after.values() or types & set(re.findall(r"[\w.]+", each.declaration)):
+            gone.append(each)
+    return [f"DROP {each.name}" for each in reversed(gone)] + [
         re.sub(r"^CREATE (FUNCTION|PROCEDURE|VIEW)\b", r"CREATE OR REPLACE \1", statement)
-        for statement in statements(new)
-        if statement not in released
+        for statement, each in after.items()
+        if each in gone or (statement not in before and not _is_same_type(each, before))
     ]
+
+
+def _is_same_type(each: Form | None, before: dict[str, Form | None]) -> bool:
+    """Only its comments or its layout may have changed."""
+    return each is not None and each.name.startswith("TYPE") and each in before.values()
 
 
 def written_steps(folder: str) -> list[str]:
     return [path.read_text() for path in sorted(SQL.glob(f"updates/{folder}/*.sql"))]
 
 
-def preamble(command: str) -> str:
-    """What both scripts start with."""
-    check = (SQL / "library_check.sql").read_text().replace("@version@", VERSION)
-    return (
-        '-- Written by "make script" from the other files in sql/. Edit those.\n\n'
-        f'\\echo Use "{command}" to load this file. \\quit\n\n{check}\n'
+def update_script() -> str:
+    released = builds.install_script(builds.source_of(PREVIOUS))
+    # The first statement checks the library's version, and so is always new.
+    changes = changed_statements(released, ours := builds.install_script(REPOSITORY))
+    changes.remove(library_check := statements(ours)[0])
+    return "\n".join(
+        [
+            '-- Written by "make script" from the other files in sql/. Edit those.\n',
+            '\\echo Use "ALTER EXTENSION snowflake_ext UPDATE" to load this file. \\quit\n',
+            f"{library_check};\n",
+            *written_steps("before"),
+            *(f"{statement};\n" for statement in changes),
+            *written_steps("after"),
+        ]
     )
 
 
 def with_versions(path: Path, pattern: str) -> str:
     """The file's text, with the version put in after each match of `pattern`."""
     return re.sub(rf"({pattern})[0-9.]+", rf"\g<1>{VERSION}", path.read_text())
-
-
-def derived_files() -> dict[Path, str]:
-    parts = "\n".join((SQL / f"parts/{part}.sql").read_text() for part in PARTS)
-    released = (SQL / f"snowflake_ext--{PREVIOUS.version}.sql").read_text()
-    changes = "\n".join(f"{statement};\n" for statement in changed_statements(released, parts))
-    update = "\n".join([*written_steps("before"), changes, *written_steps("after")])
-    install_only = (SQL / "empty_schemas.sql").read_text()
-    control, meta = REPOSITORY / "snowflake_ext.control", REPOSITORY / "META.json"
-    return {
-        INSTALL_SCRIPT: preamble("CREATE EXTENSION snowflake_ext") + install_only + "\n" + parts,
-        UPDATE_SCRIPT: preamble("ALTER EXTENSION snowflake_ext UPDATE") + update,
-        control: with_versions(control, "default_version = '"),
-        meta: with_versions(meta, '(?m:^ *"version": ")'),
-    }
 
 
 def altered_releases(directory: Path = SQL) -> list[str]:
@@ -151,15 +119,18 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if stale")
     check = parser.parse_args().check
 
-    if altered := altered_releases():
-        sys.exit(f"A released script must not change: {', '.join(altered)}")
-    if unlisted := {part.stem for part in SQL.glob("parts/*.sql")} - set(PARTS):
-        sys.exit(f"PARTS in tools/script.py lacks {', '.join(sorted(unlisted))}")
-    for path, text in derived_files().items():
+    def write(path: Path, text: str) -> None:
         if not path.exists() or path.read_text() != text:
             if check:
                 sys.exit(f'{path.name} is stale. Run "make script".')
             path.write_text(text)
+
+    if altered := altered_releases():
+        sys.exit(f"A released script must not change: {', '.join(altered)}")
+    control, meta = REPOSITORY / "snowflake_ext.control", REPOSITORY / "META.json"
+    write(control, with_versions(control, "default_version = '"))
+    write(meta, with_versions(meta, '(?m:^ *"version": ")'))
+    write(UPDATE_SCRIPT, update_script())
 
 
 if __name__ == "__main__":

@@ -5,12 +5,13 @@ programs, among links to everything else.
 """
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from tools.builds import Build, building
-from tools.system import REPOSITORY, run
+from tools.builds import Build, building, install_script
+from tools.system import REPOSITORY, replace_file, run
 
 
 def directory(pg_config: str, option: str) -> Path:
@@ -24,7 +25,7 @@ def stage_installation(pg_config: str, stage: Path) -> Path:
     for source in (bindir, share / "extension", share, modules, libraries):
         mirror = stage / source.relative_to("/")
         mirror.mkdir(parents=True, exist_ok=True)
-        for entry in [*source.iterdir(), *_pg_cron_files(source)]:
+        for entry in [*source.iterdir(), *_unpacked_extensions(source)]:
             link = mirror / entry.name
             if source == bindir and entry.name in ("postgres", "initdb", "pg_ctl"):
                 shutil.copy(entry, link)
@@ -52,10 +53,12 @@ def install(pg_config: str, stage: Path, build: Build | None = None) -> None:
     scripts = staged_directory(pg_config, "--sharedir", stage) / "extension"
     draft = stage / "draft"
     if build:
-        files = [build.source / "snowflake_ext.control", *build.source.glob("sql/*--*.sql")]
         draft.mkdir()
-        files = [Path(shutil.copy(file, draft)) for file in files]
-        files.append(Path(shutil.copy(build.library, draft / library.name)))
+        for file in [build.source / "snowflake_ext.control", *build.source.glob("sql/*--*.sql")]:
+            shutil.copy(file, draft)
+        shutil.copy(build.library, draft / library.name)
+        write_install_script(build.source, draft)
+        files = list(draft.iterdir())
     else:
         files = make_install(pg_config, draft)
 
@@ -65,6 +68,15 @@ def install(pg_config: str, stage: Path, build: Build | None = None) -> None:
         file.chmod(0o755)
         file.replace(library if file.name == library.name else scripts / file.name)
     shutil.rmtree(draft)
+
+
+def write_install_script(source: Path, place: Path) -> Path:
+    """Writes a tree's install script into a directory, under the name that PostgreSQL looks for."""
+    control = (source / "snowflake_ext.control").read_text()
+    (version,) = re.findall(r"default_version = '(.*)'", control)
+    script = place / f"snowflake_ext--{version}.sql"
+    replace_file(script, install_script(source))
+    return script
 
 
 def make_install(pg_config: str, tree: Path) -> list[Path]:
@@ -84,10 +96,10 @@ def uninstall(pg_config: str, stage: Path) -> None:
             path.unlink()
 
 
-def _pg_cron_files(place: Path) -> list[Path]:
-    """The files of pg_cron that belong in a directory, if tools/with-postgres has unpacked it."""
-    root = os.environ.get("UNPACKED_ROOT")
-    return list((root / place.relative_to("/")).glob("pg_cron*")) if root else []
+def _unpacked_extensions(place: Path) -> list[Path]:
+    """The files that belong in a directory, of the extensions that tools/with-postgres unpacks."""
+    root, names = os.environ.get("UNPACKED_ROOT", "/"), ["pg_cron*", "plpgsql_check*"]
+    return [path for name in names for path in (root / place.relative_to("/")).glob(name)]
 
 
 def _move_paths(program: Path, paths: list[Path], stage: Path) -> None:

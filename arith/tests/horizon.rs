@@ -6,7 +6,7 @@ use common::{Bench, OwnedLedger};
 use snowflake_arith::genes::gene;
 use snowflake_arith::horizon::ledger::{Holder, Ledger, Lengths};
 use snowflake_arith::horizon::snapshot::{Snapshot, widen};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 
 fn enter(ledger: &mut Ledger, backend: usize, id: i64) {
     ledger.enter(backend, &Holder::new(1, backend as i32)).add(Kind::Plain, id, 1);

@@ -4,7 +4,7 @@
 
 use pgrx::pg_sys::Oid;
 use pgrx::{IntoDatum, pg_extern};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::layouts::layout::Layout;
 
 use crate::errors::{Error, OrRaise};

@@ -6,7 +6,7 @@
 use std::ffi::CStr;
 
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::pace::{OnClockBehind, Policy};
 use snowflake_arith::ids::settings::{NamedLayout, Values};

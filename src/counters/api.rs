@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use pgrx::datum::Range;
 use pgrx::{IntoDatum, pg_extern, pg_sys};
-use snowflake_arith::counters::counter_label::Label;
+use snowflake_arith::counters::counter_label::{self, Label};
 use snowflake_arith::error::within;
 
 use super::Values;
@@ -13,6 +13,7 @@ use crate::errors::{Error, OrRaise};
 use crate::pg::commands::ddl;
 use crate::pg::commands::event::Event;
 use crate::pg::datum::call::Call;
+use crate::pg::datum::outcome::Outcome;
 use crate::pg::datum::{RowDatum, Text};
 
 fn checked_segment(segment: i32) -> u32 {
@@ -20,11 +21,11 @@ fn checked_segment(segment: i32) -> u32 {
 }
 
 #[pg_extern(sql = false)]
-fn counter_create(name: Option<Text>, start: Option<i64>, segment: Option<i32>) {
+fn counter_create(name: Option<Text>, start: Option<i64>, segment: Option<i32>) -> Outcome {
     let (Some(name), Some(start), Some(segment)) = (name, start, segment) else {
         Error::null_argument("counter_create").raise()
     };
-    counters::create(name.bytes(), start, checked_segment(segment)).or_raise();
+    counters::create(name.bytes(), start, checked_segment(segment)).into()
 }
 
 #[pg_extern(sql = false)]
@@ -46,9 +47,9 @@ fn counter_current(name: Text) -> Option<i64> {
 }
 
 #[pg_extern(sql = false)]
-fn counter_drop(name: Option<Text>) {
+fn counter_drop(name: Option<Text>) -> Outcome {
     let name = name.ok_or_else(|| Error::null_argument("counter_drop"));
-    name.and_then(|name| counters::remove(name.bytes())).or_raise();
+    name.and_then(|name| counters::remove(name.bytes())).into()
 }
 
 #[pg_extern(sql = false)]
@@ -65,8 +66,13 @@ fn read_counter_label(sequence: Text, comment: Text, call: Call) -> RowDatum {
 }
 
 #[pg_extern(sql = false)]
-fn label_counter(name: Text, sequence: Text, segment: i32) {
-    counters::convert(name.bytes(), sequence.bytes(), checked_segment(segment)).or_raise();
+fn counter_segment(recorded: Option<i32>, cache: Option<i64>) -> i32 {
+    counter_label::segment(recorded.map(|segment| segment.max(1) as u32), cache.unwrap_or(1)) as i32
+}
+
+#[pg_extern(sql = false)]
+fn label_counter(name: Text, sequence: Text, segment: i32) -> Outcome {
+    counters::convert(name.bytes(), sequence.bytes(), checked_segment(segment)).into()
 }
 
 #[pg_extern(sql = false)]
@@ -76,8 +82,7 @@ fn observe_counters(call: Call) {
 }
 
 #[pg_extern(sql = false)]
-fn run_outside_script(statement: Text) {
+fn run_outside_script(statement: Text) -> Outcome {
     // A text holds no zero byte.
-    let result = ddl::run_outside_script(&CString::new(statement.bytes()).unwrap_or_default());
-    result.or_raise();
+    ddl::run_outside_script(&CString::new(statement.bytes()).unwrap_or_default()).into()
 }

@@ -44,9 +44,9 @@ impl Error {
             .detail("A relation in the schema snowflake_counter has its name, and is no sequence.")
     }
 
-    pub fn counter_being_restored(name: &[u8]) -> Self {
-        let message = format!("counter {} is being restored by another session", named(name));
-        Error::new(Code::ERRCODE_OBJECT_IN_USE, message).hint("Try again when that has finished.")
+    pub fn update_needed() -> Self {
+        Error::new(NOT_READY, "cannot create a counter or change its segment before the update")
+            .hint("Have a superuser run ALTER EXTENSION snowflake_ext UPDATE in this database.")
     }
 
     pub fn counter_unlogged(name: &[u8]) -> Self {

@@ -1,10 +1,10 @@
 //! Reading and writing the label in a sequence's comment.
 
 use pgrx::pg_sys::Oid;
-use snowflake_arith::counters::counter_label::{DEFAULT_SEGMENT, Label};
+use snowflake_arith::counters::counter_label::{self, Label};
 
 use super::registry;
-use crate::errors::Result;
+use crate::errors::{Error, Result};
 use crate::pg::storage::relation::{self, Relation};
 use crate::pg::storage::sequence::Sequence;
 
@@ -24,15 +24,14 @@ pub fn recorded_segment(sequence: &Sequence, name: &[u8]) -> Result<Option<u32>>
     Ok(read(sequence.oid()).map(|label| label.segment).or(registered))
 }
 
-/// How many values to reserve at a time. `live_counters` has the same rule.
+/// How many values to reserve at a time.
 pub fn segment(sequence: &Sequence, name: &[u8]) -> Result<u32> {
-    let cache = sequence.options().cache.min(i32::MAX.into()) as u32;
-    Ok(recorded_segment(sequence, name)?.unwrap_or(DEFAULT_SEGMENT).max(cache))
+    Ok(counter_label::segment(recorded_segment(sequence, name)?, sequence.options().cache))
 }
 
 pub fn record(sequence: &Relation, name: &[u8], segment: u32) -> Result<()> {
     if registry::is_in_use() {
-        return registry::put(name, &sequence.name(), segment);
+        return Err(Error::update_needed());
     }
     write(sequence, &Label::new(name, segment));
     Ok(())

@@ -8,7 +8,7 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys;
 
-use crate::errors::{Error, Result};
+use crate::errors::Result;
 use crate::pg::catalog;
 use crate::pg::storage::relation::Name;
 use crate::pg::storage::table::{Column, Is, Row, Table, Value, View};
@@ -32,14 +32,7 @@ pub fn segment(name: &[u8]) -> Result<Option<u32>> {
     Ok(segment.map(|segment| segment.max(1) as u32))
 }
 
-/// This and `delete` need a lock on the counter's sequence that keeps other writers out.
-pub fn put(name: &[u8], sequence: &Name, segment: u32) -> Result<()> {
-    delete(name)?;
-    let row = [Value::Text(name), Value::Name(sequence), Value::Integer(segment as i32)];
-    let is_added = open(pg_sys::RowExclusiveLock)?.insert(row)?;
-    is_added.then_some(()).ok_or_else(|| Error::counter_being_restored(name))
-}
-
+/// This needs a lock on the counter's sequence that keeps other writers out.
 pub fn delete(name: &[u8]) -> Result<()> {
     let table = open(pg_sys::RowExclusiveLock)?;
     if let Some(place) = find(&table, name, |row| Ok(row.place()))? {

@@ -1,5 +1,6 @@
 //! An error or a warning, and how it reaches PostgreSQL.
 
+use std::ffi::CStr;
 use std::panic;
 use std::ptr::NonNull;
 
@@ -24,7 +25,7 @@ struct Report {
     message: String,
     detail: Option<String>,
     hint: Option<String>,
-    /// If set, the error is this one of PostgreSQL's, and the other fields are idle.
+    /// If set, the error is this one of PostgreSQL's, and the other fields have only its gist.
     caught: Option<NonNull<pg_sys::ErrorData>>,
 }
 
@@ -63,13 +64,21 @@ impl Error {
     /// # Safety
     /// There is such an error, and the current memory context lasts until it is raised.
     pub unsafe fn caught() -> Self {
-        let mut error = Error::new(Code::ERRCODE_INTERNAL_ERROR, "");
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller's promise. An error's message is null or a C string.
         unsafe {
-            error.0.caught = NonNull::new(pg_sys::CopyErrorData());
+            let data = pg_sys::CopyErrorData();
             pg_sys::FlushErrorState();
+            let message =
+                (*data).message.as_ref().map(|text| CStr::from_ptr(text).to_string_lossy());
+            let mut error = Error::new((*data).sqlerrcode.into(), message.unwrap_or_default());
+            error.0.caught = NonNull::new(data);
+            error
         }
-        error
+    }
+
+    /// The error as PostgreSQL had it, if it was `caught`.
+    pub fn into_caught(self) -> Result<NonNull<pg_sys::ErrorData>> {
+        self.0.caught.ok_or(self)
     }
 
     pub fn detail(mut self, detail: impl Into<String>) -> Self {
@@ -92,17 +101,6 @@ impl Error {
 
     #[cold]
     pub fn raise(self) -> ! {
-        // Declared here to be free of pgrx's guard.
-        unsafe extern "C" {
-            fn ReThrowError(error: *mut pg_sys::ErrorData) -> !;
-        }
-        if let Some(caught) = self.0.caught {
-            drop(self);
-            // SAFETY: `caught` made the copy. This jumps over our callers without
-            // unwinding, so such an error is raised only by an SQL function's last
-            // expression, when nothing is left to drop.
-            unsafe { ReThrowError(caught.as_ptr()) };
-        }
         self.report(PgLogLevel::ERROR);
         unreachable!("an ERROR does not return")
     }

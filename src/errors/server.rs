@@ -71,8 +71,8 @@ impl Error {
     pub fn restart_needed() -> Self {
         Error::new(NOT_READY, "the server must be restarted to finish upgrading snowflake_ext")
             .detail(
-                "Another version of the library has set up the generator in a form that this one \
-                 can't share, and a second generator could repeat its IDs.",
+                "Another version of the library has set up the generator, and a second one could \
+                 repeat its IDs.",
             )
             .hint("Restart PostgreSQL. Sessions that loaded the other version work until then.")
     }

@@ -1,5 +1,5 @@
 //! Putting on record that a coordinator uses this database's shards, so that a move knows of it
-//! while it is not connected. See sql/parts/shard_servers.sql.
+//! while it is not connected. See sql/moves/coordinators.sql.
 
 use pgrx::pg_sys::{self, Oid};
 

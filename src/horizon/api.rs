@@ -4,7 +4,7 @@ use pgrx::iter::TableIterator;
 use pgrx::pg_sys::TransactionId;
 use pgrx::{Internal, name, pg_extern};
 use snowflake_arith::horizon::ledger::Holder;
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 
 use super::reader;
 use crate::errors::OrRaise;

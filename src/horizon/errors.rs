@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use pgrx::PgSqlErrorCode as Code;
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 
 use crate::errors::{Error, named};
 

@@ -9,7 +9,7 @@
 use std::ffi::CStr;
 
 use pgrx::pg_sys::{INT8OID, Oid};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 
 use super::body::calls_without_arguments;
 use crate::errors::{Error, Result};

@@ -7,7 +7,7 @@ use snowflake_arith::horizon::ledger::Holder;
 use snowflake_arith::horizon::snapshot::Snapshot;
 use snowflake_arith::horizon::{self, DurableMark, Reader};
 use snowflake_arith::ids::cover::Cover;
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::mark::{Mark, Stamp};
 
 use crate::errors::{Error, Result};
@@ -89,11 +89,12 @@ fn durable_part(latest: Cover) -> Vec<DurableMark> {
     Vec::from_iter(durable.map(|cover| DurableMark::Own(cover.bound)))
 }
 
-/// The transactions of this database that hold a horizon back. There are none where no
-/// horizon can be had, so that monitoring works there too.
+/// The transactions of this database that hold a horizon back. There are none on a
+/// standby, so that monitoring works there too.
 pub fn holders() -> Result<Vec<Holder>> {
-    let has_ledger = !backend::is_standby() && shared::check().is_ok();
-    let Some(snapshot) = snapshot::active().filter(|_| has_ledger) else { return Ok(Vec::new()) };
+    let Some(snapshot) = snapshot::active().filter(|_| !backend::is_standby()) else {
+        return Ok(Vec::new());
+    };
     let (area, database) = (LedgerAccess::open()?.area, backend::database());
     Ok(shared::lock().ledger(&area).holders(database, &snapshot).copied().collect())
 }

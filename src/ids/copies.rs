@@ -14,7 +14,7 @@ use snowflake_arith::ids::origin::{self, Maker, Origin, Twin};
 use snowflake_arith::ids::refusal::Refusal;
 use snowflake_arith::ids::workers::Workers;
 
-use super::{in_force, shared, warnings};
+use super::{in_force, warnings};
 use crate::config::Settings;
 use crate::errors::{Error, Result};
 use crate::pg::backend::{self, server};
@@ -136,7 +136,6 @@ pub fn accept_copy() -> Result<()> {
     if backend::is_standby() {
         return Err(Error::standby("accept a copy"));
     }
-    shared::check()?;
     let settings = in_force::latest().settings;
     if !settings.workers()?.is_set() {
         return Err(Refusal::WorkerUnset.into());

@@ -1,17 +1,14 @@
 //! The time by which things may be dropped for their age.
 
 use super::shared;
-use crate::pg::backend::clock::{self, SystemClock};
+use crate::pg::backend::clock::SystemClock;
 use crate::pg::datum::Timestamp;
 
 /// The clock, without any jump ahead since the server started or `reset_clock` vouched for it.
-/// It needs no worker ID, nor even a generator.
+/// It needs no worker ID.
 pub fn credible_now() -> Timestamp {
     let now = Timestamp::now();
-    let latest_ms = match shared::check() {
-        Ok(()) => shared::lock().generator.watch.latest_credible_ms(&SystemClock),
-        Err(_) => clock::unjumped_ms(),
-    };
+    let latest_ms = shared::lock().generator.watch.latest_credible_ms(&SystemClock);
     // Each of the clocks was rounded down to a millisecond.
     if now.ms() <= latest_ms + 1 { now } else { Timestamp::saturating_from_ms(latest_ms) }
 }

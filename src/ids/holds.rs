@@ -11,7 +11,7 @@
 
 use once_cell::unsync::OnceCell;
 use snowflake_arith::horizon::ledger::{Holder, Ledger};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 
 use super::ledger_area::LedgerArea;
 use super::shared::{self, Guard};

@@ -73,10 +73,7 @@ impl Cache {
     }
 
     fn refresh(&mut self) {
-        if shared::check().is_err() {
-            // No ID can be made until the restart, but decoding goes on.
-            self.in_force.settings = Settings(config::own_values(&self.in_force.settings.0));
-        } else if self.may_have_changed() || self.in_force.version != shared::lock().version {
+        if self.may_have_changed() || self.in_force.version != shared::lock().version {
             self.exchange(Reload::Pending);
         }
         self.statement = Some(Statement::current());

@@ -10,7 +10,7 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys;
 use snowflake_arith::ids::cover::{Cover, Covers};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::pace::Policy;

@@ -1,6 +1,6 @@
 //! The way back from a clock that was wrong.
 
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::mark::Mark;
 
 use super::marks::{self, Marks};
@@ -25,7 +25,6 @@ pub fn reset_clock() -> Result<Vec<(Kind, i64)>> {
         return Err(Error::standby("reset the clock"));
     }
     // Before any page is locked, as attaching for the first time can fail.
-    shared::check()?;
     let settings = in_force::latest().settings;
     let layouts = [settings.layout(Kind::Plain)?, settings.layout(Kind::Gene)?];
     let (policy, incarnation) = (settings.policy()?, random::next());

@@ -7,7 +7,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::pace::Policy;

@@ -1,6 +1,7 @@
 //! The generator's health.
 
-use snowflake_arith::ids::generator::{Generator, Kind, Request};
+use snowflake_arith::ids::generator::{Generator, Request};
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::origin::Twin;
 use snowflake_arith::ids::workers::Lineage;
@@ -23,9 +24,8 @@ pub struct Status {
     pub worker: Option<i64>,
     /// For a standby, that is supposing that it had just been promoted.
     pub twin: Option<Twin>,
-    /// A private copy, which has just read the clock. `None` if the generator is
-    /// another library's.
-    pub generator: Option<Generator>,
+    /// A private copy, which has just read the clock.
+    pub generator: Generator,
     pub plain: Health,
     pub gene: Health,
 }
@@ -54,24 +54,21 @@ pub fn status() -> Result<Status> {
     let InForce { settings, incarnation, .. } = in_force::latest();
     let (is_standby, lineage) = (backend::is_standby(), server::lineage(wal::timeline())?);
     let worker = settings.workers().ok().and_then(|workers| workers.on(&lineage));
-    let mut generator = shared::check().is_ok().then(|| shared::lock().generator.clone());
+    let mut generator = shared::lock().generator.clone();
 
     let lineage = if is_standby { lineage.promoted(0) } else { lineage };
     let twin = if worker.is_none() { None } else { copies::twin(&settings, lineage.timeline)? };
     let stamp = Stamp::new(incarnation, lineage.timeline);
     let trial = Trial { settings: &settings, lineage, stamp, twin: twin.as_ref() };
-    let plain = trial.health(Kind::Plain, generator.as_mut())?;
-    let gene = trial.health(Kind::Gene, generator.as_mut())?;
+    let plain = trial.health(Kind::Plain, &mut generator)?;
+    let gene = trial.health(Kind::Gene, &mut generator)?;
     Ok(Status { settings, incarnation, is_standby, worker, twin, generator, plain, gene })
 }
 
 impl Trial<'_> {
-    fn health(&self, kind: Kind, generator: Option<&mut Generator>) -> Result<Health> {
+    fn health(&self, kind: Kind, generator: &mut Generator) -> Result<Health> {
         let copies = Marks::open(kind)?.read()?;
         let mark = copies[0].bound.max(copies[1].bound);
-        let Some(generator) = generator else {
-            return Ok(Health { mark, lead_ms: None, obstacle: shared::check().err() });
-        };
         let foreign = copies.into_iter().filter(|mark| !mark.is_own(self.stamp));
         let of_server = server_mark::unresumed(kind)?;
         let bounds = foreign.clone().chain(of_server).map(|mark| mark.bound);

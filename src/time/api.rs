@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use pgrx::{Internal, pg_extern};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::time::span::{Span, Test};
 
 use super::{conditions, decoder};

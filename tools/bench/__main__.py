@@ -36,7 +36,7 @@ SETTINGS: dict[str, object] = {
     "max_parallel_workers_per_gather": 0,
     "snowflake.node": 1,
 }
-PAGE = REPOSITORY / "docs/benchmarks.md"
+PAGE = REPOSITORY / "docs/reference/benchmarks.md"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -217,7 +217,7 @@ def write_docs(text: str, ns: Figures, sizes: Figures) -> None:
     PAGE.with_suffix(".svg").write_text(bar_chart("Nanoseconds per call", costs, ours))
 
     # The table there starts each row with a call, and ends it with two measured cells.
-    page = REPOSITORY / "docs/choosing.md"
+    page = REPOSITORY / "docs/guide/ids.md"
     rows = [line.split(" | ") for line in page.read_text().splitlines()]
     for row in rows:
         if (call := row[0].strip("| `")) in sizes:

@@ -18,7 +18,7 @@ EDITS = {
     # It goes by each database's own marks only.
     "server-mark": [SERVER_MARK],
     # A promoted server makes the same IDs as the one before it.
-    "lanes": [("arith/src/minter.rs", "(worker, lineage.lane())", "(worker, Lane::Both)")],
+    "lanes": [("arith/src/ids/minter.rs", "(worker, lineage.lane())", "(worker, Lane::Both)")],
     # Only an ID that is above every mark waits, so one that was raised early is never waited for.
     # The server's mark would make up for that in a crash.
     "flush": [

@@ -11,7 +11,7 @@
 
 use sha2::{Digest, Sha256};
 
-pub const DEFAULT_SEGMENT: u32 = 1000;
+const DEFAULT_SEGMENT: u32 = 1000;
 pub const MAX_NAME_LEN: usize = 200;
 /// A restore in another encoding can make a name this long.
 pub const MAX_LABELLED_LEN: usize = 4 * MAX_NAME_LEN;
@@ -116,4 +116,9 @@ fn unescape(text: &[u8]) -> Option<Vec<u8>> {
         });
     }
     Some(plain)
+}
+
+/// How many values a counter reserves at a time, by its recorded segment and its sequence's CACHE.
+pub fn segment(recorded: Option<u32>, cache: i64) -> u32 {
+    recorded.unwrap_or(DEFAULT_SEGMENT).max(cache.clamp(1, i32::MAX.into()) as u32)
 }

@@ -19,7 +19,8 @@ pub mod snapshot;
 use self::ledger::Ledger;
 use self::snapshot::Snapshot;
 use crate::ids::clock::Clock;
-use crate::ids::generator::{Generator, Kind};
+use crate::ids::generator::Generator;
+use crate::ids::kind::Kind;
 
 /// The horizon of a snapshot about which we know too little. No ID is below it.
 pub const UNKNOWN: i64 = 0;

@@ -10,27 +10,13 @@ mod resume;
 
 use super::clock::{Clock, Watch};
 use super::comb::Ticket;
+use super::kind::Kind;
 use super::mark::AHEAD_MS;
 use super::minter::Minter;
 use super::pace::{OnClockBehind, Pace, Policy};
 use super::refusal::Refusal;
 use crate::genes::gene::{self, GENES};
 use crate::layouts::layout::Layout;
-
-/// The two spaces of IDs. Each has its own state and its own mark.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Plain,
-    Gene,
-}
-
-impl Kind {
-    pub const ALL: [Kind; 2] = [Kind::Plain, Kind::Gene];
-
-    pub fn other(self) -> Kind {
-        Kind::ALL[1 - self as usize]
-    }
-}
 
 /// One attempt at an ID.
 #[derive(Clone, Copy, Debug)]

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::generator::Kind;
+use super::kind::Kind;
 use super::refusal::Refusal;
 use super::workers::{Lane, Lineage, Workers};
 use crate::layouts::layout::Layout;

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod comb;
 pub mod cover;
 pub mod generator;
+pub mod kind;
 pub mod mark;
 pub mod minter;
 pub mod origin;

@@ -9,7 +9,7 @@
 //! crash of PostgreSQL. The far one is well ahead, is flushed, and serves once the machine
 //! itself has been restarted.
 
-use super::generator::Kind;
+use super::kind::Kind;
 use super::mark::{Mark, Stamp};
 use crate::layouts::layout::Layout;
 

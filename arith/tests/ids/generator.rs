@@ -3,7 +3,8 @@
 use crate::common::{Bench, DECADE_MS, HOUR_MS, START_MS, assert_even, layout, rng};
 use rand::RngExt;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::generator::{Kind, Step};
+use snowflake_arith::ids::generator::Step;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::pace::OnClockBehind;

@@ -2,7 +2,7 @@
 
 use crate::common::{START_MS, layout};
 use snowflake_arith::ids::cover::{Cover, Covers, History};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::server_mark::ServerMarks;
 

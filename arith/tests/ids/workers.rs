@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::common::{Bench, layout, rng};
 use rand::RngExt;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::refusal::Refusal;
 use snowflake_arith::ids::workers::{Lane, Lineage, Workers};

@@ -11,7 +11,7 @@ use snowflake_arith::horizon::ledger::{Holder, Lengths};
 use snowflake_arith::horizon::snapshot::Snapshot;
 use snowflake_arith::horizon::{self, DurableMark, Reader};
 use snowflake_arith::ids::clock::Clock;
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 
 use crate::common::{DECADE_MS, OwnedLedger};
 use crate::{BACKENDS, DATABASES, Phase, SERIES, Without, World};

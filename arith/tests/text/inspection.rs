@@ -1,12 +1,12 @@
 //! Telling what a pasted thing is, and how often the first answer is right.
 //!
-//! With `--nocapture`, this prints the rates that docs/decoding.md gives.
+//! With `--nocapture`, this prints the rates that docs/reference/benchmarks.md gives.
 
 use crate::common::{Bench, HOUR_MS, START_MS, layout, rng};
 use rand::RngExt;
 use snowflake_arith::error::Invalid;
 use snowflake_arith::genes::gene::{self, MAX_WORKER_BITS};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::workers::Workers;
 use snowflake_arith::layouts::layout_text::PRESETS;
 use snowflake_arith::text::codec::Format;

@@ -3,7 +3,7 @@ DO $$
 DECLARE
     finding record;
 BEGIN
-    FOR finding IN SELECT * FROM snowflake_internal.check_partition_access() LOOP
+    FOR finding IN SELECT * FROM snowflake_internal.find_access_faults() LOOP
         RAISE WARNING '%: %', finding.object, finding.problem USING HINT = finding.hint;
     END LOOP;
 END $$;

@@ -3,9 +3,9 @@
 use once_cell::unsync::OnceCell;
 use pgrx::pg_sys::{self, Oid};
 use pgrx::{Internal, pg_extern};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 
-use crate::errors::{Error, OrRaise, Result};
+use crate::errors::{Error, Result};
 use crate::genes::default;
 use crate::genes::link::{GeneColumn, Links};
 use crate::genes::reading::Form;
@@ -13,6 +13,7 @@ use crate::ids;
 use crate::pg::commands::trigger::{HashBound, NewRow};
 use crate::pg::datum::RowDatum;
 use crate::pg::datum::call::Call;
+use crate::pg::datum::outcome::Outcome;
 use crate::pg::planner::support::{self, Simplify};
 use crate::pg::{backend, catalog};
 
@@ -35,8 +36,8 @@ fn null_key(table: Oid, column: i32) -> i64 {
 }
 
 #[pg_extern(sql = false)]
-fn gene_assign(call: Call) -> RowDatum {
-    assign(&call).or_raise()
+fn gene_assign(call: Call) -> Outcome {
+    assign(&call).into()
 }
 
 /// What a trigger does to each row of its table.

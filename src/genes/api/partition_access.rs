@@ -4,21 +4,22 @@
 
 use pgrx::pg_extern;
 
-use crate::errors::{Error, OrRaise};
+use crate::errors::Error;
 use crate::pg::backend::role;
 use crate::pg::commands::access::{self, Change};
 use crate::pg::commands::event::Event;
 use crate::pg::datum::call::Call;
+use crate::pg::datum::outcome::Outcome;
 
 #[pg_extern(sql = false)]
-fn guard_partitions(call: Call) {
+fn guard_partitions(call: Call) -> Outcome {
     let changes = Event::of(&call).map(|event| access::changes(&event));
     changes
         .ok_or_else(Error::not_an_event_trigger)
         .and_then(|changes| {
             changes.into_iter().filter(needs_a_look).map(statement).try_for_each(access::run)
         })
-        .or_raise();
+        .into()
 }
 
 /// A role that may not use our schema would get an error from the statement. That is right if

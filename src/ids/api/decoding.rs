@@ -5,7 +5,7 @@
 
 use pgrx::iter::{SetOfIterator, TableIterator};
 use pgrx::{IntoDatum, name, pg_extern};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::layouts::layout::{Layout, Parts};
 use snowflake_arith::layouts::layout_text::{self, PRESETS};
 use snowflake_arith::text::guess;

@@ -1,7 +1,7 @@
 //! Health, and the ways out of a wrong clock and of being a copy.
 
 use pgrx::{IntoDatum, pg_extern};
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 
 use crate::config::GENE_WORKER_BITS;
 use crate::errors::{Error, OrRaise};
@@ -15,13 +15,12 @@ fn generator_status(call: Call) -> RowDatum {
     let Status { settings, incarnation, is_standby, worker, twin, generator, plain, gene } =
         ids::status().or_raise();
     let (layout, workers) = (settings.layout(Kind::Plain).ok(), settings.workers().ok());
-    let (generator, watch) = (generator.as_ref(), generator.as_ref().map(|g| g.watch));
     let integer =
         |number: Option<i64>| i32::try_from(number.filter(|&n| n >= 0)?).ok().into_datum();
     let if_any = |number: i64| (number != 0).then_some(number);
     let obstacle = |health: &Health| health.obstacle.as_ref().map(Error::message).into_datum();
     let remedy = |health: &Health| health.obstacle.as_ref().and_then(Error::remedy).into_datum();
-    let problem = |health: &Health| match is_standby && generator.is_some() {
+    let problem = |health: &Health| match is_standby {
         true => Error::standby("generate IDs").message().into_datum(),
         false => obstacle(health),
     };
@@ -29,12 +28,12 @@ fn generator_status(call: Call) -> RowDatum {
         integer(worker),
         settings.layout_text().into_datum(),
         layout.map(|layout| Timestamp::saturating_from_ms(layout.expires_ms())).into_datum(),
-        generator.and_then(|g| if_any(g.last_id)).into_datum(),
+        if_any(generator.last_id).into_datum(),
         plain.lead_ms.map(Milliseconds).into_datum(),
-        generator.map(|g| g.ids_issued).into_datum(),
-        generator.map(|g| g.waits).into_datum(),
-        watch.map(|w| w.steps_back).into_datum(),
-        watch.and_then(|w| if_any(w.ignored_jump_ms)).map(Milliseconds).into_datum(),
+        generator.ids_issued.into_datum(),
+        generator.waits.into_datum(),
+        generator.watch.steps_back.into_datum(),
+        if_any(generator.watch.ignored_jump_ms).map(Milliseconds).into_datum(),
         if_any(plain.mark).into_datum(),
         problem(&plain),
         integer(settings.integer(&GENE_WORKER_BITS).ok()),
@@ -56,6 +55,11 @@ fn generator_status(call: Call) -> RowDatum {
         (server::system_identifier() as i64).into_datum(),
     ])
     .or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn copy_advice() -> Option<String> {
+    Error::copy_noticed(&ids::status().or_raise().twin?).remedy().map(String::from)
 }
 
 #[pg_extern(sql = false)]

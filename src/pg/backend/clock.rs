@@ -78,12 +78,12 @@ pub fn sleep(ms: i64, event: &CStr) {
 }
 
 /// Before 17, all extensions share the event "Extension".
-#[cfg(any(feature = "pg15", feature = "pg16"))]
+#[cfg(feature = "before_17")]
 fn wait_event(_name: &CStr) -> u32 {
     pg_sys::PG_WAIT_EXTENSION
 }
 
-#[cfg(not(any(feature = "pg15", feature = "pg16")))]
+#[cfg(not(feature = "before_17"))]
 fn wait_event(name: &CStr) -> u32 {
     // SAFETY: copies the name, and returns the same event if it is known already.
     unsafe { pg_sys::WaitEventExtensionNew(name.as_ptr()) }

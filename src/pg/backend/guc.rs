@@ -81,7 +81,7 @@ pub fn is_configured(name: &CStr) -> bool {
         .is_some_and(|record| record.reset_source != GucSource::PGC_S_DEFAULT)
 }
 
-#[cfg(feature = "pg15")]
+#[cfg(feature = "before_16")]
 fn find(name: &CStr) -> *mut pg_sys::config_generic {
     // SAFETY: the array has that many records, each with a name.
     unsafe {
@@ -94,7 +94,7 @@ fn find(name: &CStr) -> *mut pg_sys::config_generic {
     }
 }
 
-#[cfg(not(feature = "pg15"))]
+#[cfg(not(feature = "before_16"))]
 fn find(name: &CStr) -> *mut pg_sys::config_generic {
     // SAFETY: with these flags it neither creates a record nor raises an error.
     unsafe { pg_sys::find_option(name.as_ptr(), false, true, pg_sys::DEBUG5 as i32) }

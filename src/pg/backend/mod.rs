@@ -1,5 +1,6 @@
 //! What this process is, and what it is in the middle of.
 
+pub mod abilities;
 pub mod clock;
 pub mod guc;
 pub mod lock;
@@ -38,9 +39,9 @@ impl Statement {
         // SAFETY: a process that runs SQL has a PGPROC, and it alone writes the
         // field that we read.
         let transaction = unsafe {
-            #[cfg(any(feature = "pg15", feature = "pg16"))]
+            #[cfg(feature = "before_17")]
             let id = (*pg_sys::MyProc).lxid;
-            #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+            #[cfg(not(feature = "before_17"))]
             let id = (*pg_sys::MyProc).vxid.lxid;
             id
         };
@@ -130,9 +131,9 @@ pub fn max_backends() -> usize {
 pub fn number() -> usize {
     // SAFETY: reads a global, which is set before a process can run SQL.
     unsafe {
-        #[cfg(any(feature = "pg15", feature = "pg16"))]
+        #[cfg(feature = "before_17")]
         let number = pg_sys::MyBackendId - 1;
-        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+        #[cfg(not(feature = "before_17"))]
         let number = pg_sys::MyProcNumber;
         number as usize
     }

@@ -72,8 +72,8 @@ pub fn notes() -> Vec<Note> {
 }
 
 fn virtual_xid(lock: &LockInstanceData) -> (i32, pg_sys::LocalTransactionId) {
-    #[cfg(any(feature = "pg15", feature = "pg16"))]
+    #[cfg(feature = "before_17")]
     return (lock.backend, lock.lxid);
-    #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+    #[cfg(not(feature = "before_17"))]
     return (lock.vxid.procNumber, lock.vxid.localTransactionId);
 }

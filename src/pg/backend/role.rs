@@ -24,9 +24,9 @@ fn has_on_schema(schema: &CStr, privilege: pg_sys::AclMode) -> bool {
     unsafe {
         let (schema, role) =
             (pg_sys::get_namespace_oid(schema.as_ptr(), false), pg_sys::GetUserId());
-        #[cfg(feature = "pg15")]
+        #[cfg(feature = "before_16")]
         let result = pg_sys::pg_namespace_aclcheck(schema, role, privilege);
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(not(feature = "before_16"))]
         let result = pg_sys::object_aclcheck(pg_sys::NamespaceRelationId, schema, role, privilege);
         result == pg_sys::AclResult::ACLCHECK_OK
     }
@@ -36,9 +36,9 @@ fn has_on_schema(schema: &CStr, privilege: pg_sys::AclMode) -> bool {
 pub fn owns_schema(schema: Oid) -> bool {
     // SAFETY: a catalog lookup, which raises an error if there is no such schema.
     unsafe {
-        #[cfg(feature = "pg15")]
+        #[cfg(feature = "before_16")]
         return pg_sys::pg_namespace_ownercheck(schema, pg_sys::GetUserId());
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(not(feature = "before_16"))]
         return pg_sys::object_ownercheck(pg_sys::NamespaceRelationId, schema, pg_sys::GetUserId());
     }
 }
@@ -49,9 +49,9 @@ fn check_may_act_as(role: Oid) -> Result<()> {
     unsafe {
         let name = CStr::from_ptr(pg_sys::GetUserNameFromId(role, false));
         let caller = pg_sys::GetUserId();
-        #[cfg(feature = "pg15")]
+        #[cfg(feature = "before_16")]
         let may_become = pg_sys::is_member_of_role(caller, role);
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(not(feature = "before_16"))]
         let may_become = pg_sys::member_can_set_role(caller, role);
         match may_become && pg_sys::has_privs_of_role(caller, role) {
             true => Ok(()),

@@ -5,8 +5,8 @@
 //! to PostgreSQL's own errors, but a user's must reach the client as they were
 //! raised. So these calls bypass pgrx, and return the error itself.
 //!
-//! Such an error has left things half done, and must be raised again at once. The
-//! caller should hold nothing but memory meanwhile.
+//! Such an error has left things half done, and must be raised again at once, by
+//! returning it as an `Outcome`. The caller should hold nothing but memory meanwhile.
 
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 use std::ptr::null_mut;

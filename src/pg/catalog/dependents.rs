@@ -14,7 +14,7 @@ const REFERENCED: Column = 5;
 
 /// `pg_constraint`, and its column `conrelid`.
 const CONSTRAINTS: Oid = Oid::from_u32(2606);
-pub(in crate::pg) const CONSTRAINED_TABLE: i16 = if cfg!(feature = "pg18") { 9 } else { 8 };
+pub(in crate::pg) const CONSTRAINED_TABLE: i16 = if cfg!(feature = "before_18") { 8 } else { 9 };
 
 /// Whether the planner could use a condition on `function` to choose among the indexes of one of
 /// the `tables`, or among the tables below it: whether an index, a partition key or a child's

@@ -104,9 +104,9 @@ fn may_select(table: Oid, column: i16) -> bool {
     // SAFETY: catalog lookups, which raise an error if there is no such object.
     unsafe {
         let schema = pg_sys::get_rel_namespace(table);
-        #[cfg(feature = "pg15")]
+        #[cfg(feature = "before_16")]
         let on_schema = pg_sys::pg_namespace_aclcheck(schema, role, usage);
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(not(feature = "before_16"))]
         let on_schema = pg_sys::object_aclcheck(pg_sys::NamespaceRelationId, schema, role, usage);
         let row_security = pg_sys::check_enable_rls(table, Oid::INVALID, true);
         on_schema == AclResult::ACLCHECK_OK
@@ -140,9 +140,9 @@ fn scan_down_to(
             0 => ScanDirection::BackwardScanDirection,
             _ => ScanDirection::ForwardScanDirection,
         };
-        #[cfg(not(feature = "pg18"))]
+        #[cfg(feature = "before_18")]
         let scan = pg_sys::index_beginscan(table.raw, index.raw, &mut snapshot, 1, 0);
-        #[cfg(feature = "pg18")]
+        #[cfg(not(feature = "before_18"))]
         let scan = pg_sys::index_beginscan(table.raw, index.raw, &mut snapshot, null_mut(), 1, 0);
         pg_sys::index_rescan(scan, &mut key, 1, null_mut(), 0);
         let slot = pg_sys::table_slot_create(table.raw, null_mut());

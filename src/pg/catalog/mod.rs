@@ -6,6 +6,7 @@ pub mod dependents;
 pub mod expr;
 pub mod inspect;
 pub mod partition;
+pub mod stored;
 
 use std::ffi::{CStr, CString};
 
@@ -97,9 +98,9 @@ pub(super) fn may_execute(role: Oid, function: Oid) -> bool {
     let execute = pg_sys::ACL_EXECUTE as _;
     // SAFETY: a catalog lookup, which raises an error if there is no such function.
     let result = unsafe {
-        #[cfg(feature = "pg15")]
+        #[cfg(feature = "before_16")]
         let result = pg_sys::pg_proc_aclcheck(function, role, execute);
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(not(feature = "before_16"))]
         let result = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, role, execute);
         result
     };
@@ -180,10 +181,10 @@ unsafe fn is_not_null(row_type: pg_sys::TupleDesc, index: usize) -> bool {
     // SAFETY: the caller's promise.
     unsafe {
         // From 18 on, NOT NULL may be NOT VALID.
-        #[cfg(feature = "pg18")]
+        #[cfg(not(feature = "before_18"))]
         return (*(*row_type).compact_attrs.as_ptr().add(index)).attnullability as u8
             == pg_sys::ATTNULLABLE_VALID;
-        #[cfg(not(feature = "pg18"))]
+        #[cfg(feature = "before_18")]
         return (*(*row_type).attrs.as_ptr().add(index)).attnotnull;
     }
 }

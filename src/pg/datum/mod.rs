@@ -3,6 +3,7 @@
 
 pub mod call;
 pub mod instants;
+pub mod outcome;
 
 use std::cmp::Ordering;
 use std::ffi::{CStr, c_int, c_void};
@@ -194,25 +195,6 @@ pub fn integer(datum: Datum, sql_type: pg_sys::Oid) -> Option<i64> {
         pg_sys::INT4OID => Some((datum.value() as i32).into()),
         pg_sys::INT8OID => Some(datum.value() as i64),
         _ => None,
-    }
-}
-
-/// A `numeric` argument.
-#[derive(Clone, Copy)]
-pub struct Numeric<'a>(&'a [u8]);
-
-impl_sql_translatable!(Numeric<'_>, "numeric");
-argument!(Numeric<'a>, &'a [u8], Numeric);
-
-impl<'a> Numeric<'a> {
-    /// The number as SQL shows it, which may take 150 kB of the call's memory context.
-    pub fn text(self) -> &'a str {
-        let Some(copy) = self.0.into_datum() else { return "" };
-        // SAFETY: the copy is a numeric, and the result a C string that outlives the call.
-        let text = unsafe {
-            CStr::from_ptr(pg_sys::OidOutputFunctionCall(pg_sys::F_NUMERIC_OUT.into(), copy))
-        };
-        text.to_str().unwrap_or_default()
     }
 }
 

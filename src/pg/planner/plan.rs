@@ -78,11 +78,11 @@ impl<'p> Query<'p> {
         let (root, clause, none) = (self.0, clause.0.cast(), null_mut());
         // SAFETY: the clause is ours to give away.
         unsafe {
-            #[cfg(feature = "pg15")]
+            #[cfg(feature = "before_16")]
             return pg_sys::make_restrictinfo(
                 root, clause, true, false, false, level, none, none, none,
             );
-            #[cfg(not(feature = "pg15"))]
+            #[cfg(not(feature = "before_16"))]
             return pg_sys::make_restrictinfo(
                 root, clause, true, false, false, false, level, none, none, none,
             );

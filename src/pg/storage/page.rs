@@ -74,9 +74,9 @@ impl Sequence {
     pub fn bookmark<Access>(&self, page: &Page<Access>) -> Bookmark {
         // SAFETY: the relation is open.
         let relation = unsafe { &*self.raw };
-        #[cfg(feature = "pg15")]
+        #[cfg(feature = "before_16")]
         let file = relation.rd_node;
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(not(feature = "before_16"))]
         let file = relation.rd_locator;
         Bookmark { file, buffer: page.buffer, invalidations: INVALIDATIONS.get() }
     }
@@ -111,9 +111,9 @@ pub fn init() {
 /// its sequence, and works until the buffer is reused or a relation or role changes.
 #[derive(Clone, Copy)]
 pub struct Bookmark {
-    #[cfg(feature = "pg15")]
+    #[cfg(feature = "before_16")]
     file: pg_sys::RelFileNode,
-    #[cfg(not(feature = "pg15"))]
+    #[cfg(not(feature = "before_16"))]
     file: pg_sys::RelFileLocator,
     buffer: pg_sys::Buffer,
     invalidations: u64,

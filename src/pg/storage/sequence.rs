@@ -71,9 +71,9 @@ impl Sequence {
     pub fn is_provisional(&self) -> bool {
         // SAFETY: the relation is open.
         let relation = unsafe { &*self.raw };
-        #[cfg(feature = "pg15")]
+        #[cfg(feature = "before_16")]
         return relation.rd_firstRelfilenodeSubid != 0;
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(not(feature = "before_16"))]
         return relation.rd_firstRelfilelocatorSubid != 0;
     }
 }

@@ -28,7 +28,6 @@ pub enum Value<'a> {
     Text(&'a [u8]),
     Name(&'a Name),
     Oid(Oid),
-    Integer(i32),
     Bigint(i64),
     Time(Timestamp),
 }
@@ -177,7 +176,7 @@ impl Table {
                 tolerates_duplicates,
                 &mut conflicts,
                 all_indexes,
-                #[cfg(not(feature = "pg15"))]
+                #[cfg(not(feature = "before_16"))]
                 false,
             );
             pg_guard_ffi_boundary(|| complete(self.raw, slot, token, !conflicts));
@@ -217,7 +216,6 @@ impl Table {
             Value::Text(text) => (pg_sys::TEXTOID, text.into_datum()),
             Value::Name(name) => (pg_sys::NAMEOID, Some((&raw const name.0).into())),
             Value::Oid(oid) => (pg_sys::OIDOID, Some(oid.into())),
-            Value::Integer(number) => (pg_sys::INT4OID, Some(number.into())),
             Value::Bigint(number) => (pg_sys::INT8OID, Some(number.into())),
             Value::Time(time) => (pg_sys::TIMESTAMPTZOID, Some(time.0.into())),
         };

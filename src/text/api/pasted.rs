@@ -7,9 +7,9 @@
 use std::cell::Cell;
 
 use pgrx::iter::TableIterator;
-use pgrx::{name, pg_extern};
+use pgrx::{AnyNumeric, name, pg_extern};
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::generator::Kind;
+use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::text::guess::{OwnLayout, Reading, Server};
 use snowflake_arith::text::inspection::{self, Finding, Form, Inspection};
 use snowflake_arith::text::pasted::{self, Number};
@@ -18,7 +18,7 @@ use crate::errors::{Error, OrRaise, Result};
 use crate::ids::{self, Status};
 use crate::pg::backend::clock;
 use crate::pg::datum::call::Call;
-use crate::pg::datum::{Numeric, Text, Timestamp};
+use crate::pg::datum::{Text, Timestamp};
 
 /// Whether a call site has warned of rounding. A column of IDs gets one warning.
 #[derive(Default)]
@@ -37,8 +37,8 @@ fn snowflake_id(text: Text, call: Call) -> i64 {
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_id_numeric(number: Numeric, call: Call) -> i64 {
-    id(pasted::from_numeric(number.text()).or_raise(), &call)
+fn snowflake_id_numeric(number: AnyNumeric, call: Call) -> i64 {
+    id(pasted::from_numeric(&number.to_string()).or_raise(), &call)
 }
 
 fn server(now: Timestamp) -> Result<Server> {
@@ -105,4 +105,4 @@ macro_rules! inspector {
 }
 
 inspector!(fn snowflake_inspect(text: Text) => text.utf8());
-inspector!(fn snowflake_inspect_numeric(number: Numeric) => pasted::whole_part(number.text()).or_raise());
+inspector!(fn snowflake_inspect_numeric(number: AnyNumeric) => pasted::whole_part(&number.to_string()).or_raise());

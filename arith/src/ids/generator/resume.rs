@@ -1,8 +1,9 @@
 //! Moving the generator above IDs that it did not make, and back from those of a wrong clock.
 
-use super::{Generator, Kind, Space, too_far_behind};
+use super::{Generator, Space, too_far_behind};
 use crate::genes::gene;
 use crate::ids::clock::Clock;
+use crate::ids::kind::Kind;
 use crate::ids::mark::{AHEAD_MS, Mark, Stamp};
 use crate::ids::minter::Minter;
 use crate::ids::pace::{Pace, Policy};

@@ -8,9 +8,10 @@ use common::{START_MS, TestClock, layout, rng};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::{Generator, Kind, Request, Step};
+use super::{Generator, Request, Step};
 use crate::genes::gene;
 use crate::ids::clock::{Clock, Watch};
+use crate::ids::kind::Kind;
 use crate::ids::mark::{Mark, Stamp};
 use crate::ids::minter::Minter;
 use crate::ids::pace::{OnClockBehind, Policy};

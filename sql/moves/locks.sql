@@ -1,0 +1,59 @@
+-- The locks of a move, and the transactions that it waits for.
+--
+-- common/locks.sql has the argument. A move can commit, so between attempts it holds nothing and
+-- is in no queue. It watches the transactions that were in its way, and tries again when they
+-- have ended.
+
+-- Locks relations in one mode, or raises SF002. The rest of the step gets the time that remains.
+CREATE FUNCTION snowflake_internal.lock_relations(
+    rels oid[], mode snowflake_internal.lock_mode, first oid[], patience interval, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    expiry CONSTANT timestamptz := snowflake_internal.take_locks(
+        ARRAY(SELECT snowflake_internal.lock_on(rel, mode) FROM unnest(rels) WITH ORDINALITY AS listed (rel, place)
+              GROUP BY rel ORDER BY min(place)), first, patience, NULL, path);
+BEGIN
+    PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
+END $$;
+
+CREATE FUNCTION snowflake_internal.lock_for(
+    run snowflake_internal.move_run, rels oid[], mode snowflake_internal.lock_mode)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.lock_relations(rels, mode, (run.wait).lock_order, (run.wait).patience, run.path);
+END $$;
+
+-- Waits for the step that another call may be taking, and reads the move's state. The lock
+-- leaves the state open to readers, and takes no transaction ID.
+CREATE FUNCTION snowflake_internal.lock_move(run snowflake_internal.move_run, state regclass)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.lock_until(
+        format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', state), clock_timestamp() + (run.request).timeout, run.path)
+    FROM pg_class WHERE oid = state;
+    RETURN snowflake_internal.load_move(state, run.path);
+EXCEPTION WHEN undefined_table THEN
+    RETURN NULL;
+END $$;
+
+-- The other transactions of this database that have a snapshot now. A VACUUM reads no rows
+-- with its own. Any user may see these columns of pg_stat_activity.
+CREATE FUNCTION snowflake_internal.snapshot_holders() RETURNS SETOF text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_stat_clear_snapshot();
+    SELECT virtualxid FROM pg_stat_activity JOIN pg_locks USING (pid)
+    WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_xmin IS NOT NULL
+      AND virtualxid = virtualtransaction
+      AND usesysid IS NOT NULL AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+$$;
+
+-- The WAL senders whose standbys report a snapshot that may not see the given transaction's
+-- predecessors. A standby reports only with hot_standby_feedback.
+CREATE FUNCTION snowflake_internal.lagging_standbys(horizon xid) RETURNS SETOF integer
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pid FROM pg_stat_replication LEFT JOIN pg_replication_slots ON active_pid = pid
+    WHERE greatest(age(backend_xmin), age(xmin)) > age(horizon) AND slot_type IS DISTINCT FROM 'logical'
+$$;

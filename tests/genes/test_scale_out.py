@@ -1,0 +1,114 @@
+"""Shards on other servers: postgres_fdw, and Citus where it is installed."""
+
+import pytest
+
+from support.helpers import Session, gene_table, settings
+
+COLUMNS = "order_id bigint NOT NULL, user_id bigint NOT NULL, note text"
+CHECK = "CHECK (gene_matches(order_id, user_id))"
+
+
+def statements_on_orders(server):
+    return sum("orders_" in line and "LOG:" in line for line in server.log().splitlines())
+
+
+@pytest.fixture(params=["user_id", "order_id"])
+def cluster(box, request):
+    """A coordinator's session, its two shard servers, and the partition key."""
+    by = request.param
+    coordinator = Session(box.server(settings(worker_id=0)))
+    coordinator.run("CREATE EXTENSION postgres_fdw")
+    shards = [box.server(settings(worker_id=n) | {"log_statement": "all"}) for n in (1, 2)]
+    for n, shard in enumerate(shards):
+        session = Session(shard)
+        gene_table(session, "orders", by, 4, f"note text, PRIMARY KEY ({by}, note)")
+        session.run("""CREATE TRIGGER assign BEFORE INSERT ON orders
+                       FOR EACH ROW EXECUTE FUNCTION gene_assign(order_id, user_id)""")
+        coordinator.run(f"""
+            CREATE SERVER "shard {n}" FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{shard.home}');
+            CREATE USER MAPPING FOR CURRENT_USER SERVER "shard {n}" OPTIONS (user 'postgres')""")
+    opclass = "gene_key_ops" if by == "user_id" else "gene_id_ops"
+    coordinator.run(f"""CREATE TABLE orders ({COLUMNS}, {CHECK}) PARTITION BY HASH ({by} {opclass});
+                        SELECT gene_partition('orders', 4, '{{"shard 0","shard 1"}}')""")
+    return coordinator, shards, by
+
+
+def test_only_one_foreign_server_is_asked(cluster):
+    coordinator, shards, by = cluster
+    # A trigger can't fill the partition key, so there the coordinator makes the IDs.
+    new_id = "NULL" if by == "user_id" else "gene_next(u)"
+    orders = dict(coordinator.rows(f"""INSERT INTO orders SELECT {new_id}, u, 'new'
+                                       FROM generate_series(0, 99) u RETURNING user_id, order_id"""))  # fmt: skip
+    for user, order in orders.items():
+        assert order >> 10 & 4095 == user
+        assert order >> 6 & 15 == (1 + user % 2 if by == "user_id" else 0)
+    assert coordinator.column("SELECT rows FROM gene_skew('orders')") == [25] * 4
+
+    for user in (6, 7):
+        for column, value in [("order_id", orders[user]), ("user_id", user)]:
+            before = [statements_on_orders(shard) for shard in shards]
+            session = coordinator.another(options="-c plan_cache_mode=force_generic_plan")
+            session.run(f"PREPARE p (bigint) AS SELECT user_id FROM orders WHERE {column} = $1")
+            assert session.value(f"EXECUTE p({value})") == user
+            update = f"UPDATE orders SET note = 'paid' WHERE {column} = {value} RETURNING user_id"
+            assert "Foreign Update on orders_" in session.plan(update)
+            assert "Foreign Scan" not in session.plan(update)
+            assert session.value(update) == user
+            asked = [statements_on_orders(s) > was for s, was in zip(shards, before, strict=True)]
+            assert asked == [user % 2 == 0, user % 2 == 1]
+
+
+def test_a_default_on_the_coordinator_makes_the_ids(cluster):
+    coordinator, _, _ = cluster
+    coordinator.run("""ALTER TABLE orders ALTER order_id SET DEFAULT gene_default();
+                       INSERT INTO orders (user_id, note) VALUES (6, 'new'), (7, 'new')""")
+    made = (
+        "SELECT user_id, gene, worker_id FROM orders, snowflake_parse(order_id, 'gene') ORDER BY 1"
+    )
+    assert coordinator.rows(made) == [(6, 6, 0), (7, 7, 0)]
+
+
+def test_citus(box, shared):
+    if not shared.execute("SELECT name FROM pg_available_extensions WHERE name = 'citus'"):
+        pytest.skip("Citus is not installed")
+    preload = ",".join(filter(None, ["citus", box.settings.get("shared_preload_libraries")]))
+    citus = {"shared_preload_libraries": preload, "citus.node_conninfo": "sslmode=disable"}
+    nodes = [box.blank(citus | settings(worker_id=n)) for n in range(3)]
+    for node in nodes:
+        node.settings["citus.local_hostname"] = node.home
+        node.start().execute("CREATE EXTENSION citus")
+    session = Session(nodes[0])
+    session.run(f"SELECT citus_set_coordinator_host('{nodes[0].home}', 5432)")
+    for node in nodes[1:]:
+        session.run(f"SELECT citus_add_node('{node.home}', 5432)")
+    session.run("CREATE EXTENSION snowflake_ext")
+    session.run("""CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_next(), n int);
+                   SELECT create_distributed_table('events', 'id');
+                   CREATE TABLE orders (gene int, order_id bigint, PRIMARY KEY (gene, order_id));
+                   SELECT create_distributed_table('orders', 'gene')""")
+
+    for worker, node in enumerate(nodes):
+        with Session(node) as there:
+            ids = there.column("INSERT INTO events (n) VALUES (1), (2), (3) RETURNING id")
+            assert [id >> 12 & 1023 for id in ids] == [worker] * 3
+    assert session.value("SELECT count(DISTINCT id) FROM events") == 9
+
+    fleet = "SELECT worker_id, abs(extract(epoch FROM clock_offset)) < 60, problem FROM snowflake_fleet()"
+    for node in nodes:
+        assert sorted(node.execute(fleet)) == [(worker, True, None) for worker in range(3)]
+
+    order = session.value(
+        "INSERT INTO orders VALUES (gene_key_shard(7), gene_next(7)) RETURNING order_id"
+    )
+    for gene in [f"gene_shard({order})", "gene_key_shard(7)"]:
+        query = f"SELECT order_id FROM orders WHERE gene = {gene}"
+        assert session.value(query) == order
+        assert "Task Count: 1" in session.plan(query)
+
+    problems = "SELECT server, problem FROM snowflake_fleet()"
+    first, second = (f"{node.home}:5432" for node in nodes[1:])
+    nodes[2].reload(settings(worker_id=1))
+    assert dict(session.rows(problems))[first] == f"its worker IDs overlap with those of {second}"
+    nodes[2].stop()
+    found = dict(session.rows(problems))
+    assert found[first] is None and found[second].startswith("could not be asked: ")

@@ -1,0 +1,31 @@
+"""The pages of the manual, and their examples."""
+
+import re
+
+from support.helpers import settings
+from tools.system import REPOSITORY
+
+
+def code_blocks(page, language, tree=REPOSITORY):
+    """The fenced blocks of one language in a page of the manual."""
+    text = (tree / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def pages(tree=REPOSITORY):
+    return ["README.md", *sorted(str(page.relative_to(tree)) for page in tree.glob("docs/**/*.md"))]
+
+
+def assert_examples_hold(box, page, scratch, tree=REPOSITORY):
+    """Runs a page's SQL on a new server, and checks each result that it shows after `-- =>`."""
+    server = box.blank(settings(worker_id=None)).start() if page == "README.md" else box.server()
+    expected = []
+
+    def capture(match):
+        expected.append(re.findall(r"-- => (.*)", match[1]))
+        return f" \\g {scratch / str(len(expected))}"
+
+    script = "".join(code_blocks(page, "sql", tree))
+    server.psql(re.sub(r";((?:\s+-- => .*)+)", capture, script), "--no-align", "--tuples-only")
+    results = [(scratch / str(n + 1)).read_text().splitlines() for n in range(len(expected))]
+    assert results == expected != [], page
