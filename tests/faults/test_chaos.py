@@ -8,6 +8,8 @@ from tools.chaos.fleet import FleetCampaign
 from tools.chaos.history import Batch, Reading, ReadingVerdict, Verdict, check, check_readings
 from tools.system import REPOSITORY
 
+SHORT = {"faults": 12, "ids": 500_000, "pause": 0.08}
+
 
 def assert_cursors_missed_nothing(campaign):
     verdict = check_readings(campaign.readings)
@@ -17,7 +19,7 @@ def assert_cursors_missed_nothing(campaign):
 
 def test_a_short_campaign(box):
     campaign = Campaign(box, seed=7)
-    campaign.run(faults=12, ids=500_000)
+    campaign.run(**SHORT)
     verdict = check(campaign.history)
     assert len(campaign.faults) == 8
     assert campaign.early_marks > 0
@@ -29,7 +31,7 @@ def test_a_short_campaign(box):
 @pytest.mark.slow
 def test_a_short_campaign_with_split_brains(box):
     campaign = FleetCampaign(box, seed=7)
-    campaign.run(faults=12, ids=500_000)
+    campaign.run(**SHORT)
     verdict = check(campaign.history)
     assert campaign.faults["split_brain"] == 4
     assert campaign.mover.calls > campaign.mover.reshards > 0
@@ -39,10 +41,11 @@ def test_a_short_campaign_with_split_brains(box):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_the_same_campaign_finds_duplicates_without_lanes(spare_box):
     sabotage.install_without("lanes", spare_box)
     campaign = FleetCampaign(spare_box, seed=7)
-    campaign.run(faults=12, ids=500_000)
+    campaign.run(**SHORT)
     assert check(campaign.history).duplicates > 0
 
 

@@ -21,6 +21,8 @@ from tools.system import wait_until
 
 DECADE = 10 * 365 * 86400
 OFFSETS = [0, 0, 0.5, -0.003, -0.5, -2, -5, -30, -3600]
+# The seconds between a client's calls. This few keep the processors busy.
+PAUSE = 0.002
 
 SETTINGS: dict[str, object] = {
     "max_prepared_transactions": len(WRITERS),
@@ -153,9 +155,9 @@ class Campaign:
         """IDs must rise across all servers with the same era."""
         return 0
 
-    def run(self, faults: int, ids: int) -> None:
+    def run(self, faults: int, ids: int, pause: float = PAUSE) -> None:
         """Goes on until there have been this many faults and IDs."""
-        menu = self.menu()
+        menu, self._pause = self.menu(), pause
         with ThreadPoolExecutor(len(self._answers)) as pool:
             self._clients = [pool.submit(self._client, n) for n in range(len(self._answers))]
             try:
@@ -198,7 +200,7 @@ class Campaign:
         name = f"{series} {primary.losses}" if series == "counter" else series
         with closing(primary.server.connect(client.database)) as connection:
             connection.execute("BEGIN")
-            while not self._done.wait(0.002) and self._primary_of(n) is primary:
+            while not self._done.wait(self._pause) and self._primary_of(n) is primary:
                 if (self._is_steady and not client.is_steady()) or self._is_resting(n):
                     continue
                 asked = time.monotonic()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tools.chaos.campaign import OFFSETS, Campaign, Primary
+from tools.chaos.campaign import OFFSETS, PAUSE, Campaign, Primary
 from tools.chaos.mover import Mover
 from tools.sandbox import Sandbox, Server
 
@@ -19,9 +19,9 @@ class FleetCampaign(Campaign):
         self._lap = max(worker_count or 1, 2)
         self.mover = Mover(seed, lambda: self._primary.server)
 
-    def run(self, faults: int, ids: int) -> None:
+    def run(self, faults: int, ids: int, pause: float = PAUSE) -> None:
         with self.mover.running():
-            super().run(faults, ids)
+            super().run(faults, ids, pause)
 
     def menu(self) -> list[Callable[[Server], None]]:
         twice = [self.move_clock, self.kill_server, self.promote_with_loss] * 2
