@@ -23,6 +23,15 @@ def pytest_addoption(parser):
     parser.addoption("--only-skip", metavar="REGEX", help="fail on a skip for any other reason")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs the library of a release is slow, since that has to be built first."""
+    for item in items:
+        box = item.callspec.params.get("any_box") if hasattr(item, "callspec") else None
+        if "old_build" in item.fixturenames or box in EARLIER:
+            item.add_marker("slow")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -82,7 +82,6 @@ def test_a_counter_that_the_owner_of_the_database_replaces_keeps_its_place(db):
     assert alice.value("SELECT counter_next('c')") == 101
 
 
-@pytest.mark.slow
 def test_the_update_admits_the_owners_of_counters_for_good(box, old_box):
     server = old_box.server()
     server.execute(f'{ROLES}; CREATE ROLE "o\'dd" LOGIN; CREATE ROLE dave LOGIN')

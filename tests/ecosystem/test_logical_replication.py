@@ -4,7 +4,7 @@ import os
 
 from support.helpers import Session
 from support.manual import code_blocks
-from support.upgrading import from_release
+from support.upgrading import UPDATE, from_release, restart_on_this_version
 from tools.system import run, wait_until
 
 PUBLISHER = {"wal_level": "logical", "wal_writer_delay": "10ms"}
@@ -66,10 +66,8 @@ def test_updating_the_publisher_leaves_an_old_subscriber_its_counters(old_box):
     publisher.execute("SELECT counter_create('c')")
     assert_rows_arrive(publisher, subscriber)
     subscriber.execute("SELECT counter_create('c')")
-    old_box.install()
-    publisher.execute("ALTER EXTENSION snowflake_ext UPDATE")
-    publisher.stop()
-    assert_rows_arrive(publisher.start(), subscriber)
+    restart_on_this_version(publisher).execute(UPDATE)
+    assert_rows_arrive(publisher, subscriber)
     assert subscriber.execute("SELECT name FROM snowflake_counters") == [("c",)]
 
 

@@ -20,7 +20,7 @@ QUERIES = REPOSITORY / "examples/monitoring/queries.yml"
 ALERTS = REPOSITORY / "examples/monitoring/alerts.yml"
 BOTH = "SELECT snowflake_next(), gene_next(7)"
 
-pytestmark = [pytest.mark.once, needs(EXPORTER, "promtool")]
+pytestmark = [pytest.mark.once, pytest.mark.slow, needs(EXPORTER, "promtool")]
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from support.loopback import HOST, reserved_port
 from support.manual import code_blocks
 from tools.system import run
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 PAGE = "docs/guide/orms.md"
 SCHEMA, _, SENTINELS = code_blocks(PAGE, "sql")

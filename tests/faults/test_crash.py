@@ -164,6 +164,7 @@ def test_a_promotion_is_no_clock_fault(server, next_id):
     assert "WARNING" not in standby.log()
 
 
+@pytest.mark.slow
 def test_a_synchronous_standby_needs_no_margin(server, next_id):
     standby = server.standby(settings(failover_margin=0)).start()
     server.reload({"synchronous_standby_names": "*"})

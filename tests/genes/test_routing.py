@@ -85,6 +85,7 @@ def limit_memory(session, megabytes):
     run("prlimit", f"--pid={session.pid}", f"--as={limit}", **AS_OWNER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("megabytes", [120, 170, 220, 270, 320, 600])
 def test_a_huge_node_name_is_at_worst_out_of_memory(box, megabytes):
     session = Session(box.server())
@@ -96,6 +97,7 @@ def test_a_huge_node_name_is_at_worst_out_of_memory(box, megabytes):
     assert session.value("SELECT ketama_node('k', '{a}')") == "a"
 
 
+@pytest.mark.slow
 def test_many_large_rings_in_one_query_stay_within_a_bound(box):
     session = Session(box.server())
     limit_memory(session, 150)

@@ -58,6 +58,7 @@ def test_a_short_race(box):
     assert read == stored and read[0] == 80_000
 
 
+@pytest.mark.slow
 @pytest.mark.once
 @BOTH_KINDS
 def test_no_row_in_a_million_is_lost(box, kind):

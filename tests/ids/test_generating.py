@@ -25,6 +25,7 @@ def test_eight_clients_fill_two_tables_without_a_duplicate(db):
     assert db.value("SELECT count(*) FROM a JOIN b USING (id)") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_ten_seconds_at_the_ceiling_stay_unique_and_within_max_lead(box):
     server = box.server(settings(layout="js", max_lead="200ms"))

@@ -3,6 +3,7 @@
 import itertools
 
 import psycopg
+import pytest
 
 from support.helpers import Session, gene_table
 
@@ -61,6 +62,7 @@ def argument_lists(function, choices):
     )
 
 
+@pytest.mark.slow
 def test_no_call_gives_an_internal_error_or_hangs(box):
     session = Session(box.server(), options="-c statement_timeout=30s")
     gene_table(session, "orders", "order_id", 2)

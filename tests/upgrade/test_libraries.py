@@ -12,7 +12,6 @@ INSERT = "INSERT INTO t SELECT FROM generate_series(1, 20) RETURNING id"
 RESTART = "must be restarted to finish upgrading.*Restart PostgreSQL"
 
 
-@pytest.mark.slow
 def test_replacing_the_old_library_under_load_asks_for_a_restart(old_box):
     server = old_box.server(settings(layout="pgedge"))
     old, made, refusals = Session(server), [], []

@@ -62,6 +62,7 @@ def test_the_old_sql_tests_differ_only_as_listed(db, release, is_updated, reques
     assert_matches_file(differences, EXPECTED / f"changes_since_{release.version}.txt", request)
 
 
+@pytest.mark.slow
 def test_the_old_manuals_examples_hold(box, shared, old_tree, tmp_path):
     examples = [page for page in pages(old_tree) if code_blocks(page, "sql", old_tree)]
     assert len(examples) >= 6

@@ -101,7 +101,6 @@ def test_by_pg_upgrade(box, release, older_postgres, fresh_catalog, fresh_catalo
     assert len(updated) == len(carried)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("release", EARLIER.values(), ids=EARLIER)
 def test_from_the_dump_that_is_checked_in(box, release, fresh_catalog):
     """This needs no build of the release, and so none of the tree's history."""
@@ -124,7 +123,6 @@ def test_from_a_dump_in_the_custom_format(box, old_box):
     assert_whole(new, seen)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("how", ["stop", "kill"])
 def test_the_new_library_under_the_old_script_and_then_the_update(old_box, release, how):
     server, seen = upgraded(old_box, how)
@@ -189,7 +187,6 @@ def test_that_check_notices_each_kind_of_statement_left_out_of_the_update(old_bo
         assert catalog_after(statements[:n] + statements[n + 1 :]) != whole, statements[n]
 
 
-@pytest.mark.slow
 def test_a_new_standby_of_an_old_primary(box, old_box):
     primary = old_box.server(clock=True)
     standby = primary.standby(sandbox=box).start()
