@@ -17,8 +17,7 @@ use crate::pg::backend::{self, guc};
 /// A server-wide parameter whose value is an integer.
 pub struct Integer {
     pub name: &'static CStr,
-    /// Its place among the `Values`. Libraries of several versions may share
-    /// those, so a slot is never given to another parameter.
+    /// Its place among the `Values`, which no other parameter has.
     pub slot: usize,
     description: &'static CStr,
     value: GucSetting<i32>,
@@ -110,7 +109,7 @@ static INTEGERS: &[&Integer] = &[
     &FAILOVER_MARGIN,
 ];
 
-/// The values of `on_clock_behind`. Their numbers are shared, as slots are.
+/// The values of `on_clock_behind`.
 #[derive(PostgresGucEnum, Clone, Copy)]
 pub enum Behind {
     #[name = c"continue"]

@@ -21,7 +21,7 @@ use crate::pg::backend::shmem::{InitLock, Named};
 
 const NAME: &CStr = c"snowflake_ext";
 const MAGIC: [u8; 8] = *b"snowflak";
-/// Each release has a number of its own here. 0.2.0 had 1.
+/// Each release has a number of its own here.
 const FORMAT: u64 = version_part(env!("CARGO_PKG_VERSION_MAJOR")) << 32
     | version_part(env!("CARGO_PKG_VERSION_MINOR")) << 16
     | version_part(env!("CARGO_PKG_VERSION_PATCH"));

@@ -8,9 +8,8 @@
 use crate::layouts::layout::Layout;
 use crate::layouts::layout_text::MAX_LEN;
 
-/// How many numeric parameters there is room for. A library leaves the slots
-/// that it doesn't know as they are, so a later one can share them.
-const SLOTS: usize = 32;
+/// How many numeric parameters there is room for.
+const SLOTS: usize = 16;
 
 /// Stands for a number that is not known. No parameter's value is this low.
 const UNKNOWN: i64 = i64::MIN;

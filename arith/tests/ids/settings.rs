@@ -65,13 +65,3 @@ fn each_case_has_its_outcome() {
         assert_eq!(outcome.shared.read_at, read_at, "{name}");
     }
 }
-
-#[test]
-fn a_slot_that_only_a_later_library_knows_is_left_alone() {
-    let mut later = values(1);
-    later.set_number(31, 7);
-    let own = &Reading { values: values(2), read_at: NEWER };
-    let offer = Offer { process: Client, reload: Done, own, published: &values(1) };
-    let shared = exchange(&Reading { values: later, read_at: SAME }, &offer).shared.values;
-    assert_eq!((shared.number(0), shared.number(31)), (Some(2), Some(7)));
-}
