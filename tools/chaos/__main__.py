@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from tools.chaos import sabotage
-from tools.chaos.campaign import Campaign
+from tools.chaos.campaign import PAUSE, Campaign
 from tools.chaos.fleet import FleetCampaign
 from tools.chaos.history import check, check_readings
 from tools.sandbox import Sandbox
@@ -36,6 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200, help="at least this many faults")
     parser.add_argument("--ids", type=int, default=50_000_000, help="at least this many IDs")
+    parser.add_argument("--pause", type=float, default=PAUSE, help="seconds between calls")
     parser.add_argument("--seed", type=int, default=1, help="chooses the faults")
     parser.add_argument("--only", choices=["margin", "fleet"], help="run one of the two campaigns")
     parser.add_argument("--worker-count", type=int, help="give the fleet a range")
@@ -55,7 +56,7 @@ def main() -> None:
                 campaign = Campaign(sandbox, options.seed)
             else:
                 campaign = FleetCampaign(sandbox, options.seed, options.worker_count)
-            campaign.run(options.faults, options.ids)
+            campaign.run(options.faults, options.ids, options.pause)
         is_well &= report(f"PostgreSQL {sandbox.version}, the {name} campaign", campaign)
     sys.exit(0 if is_well else 1)
 

@@ -277,8 +277,8 @@ class Campaign:
         self._set_clock_past(server, server.value("SELECT snowflake_next()"), 3)
         self._let_clients_work()
         server.execute(f"ALTER DATABASE {FEED} ALLOW_CONNECTIONS false")
-        self._resting = "postgres"
         server.kill()
+        self._resting = "postgres"
         server.set_clock(self._true_offset - 5)
         server.start()
         self._let_clients_work()
