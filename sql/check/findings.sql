@@ -1,4 +1,5 @@
--- What the checks of snowflake_check() share.
+-- What the checks of snowflake_check() share. Each returns findings, and most are given the columns
+-- of IDs, which sql/ids/columns.sql finds.
 --
 -- They may meet thousands of tables, of which the catalogs' statistics may know
 -- nothing. So a query over all of them turns nested loops off, and stays linear.
