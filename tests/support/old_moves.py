@@ -49,8 +49,11 @@ def begin_moves(server, release):
             shop.run(f"DELETE FROM {table} WHERE id = 1")
 
 
-def assert_moves_can_end(server, release):
-    """Finishes them all, and undoes them all in a copy of the database. Then drops the tables."""
+def assert_moves_can_end(server, release, across_18=False):
+    """Finishes them all, and undoes them all in a copy of the database. Then drops the tables.
+
+    An upgrade `across_18` names each NOT NULL constraint after its table, so also after a copy.
+    """
     if not has_moves(release):
         return
     with Session(server, user="shop") as shop:
@@ -65,18 +68,19 @@ def assert_moves_can_end(server, release):
                 shop.run(f"CALL {call})")
             if table in PLAIN:
                 shop.run(f"CALL snowflake_move_finish('{table}')")
-        assert_ended(shop, "bigint", split=2, resharded=3)
+        named = [name for name in leftovers(shop) if across_18 and name.endswith("_id_not_null")]
+        assert_ended(shop, "bigint", named, split=2, resharded=3)
         assert shop.value("INSERT INTO adopted DEFAULT VALUES RETURNING id") > 2**53
         shop.run("DROP SCHEMA shop CASCADE")
 
     with Session(server, "undone", "shop") as shop:
         for table in shop.column("SELECT tbl::text FROM snowflake_moves"):
             shop.run(f"CALL snowflake_move_undo('{table}')")
-        assert_ended(shop, "integer", split=1, resharded=2)
+        assert_ended(shop, "integer", [], split=1, resharded=2)
 
 
-def assert_ended(shop, id_type, **shard_counts):
-    assert (phase(shop), leftovers(shop)) == ([], [])
+def assert_ended(shop, id_type, left, **shard_counts):
+    assert (phase(shop), leftovers(shop)) == ([], left)
     for table in CALLS:
         rows = shop.rows(f"SELECT id, n FROM {table} ORDER BY id")
         assert rows == [(2, -2), *((n, n) for n in range(3, 14))], table

@@ -71,10 +71,10 @@ def fresh_catalog_after_pg_upgrade(sandbox, older_postgres):
     return last_catalog(pg_upgrade(server, sandbox).start())
 
 
-def assert_has_arrived(server, release, seen):
+def assert_has_arrived(server, release, seen, across_18=False):
     assert server.value(INSTALLED) == VERSION
     assert_whole(server, seen)
-    assert_moves_can_end(server, release)
+    assert_moves_can_end(server, release, across_18)
 
 
 def test_in_place(old_box, release, fresh_catalog):
@@ -94,7 +94,7 @@ def test_by_pg_upgrade(box, release, older_postgres, fresh_catalog, fresh_catalo
     new.set_clock(-HOUR)
     assert new.start().value(INSTALLED) == release.version
     new.execute(UPDATE)
-    assert_has_arrived(new, release, seen)
+    assert_has_arrived(new, release, seen, across_18=older_postgres.major < 18 <= box.major)
     # What the update has made was not there for pg_upgrade to leave its traces on.
     updated, carried = catalog(new), fresh_catalog_after_pg_upgrade
     assert updated - carried - fresh_catalog == set() == (carried & fresh_catalog) - updated
