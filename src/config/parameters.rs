@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString};
+use std::ops::RangeInclusive;
 
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use pgrx::pg_sys;
@@ -14,92 +15,92 @@ use snowflake_arith::layouts::layout_text;
 use crate::errors::{Error, Result};
 use crate::pg::backend::{self, guc};
 
-/// A server-wide parameter whose value is an integer.
-pub struct Integer {
+/// A server-wide parameter whose value is kept as a number.
+pub struct Number {
     pub name: &'static CStr,
     /// Its place among the `Values`, which no other parameter has.
     pub slot: usize,
     description: &'static CStr,
-    value: GucSetting<i32>,
-    min: i32,
-    max: i32,
-    unit: GucFlags,
+    value: Value,
+}
+
+enum Value {
+    Integer { setting: GucSetting<i32>, range: RangeInclusive<i32>, unit: GucFlags },
+    Behind(GucSetting<Behind>),
+    OnCopy(GucSetting<OnCopy>),
+}
+
+const fn integer(default: i32, range: RangeInclusive<i32>, unit: GucFlags) -> Value {
+    Value::Integer { setting: GucSetting::<i32>::new(default), range, unit }
 }
 
 const HOUR_MS: i32 = 3_600_000;
 const DAY_S: i32 = 86_400;
 
-pub static WORKER_ID: Integer = Integer {
+pub static WORKER_ID: Number = Number {
     name: c"snowflake_ext.worker_id",
     slot: 0,
     description: c"Sets the number that tells this server's IDs from others'; -1 is unset.",
-    value: GucSetting::<i32>::new(-1),
-    min: -1,
-    max: i32::MAX,
-    unit: GucFlags::empty(),
+    value: integer(-1, -1..=i32::MAX, GucFlags::empty()),
 };
 
-pub static WORKER_COUNT: Integer = Integer {
+pub static WORKER_COUNT: Number = Number {
     name: c"snowflake_ext.worker_count",
     slot: 7,
     description: c"Sets how many worker IDs, from worker_id up, successive primaries take in turn.",
-    value: GucSetting::<i32>::new(1),
-    min: 1,
-    max: i32::MAX,
-    unit: GucFlags::empty(),
+    value: integer(1, 1..=i32::MAX, GucFlags::empty()),
 };
 
-pub static GENE_WORKER_BITS: Integer = Integer {
+pub static GENE_WORKER_BITS: Number = Number {
     name: c"snowflake_ext.gene_worker_bits",
     slot: 1,
     description: c"Sets how many of a gene ID's low 10 bits hold the worker ID.",
-    value: GucSetting::<i32>::new(4),
-    min: 0,
-    max: gene::MAX_WORKER_BITS as i32,
-    unit: GucFlags::empty(),
+    value: integer(4, 0..=gene::MAX_WORKER_BITS as i32, GucFlags::empty()),
 };
 
-pub static MAX_LEAD: Integer = Integer {
+pub static MAX_LEAD: Number = Number {
     name: c"snowflake_ext.max_lead",
     slot: 2,
     description: c"Sets how far a burst may run ahead of the clock before callers wait.",
-    value: GucSetting::<i32>::new(1000),
-    min: 0,
-    max: HOUR_MS,
-    unit: GucFlags::UNIT_MS,
+    value: integer(1000, 0..=HOUR_MS, GucFlags::UNIT_MS),
 };
 
-pub static MAX_WAIT: Integer = Integer {
+pub static MAX_WAIT: Number = Number {
     name: c"snowflake_ext.max_wait",
     slot: 3,
     description: c"Sets how long to wait for a clock that stepped back.",
-    value: GucSetting::<i32>::new(5000),
-    min: 0,
-    max: 24 * HOUR_MS,
-    unit: GucFlags::UNIT_MS,
+    value: integer(5000, 0..=24 * HOUR_MS, GucFlags::UNIT_MS),
 };
 
-pub static MAX_CLOCK_DRIFT: Integer = Integer {
+pub static MAX_CLOCK_DRIFT: Number = Number {
     name: c"snowflake_ext.max_clock_drift",
     slot: 4,
     description: c"Sets the largest jump of the clock that is taken for real.",
-    value: GucSetting::<i32>::new(30 * DAY_S),
-    min: 1,
-    max: i32::MAX,
-    unit: GucFlags::UNIT_S,
+    value: integer(30 * DAY_S, 1..=i32::MAX, GucFlags::UNIT_S),
 };
 
-pub static FAILOVER_MARGIN: Integer = Integer {
+pub static FAILOVER_MARGIN: Number = Number {
     name: c"snowflake_ext.failover_margin",
     slot: 5,
     description: c"Sets how far past the mark a promoted standby resumes.",
-    value: GucSetting::<i32>::new(10_000),
-    min: 0,
-    max: 24 * HOUR_MS,
-    unit: GucFlags::UNIT_MS,
+    value: integer(10_000, 0..=24 * HOUR_MS, GucFlags::UNIT_MS),
 };
 
-static INTEGERS: &[&Integer] = &[
+pub static ON_CLOCK_BEHIND: Number = Number {
+    name: c"snowflake_ext.on_clock_behind",
+    slot: 6,
+    description: c"Sets what happens when the clock steps back by more than max_lead.",
+    value: Value::Behind(GucSetting::<Behind>::new(Behind::Continue)),
+};
+
+pub static ON_COPY: Number = Number {
+    name: c"snowflake_ext.on_copy",
+    slot: 8,
+    description: c"Sets what happens when a copy of a server is to use the original's worker ID.",
+    value: Value::OnCopy(GucSetting::<OnCopy>::new(OnCopy::Error)),
+};
+
+static NUMBERS: &[&Number] = &[
     &WORKER_ID,
     &WORKER_COUNT,
     &GENE_WORKER_BITS,
@@ -107,6 +108,8 @@ static INTEGERS: &[&Integer] = &[
     &MAX_WAIT,
     &MAX_CLOCK_DRIFT,
     &FAILOVER_MARGIN,
+    &ON_CLOCK_BEHIND,
+    &ON_COPY,
 ];
 
 /// The values of `on_clock_behind`.
@@ -120,10 +123,6 @@ pub enum Behind {
     Error,
 }
 
-pub const ON_CLOCK_BEHIND_NAME: &CStr = c"snowflake_ext.on_clock_behind";
-pub const ON_CLOCK_BEHIND_SLOT: usize = 6;
-static ON_CLOCK_BEHIND: GucSetting<Behind> = GucSetting::<Behind>::new(Behind::Continue);
-
 #[derive(PostgresGucEnum, Clone, Copy)]
 pub enum OnCopy {
     #[name = c"warn"]
@@ -131,10 +130,6 @@ pub enum OnCopy {
     #[name = c"error"]
     Error,
 }
-
-pub const ON_COPY_NAME: &CStr = c"snowflake_ext.on_copy";
-pub const ON_COPY_SLOT: usize = 8;
-static ON_COPY: GucSetting<OnCopy> = GucSetting::<OnCopy>::new(OnCopy::Error);
 
 pub const LAYOUT_NAME: &CStr = c"snowflake_ext.layout";
 static LAYOUT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(Some(c"twitter"));
@@ -153,49 +148,36 @@ thread_local! {
 }
 
 pub fn init() {
-    let server_wide =
-        INTEGERS.iter().map(|p| p.name).chain([ON_CLOCK_BEHIND_NAME, ON_COPY_NAME, LAYOUT_NAME]);
+    let server_wide = NUMBERS.iter().map(|number| number.name).chain([LAYOUT_NAME]);
     HAD_PLACEHOLDER.set(server_wide.filter(|name| guc::is_configured(name)).collect());
 
     // The library may be loaded in the middle of a parallel query, where
     // PostgreSQL would otherwise refuse to apply the configured values.
     let flags = GucFlags::from_bits_retain(pg_sys::GUC_ALLOW_IN_PARALLEL as i32);
-    for Integer { name, description, value, min, max, unit, .. } in INTEGERS {
-        let (context, flags) = (GucContext::Sighup, flags | *unit);
-        GucRegistry::define_int_guc(name, description, c"", value, *min, *max, context, flags);
+    for Number { name, description: about, value, .. } in NUMBERS {
+        let context = GucContext::Sighup;
+        match value {
+            Value::Integer { setting, range, unit } => {
+                let (min, max, flags) = (*range.start(), *range.end(), flags | *unit);
+                GucRegistry::define_int_guc(name, about, c"", setting, min, max, context, flags);
+            }
+            Value::Behind(setting) => {
+                GucRegistry::define_enum_guc(name, about, c"", setting, context, flags)
+            }
+            Value::OnCopy(setting) => {
+                GucRegistry::define_enum_guc(name, about, c"", setting, context, flags)
+            }
+        }
     }
-    GucRegistry::define_enum_guc(
-        ON_CLOCK_BEHIND_NAME,
-        c"Sets what happens when the clock steps back by more than max_lead.",
-        c"",
-        &ON_CLOCK_BEHIND,
-        GucContext::Sighup,
-        flags,
-    );
-    GucRegistry::define_enum_guc(
-        ON_COPY_NAME,
-        c"Sets what happens when a copy of a server is to use the original's worker ID.",
-        c"",
-        &ON_COPY,
-        GucContext::Sighup,
-        flags,
-    );
-    GucRegistry::define_bool_guc(
-        c"snowflake_ext.gene_routing",
-        c"Lets the planner find a row's partition from its ID or from its key.",
-        c"",
-        &GENE_ROUTING,
-        GucContext::Userset,
-        flags | GucFlags::EXPLAIN,
-    );
-    GucRegistry::define_bool_guc(
-        c"snowflake_ext.time_routing",
-        c"Lets the planner turn a condition on the time in an ID into a range of IDs.",
-        c"",
-        &TIME_ROUTING,
-        GucContext::Userset,
-        flags | GucFlags::EXPLAIN,
-    );
+    let define_switch = |name, description, setting| {
+        let flags = flags | GucFlags::EXPLAIN;
+        GucRegistry::define_bool_guc(name, description, c"", setting, GucContext::Userset, flags);
+    };
+    let description = c"Lets the planner find a row's partition from its ID or from its key.";
+    define_switch(c"snowflake_ext.gene_routing", description, &GENE_ROUTING);
+    let description =
+        c"Lets the planner turn a condition on the time in an ID into a range of IDs.";
+    define_switch(c"snowflake_ext.time_routing", description, &TIME_ROUTING);
     let description = c"Sets the layout of the IDs that snowflake_next() makes.";
     guc::define_checked::<Layout>(LAYOUT_NAME, description, &LAYOUT, flags);
     guc::reserve_prefix(c"snowflake_ext");
@@ -231,14 +213,13 @@ pub fn own_values(earlier: &Values) -> Values {
     let is_known = |name| HAD_PLACEHOLDER.with_borrow(|names| !names.contains(&name));
 
     let mut values = Values::default();
-    for parameter in INTEGERS.iter().filter(|parameter| is_known(parameter.name)) {
-        values.set_number(parameter.slot, parameter.value.get());
-    }
-    if is_known(ON_CLOCK_BEHIND_NAME) {
-        values.set_number(ON_CLOCK_BEHIND_SLOT, ON_CLOCK_BEHIND.get() as i32);
-    }
-    if is_known(ON_COPY_NAME) {
-        values.set_number(ON_COPY_SLOT, ON_COPY.get() as i32);
+    for parameter in NUMBERS.iter().filter(|parameter| is_known(parameter.name)) {
+        let number = match &parameter.value {
+            Value::Integer { setting, .. } => setting.get(),
+            Value::Behind(setting) => setting.get() as i32,
+            Value::OnCopy(setting) => setting.get() as i32,
+        };
+        values.set_number(parameter.slot, number);
     }
     if let Some(Ok(text)) = LAYOUT.get().filter(|_| is_known(LAYOUT_NAME)).map(CString::into_string)
         && let Some(layout) = (earlier.layout().copied())

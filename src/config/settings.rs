@@ -15,9 +15,8 @@ use snowflake_arith::layouts::layout::Layout;
 use snowflake_arith::layouts::layout_text;
 
 use super::parameters::{
-    Behind, FAILOVER_MARGIN, GENE_WORKER_BITS, Integer, LAYOUT_NAME, MAX_CLOCK_DRIFT, MAX_LEAD,
-    MAX_WAIT, ON_CLOCK_BEHIND_NAME, ON_CLOCK_BEHIND_SLOT, ON_COPY_NAME, ON_COPY_SLOT, OnCopy,
-    WORKER_COUNT, WORKER_ID,
+    Behind, FAILOVER_MARGIN, GENE_WORKER_BITS, LAYOUT_NAME, MAX_CLOCK_DRIFT, MAX_LEAD, MAX_WAIT,
+    Number, ON_CLOCK_BEHIND, ON_COPY, OnCopy, WORKER_COUNT, WORKER_ID,
 };
 use crate::errors::{Error, Result};
 
@@ -26,7 +25,7 @@ pub struct Settings(pub Values);
 
 impl Settings {
     #[inline]
-    pub fn integer(&self, parameter: &Integer) -> Result<i64> {
+    pub fn integer(&self, parameter: &Number) -> Result<i64> {
         known(self.0.number(parameter.slot), parameter.name)
     }
 
@@ -53,7 +52,7 @@ impl Settings {
     }
 
     pub fn refuses_copies(&self) -> Result<bool> {
-        Ok(known(self.0.number(ON_COPY_SLOT), ON_COPY_NAME)? != OnCopy::Warn as i64)
+        Ok(self.integer(&ON_COPY)? != OnCopy::Warn as i64)
     }
 
     #[inline]
@@ -64,7 +63,7 @@ impl Settings {
     pub fn policy(&self) -> Result<Policy> {
         Ok(Policy {
             max_lead_ms: self.integer(&MAX_LEAD)?,
-            on_clock_behind: known(self.on_clock_behind(), ON_CLOCK_BEHIND_NAME)?,
+            on_clock_behind: known(self.on_clock_behind(), ON_CLOCK_BEHIND.name)?,
             max_wait_ms: self.integer(&MAX_WAIT)?,
             max_drift_ms: self.max_drift_ms()?,
             failover_margin_ms: self.integer(&FAILOVER_MARGIN)?,
@@ -72,7 +71,7 @@ impl Settings {
     }
 
     fn on_clock_behind(&self) -> Option<OnClockBehind> {
-        match self.0.number(ON_CLOCK_BEHIND_SLOT)? {
+        match self.0.number(ON_CLOCK_BEHIND.slot)? {
             number if number == Behind::Continue as i64 => Some(OnClockBehind::Continue),
             number if number == Behind::Wait as i64 => Some(OnClockBehind::Wait),
             number if number == Behind::Error as i64 => Some(OnClockBehind::Error),
