@@ -1,11 +1,14 @@
 //! Deciding one claim.
 
+use pgrx::datum::{Interval, clock_timestamp};
+
 use super::sweep;
 use super::table::{self, BY_KEY, EXPIRES_AT, ID, SCOPE};
 use crate::errors::{Error, Result};
+use crate::ids::credible_now;
 use crate::pg::backend;
 use crate::pg::backend::lock::Writer;
-use crate::pg::datum::{Interval, Timestamp};
+use crate::pg::datum::Timestamp;
 use crate::pg::storage::table::{Is, Place, Row, Value, View};
 
 const MAX_SCOPE_LEN: usize = 200;
@@ -23,17 +26,12 @@ enum Earlier {
 ///
 /// Claims expire by `credible_now`, so that a clock that jumps ahead ends none early. A new one
 /// is dated by the wall clock, which is all that a restart or another server has to go by.
-pub fn claim(
-    scope: &[u8],
-    id: i64,
-    ttl: Interval,
-    credible_now: fn() -> Timestamp,
-) -> Result<bool> {
+pub fn claim(scope: &[u8], id: i64, ttl: Interval) -> Result<bool> {
     if scope.len() > MAX_SCOPE_LEN {
         return Err(Error::long_scope(MAX_SCOPE_LEN));
     }
-    if ttl.compared_to_months(0).is_le() || ttl.compared_to_months(12 * MAX_YEARS).is_gt() {
-        return Err(Error::bad_ttl(&ttl.text(), MAX_YEARS));
+    if ttl <= Interval::from_years(0) || ttl > Interval::from_years(MAX_YEARS) {
+        return Err(Error::bad_ttl(&ttl.to_string(), MAX_YEARS));
     }
     backend::check_transactional("claim an ID")?;
 
@@ -41,14 +39,14 @@ pub fn claim(
     let (scope_value, id_value) = (Value::Text(scope), Value::Bigint(id));
     let key = [(SCOPE, Is::Equal, scope_value), (ID, Is::Equal, id_value)];
     loop {
-        let (now, expiry) = (credible_now(), ttl.after(Timestamp::now()));
+        let (now, expiry) = (credible_now(), Timestamp((clock_timestamp() + ttl).into()));
         match claims.find_map(BY_KEY, View::Dirty, key, |row| judge(row, id, now).map(Some))? {
             Some(Earlier::Undecided(rival)) => rival.wait(),
             Some(Earlier::Expired(place)) => claims.delete(place, true),
             Some(Earlier::InForce) => return Ok(false),
             // The primary key decides a race, and the loser looks again.
             None if claims.insert([scope_value, id_value, Value::Time(expiry)])? => {
-                sweep::count_new_row(claims.oid(), credible_now);
+                sweep::count_new_row(claims.oid());
                 return Ok(true);
             }
             None => {}

@@ -6,6 +6,7 @@ use pgrx::pg_sys::{LocalTransactionId, Oid};
 
 use super::table::{BY_EXPIRY, EXPIRES_AT, LOCK};
 use crate::errors::{OrRaise, Result};
+use crate::ids::credible_now;
 use crate::pg::backend::{self, Statement};
 use crate::pg::datum::Timestamp;
 use crate::pg::storage::table::{Is, Table, Value, View};
@@ -18,7 +19,7 @@ thread_local! {
     static ADDED: Cell<Option<(LocalTransactionId, u64)>> = const { Cell::new(None) };
 }
 
-pub fn count_new_row(claims: Oid, credible_now: fn() -> Timestamp) {
+pub fn count_new_row(claims: Oid) {
     let transaction = Statement::current().transaction;
     let before = ADDED.get().filter(|added| added.0 == transaction).map_or(0, |added| added.1);
     ADDED.set(Some((transaction, before + 1)));

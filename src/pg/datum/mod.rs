@@ -5,7 +5,6 @@ pub mod call;
 pub mod instants;
 pub mod outcome;
 
-use std::cmp::Ordering;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -173,19 +172,8 @@ impl<'a> Array<'a> {
 /// `array` is an array that is not toasted. The current memory context outlives
 /// the iterator.
 pub unsafe fn array_elements(array: *mut pg_sys::ArrayType) -> impl Iterator<Item = Option<Datum>> {
-    let (mut len, mut by_value, mut align) = (0, false, 0);
-    let (mut values, mut nulls, mut count) = (std::ptr::null_mut(), std::ptr::null_mut(), 0);
-    // SAFETY: the caller's promise; deconstruct_array fills `count` of each.
-    unsafe {
-        let of = (*array).elemtype;
-        pg_sys::get_typlenbyvalalign(of, &mut len, &mut by_value, &mut align);
-        let (values_out, nulls_out) = (&raw mut values, &raw mut nulls);
-        let len = len.into();
-        pg_sys::deconstruct_array(
-            array, of, len, by_value, align, values_out, nulls_out, &mut count,
-        );
-        (0..count as usize).map(move |i| (!*nulls.add(i)).then(|| *values.add(i)))
-    }
+    // SAFETY: the caller's promise.
+    unsafe { pgrx::Array::<Datum>::from_datum(array.into(), false) }.into_iter().flatten()
 }
 
 /// The value of a `smallint`, `integer` or `bigint` datum.
@@ -224,12 +212,6 @@ impl Timestamp {
         Self::from_ms(ms).unwrap_or(Timestamp(i64::MAX))
     }
 
-    /// `clock_timestamp()`
-    pub fn now() -> Self {
-        // SAFETY: callable at any time.
-        Timestamp(unsafe { pg_sys::GetCurrentTimestamp() })
-    }
-
     /// For the times in UUIDs, all of which fit.
     pub fn from_us(us: i64) -> Self {
         Timestamp(us - Self::UNIX_MS_AT_2000 * 1000)
@@ -256,48 +238,6 @@ impl Timestamp {
             Ok(self.ms())
         }
     }
-}
-
-/// An `interval` argument.
-#[derive(Clone, Copy)]
-pub struct Interval(pg_sys::Interval);
-
-impl_sql_translatable!(Interval, "interval");
-argument!(Interval, pgrx::datum::Interval, |raw: pgrx::datum::Interval| Interval(raw.into_inner()));
-
-impl Interval {
-    fn datum(&self) -> Datum {
-        (&raw const self.0).into()
-    }
-
-    /// How it compares with this many months, as in SQL.
-    pub fn compared_to_months(self, month: i32) -> Ordering {
-        let other = pg_sys::Interval { time: 0, day: 0, month };
-        let order = built_in(pg_sys::F_INTERVAL_CMP, self.datum(), (&raw const other).into());
-        (order.value() as i32).cmp(&0)
-    }
-
-    pub fn after(self, start: Timestamp) -> Timestamp {
-        Timestamp(built_in(pg_sys::F_TIMESTAMPTZ_PL_INTERVAL, start.0.into(), self.datum()).value()
-            as i64)
-    }
-
-    pub fn text(self) -> String {
-        // SAFETY: the datum is an interval, and the result a C string.
-        let text = unsafe {
-            CStr::from_ptr(pg_sys::OidOutputFunctionCall(
-                pg_sys::F_INTERVAL_OUT.into(),
-                self.datum(),
-            ))
-        };
-        text.to_string_lossy().into()
-    }
-}
-
-/// Calls one of PostgreSQL's functions, with arguments of its types.
-fn built_in(function: u32, left: Datum, right: Datum) -> Datum {
-    // SAFETY: the callers above pass what their functions take.
-    unsafe { pg_sys::OidFunctionCall2Coll(function.into(), pg_sys::InvalidOid, left, right) }
 }
 
 /// An `interval` of this many milliseconds.
