@@ -113,15 +113,15 @@ pub fn attach(area: &Area, initialize: impl FnOnce(NonNull<u8>)) -> Result<NonNu
     let entry = unsafe { &mut header(&lock)?.as_mut().areas[area.number] };
 
     let start = if entry.size == 0 {
-        let dynamic = lock.create_dynamic(size);
-        (entry.size, entry.handle) = (size, dynamic.handle);
-        dynamic.start
+        let (handle, start) = lock.create_dynamic(size);
+        (entry.size, entry.handle) = (size, handle);
+        start
     } else if entry.size != size {
         return Err(Error::restart_needed());
     } else if let Some(start) = NonNull::new(entry.reserved) {
         start
     } else {
-        lock.attach_dynamic(entry.handle, &[]).ok_or_else(Error::restart_needed)?.start
+        lock.attach_dynamic(entry.handle, &[]).ok_or_else(Error::restart_needed)?
     };
     if !entry.is_initialized {
         initialize(start);
@@ -168,15 +168,15 @@ fn displaced_header(lock: &InitLock) -> Result<NonNull<Header>> {
     const PATH: &str = "pg_dynshmem/snowflake_ext";
 
     let handle = server::read_file(PATH)?.try_into().ok().map(u32::from_ne_bytes);
-    if let Some(dynamic) = handle.and_then(|handle| lock.attach_dynamic(handle, &MAGIC)) {
-        return Ok(dynamic.start.cast());
+    if let Some(start) = handle.and_then(|handle| lock.attach_dynamic(handle, &MAGIC)) {
+        return Ok(start.cast());
     }
     // Tried first, so that a disk that is full doesn't cost a segment at each call.
     let write = |bytes: &[u8]| fs::write(PATH, bytes).map_err(|error| Error::file(PATH, &error));
     write(b"-")?;
-    let dynamic = lock.create_dynamic(size_of::<Header>());
+    let (handle, start) = lock.create_dynamic(size_of::<Header>());
     // SAFETY: the segment is new, and has a header's size.
-    let header = unsafe { new_header(dynamic.start) };
-    write(&dynamic.handle.to_ne_bytes())?;
+    let header = unsafe { new_header(start) };
+    write(&handle.to_ne_bytes())?;
     Ok(header)
 }

@@ -82,10 +82,7 @@ thread_local! {
 }
 
 pub fn init() {
-    shmem::reserve(shmem::Reservation {
-        size: || segment::size(AREAS),
-        claim: || segment::reserve(AREAS),
-    });
+    shmem::reserve(|| segment::size(AREAS), || segment::reserve(AREAS));
 }
 
 /// The error that `lock` would raise, if any.

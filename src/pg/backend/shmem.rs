@@ -25,12 +25,6 @@ pub enum Named {
     NoRoom,
 }
 
-/// A dynamic segment, mapped into this process for good.
-pub struct Dynamic {
-    pub handle: pg_sys::dsm_handle,
-    pub start: NonNull<u8>,
-}
-
 impl InitLock {
     pub fn acquire() -> Self {
         /// Its place in lwlocknames.h, where the name is only a macro.
@@ -67,22 +61,22 @@ impl InitLock {
         named
     }
 
-    /// Makes a dynamic segment that is filled with zeros.
-    pub fn create_dynamic(&self, size: usize) -> Dynamic {
+    /// Makes a dynamic segment that is filled with zeros, and returns its handle and its start.
+    pub fn create_dynamic(&self, size: usize) -> (pg_sys::dsm_handle, NonNull<u8>) {
         // SAFETY: without flags, dsm_create returns a mapped segment of that size
         // or raises an error. Pinning keeps it when its last user has gone.
         unsafe {
             let segment = pg_sys::dsm_create(size, 0);
             pg_sys::dsm_pin_segment(segment);
-            let dynamic = Dynamic::keep(segment);
-            dynamic.start.write_bytes(0, size);
-            dynamic
+            let start = keep_mapped(segment);
+            start.write_bytes(0, size);
+            (pg_sys::dsm_segment_handle(segment), start)
         }
     }
 
     /// Maps the dynamic segment that has `handle`, if there is one whose bytes
     /// start with `prefix`. A process may do so once for each segment.
-    pub fn attach_dynamic(&self, handle: pg_sys::dsm_handle, prefix: &[u8]) -> Option<Dynamic> {
+    pub fn attach_dynamic(&self, handle: pg_sys::dsm_handle, prefix: &[u8]) -> Option<NonNull<u8>> {
         // SAFETY: takes any handle. We read no further than the mapping goes.
         unsafe {
             let segment = NonNull::new(pg_sys::dsm_attach(handle))?.as_ptr();
@@ -90,7 +84,7 @@ impl InitLock {
             if std::slice::from_raw_parts(pg_sys::dsm_segment_address(segment).cast::<u8>(), len)
                 == prefix
             {
-                return Some(Dynamic::keep(segment));
+                return Some(keep_mapped(segment));
             }
             pg_sys::dsm_detach(segment);
         }
@@ -108,40 +102,35 @@ impl Drop for InitLock {
     }
 }
 
-impl Dynamic {
-    /// # Safety
-    /// `segment` is mapped.
-    unsafe fn keep(segment: *mut pg_sys::dsm_segment) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe {
-            pg_sys::dsm_pin_mapping(segment);
-            let start = NonNull::new_unchecked(pg_sys::dsm_segment_address(segment)).cast();
-            Dynamic { handle: pg_sys::dsm_segment_handle(segment), start }
-        }
+/// The start of a segment, which stays mapped into this process for good.
+///
+/// # Safety
+/// `segment` is mapped.
+unsafe fn keep_mapped(segment: *mut pg_sys::dsm_segment) -> NonNull<u8> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        pg_sys::dsm_pin_mapping(segment);
+        NonNull::new_unchecked(pg_sys::dsm_segment_address(segment)).cast()
     }
 }
 
-/// What a preloaded library wants of the main segment.
-#[derive(Clone, Copy)]
-pub struct Reservation {
-    /// How many bytes. It is asked when `MaxBackends` is known.
-    pub size: fn() -> usize,
-    /// Takes them. It runs in the postmaster, at the start and after each crash.
-    pub claim: fn(),
-}
-
 thread_local! {
-    static RESERVATION: Cell<Option<Reservation>> = const { Cell::new(None) };
+    static SIZE: Cell<fn() -> usize> = const { Cell::new(|| 0) };
+    static CLAIM: Cell<fn()> = const { Cell::new(|| ()) };
     static NEXT_REQUEST: Cell<pg_sys::shmem_request_hook_type> = const { Cell::new(None) };
     static NEXT_STARTUP: Cell<pg_sys::shmem_startup_hook_type> = const { Cell::new(None) };
 }
 
+/// Asks for `size` bytes of the main segment, once `MaxBackends` is known. `claim` takes them. It
+/// runs in the postmaster, at the start and after each crash.
+///
 /// Does nothing unless the library is being preloaded. For one caller only.
-pub fn reserve(reservation: Reservation) {
+pub fn reserve(size: fn() -> usize, claim: fn()) {
     // SAFETY: reads and writes globals, as every extension with a hook does.
     unsafe {
         if pg_sys::process_shared_preload_libraries_in_progress {
-            RESERVATION.set(Some(reservation));
+            SIZE.set(size);
+            CLAIM.set(claim);
             NEXT_REQUEST.set(pg_sys::shmem_request_hook);
             NEXT_STARTUP.set(pg_sys::shmem_startup_hook);
             pg_sys::shmem_request_hook = Some(on_request);
@@ -157,7 +146,7 @@ unsafe extern "C-unwind" fn on_request() {
         if let Some(next) = NEXT_REQUEST.get() {
             pg_sys::ffi::pg_guard_ffi_boundary(|| next());
         }
-        pg_sys::RequestAddinShmemSpace(RESERVATION.get().map_or(0, |wanted| (wanted.size)()));
+        pg_sys::RequestAddinShmemSpace(SIZE.get()());
     }
 }
 
@@ -167,7 +156,5 @@ unsafe extern "C-unwind" fn on_startup() {
         // SAFETY: this is the moment that the next hook expects.
         unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| next()) };
     }
-    if let Some(wanted) = RESERVATION.get() {
-        (wanted.claim)();
-    }
+    CLAIM.get()();
 }
