@@ -4,7 +4,8 @@
 //! as it is, since the client may still store an ID that was made there.
 //!
 //! A cursor can carry IDs past a commit, as that of a loop in a procedure does. The entry then
-//! passes from each transaction to the next, until one ends without such a cursor.
+//! passes from each transaction to the next, until one ends without such a cursor. So whoever makes
+//! IDs calls `portal::follow_lasting_cursor`.
 //!
 //! A crash forgets the ledger along with every transaction but the prepared ones. So each
 //! of those keeps its lowest IDs in notes, which the ledger's first user collects.
@@ -33,12 +34,6 @@ pub struct LedgerAccess {
 
 thread_local! {
     static ACCESS: OnceCell<LedgerAccess> = const { OnceCell::new() };
-}
-
-/// To be called whenever IDs have been made.
-#[inline]
-pub fn follow_cursor() {
-    portal::follow_lasting_cursor(transaction::report_if_idle);
 }
 
 impl LedgerAccess {

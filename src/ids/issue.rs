@@ -18,13 +18,13 @@ use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::pace::Policy;
 
-use super::holds::{self, LedgerAccess};
+use super::holds::LedgerAccess;
 use super::in_force::{self, InForce};
 use super::marks::{self, Marks};
 use super::{copies, kinds, server_mark, shared, standby, warnings};
 use crate::errors::{Error, Result};
 use crate::pg::backend::clock::{self, SystemClock};
-use crate::pg::backend::{self, Statement, random, server};
+use crate::pg::backend::{self, Statement, portal, random, server};
 use crate::pg::storage::wal;
 
 /// What a backend knows about making one kind of ID, as of one statement.
@@ -77,7 +77,7 @@ enum Attempt {
 #[inline]
 pub fn next(kind: Kind, key: i64) -> Result<i64> {
     let id = STATES.with_borrow_mut(|all| make(all, kind, key, 0).map(|run| run.first))?;
-    holds::follow_cursor();
+    portal::follow_lasting_cursor();
     Ok(hand_out(id))
 }
 

@@ -7,10 +7,9 @@
 //! - The rest of a run is given up when a cursor is fetched from again, or the session has
 //!   made another ID meanwhile. So a session's IDs still rise in the order in which it gets them.
 
-use super::holds;
 use super::issue::{self, Run};
 use crate::errors::Result;
-use crate::pg::backend::Statement;
+use crate::pg::backend::{Statement, portal};
 
 /// Longer runs would save under a nanosecond an ID.
 const LONGEST_RUN: i64 = 256;
@@ -46,7 +45,7 @@ impl Many {
     #[inline(never)]
     fn start_run(&mut self, length: i64) -> Result<()> {
         let run = issue::next_run((length - 1).min(self.left))?;
-        holds::follow_cursor();
+        portal::follow_lasting_cursor();
         let is_quick = run.now_ms == self.run.now_ms;
         self.next_length = if is_quick { (2 * length).min(LONGEST_RUN) } else { 1 };
         (self.run, self.statement) = (run, Statement::current());

@@ -6,6 +6,8 @@ use std::ffi::c_int;
 use pgrx::pg_sys::{self, Datum, Portal};
 use pgrx::{PgMemoryContexts, pg_guard};
 
+use super::transaction;
+
 /// Whether a running command that returns rows, such as CALL, EXECUTE or EXPLAIN, has registered
 /// `snapshot` for them. Only the client's statement and the innermost portal are looked at.
 pub(in crate::pg) fn holds_for_result(snapshot: pg_sys::Snapshot) -> bool {
@@ -37,19 +39,19 @@ unsafe fn is_running(portal: Portal) -> bool {
 
 thread_local! {
     static FOLLOWED: RefCell<Vec<Portal>> = const { RefCell::new(Vec::new()) };
-    static ON_CLOSE: Cell<Option<fn()>> = const { Cell::new(None) };
+    static HEARS_OF_EXIT: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Follows the cursor that is running, if it can outlast its transaction: if it is WITH HOLD, or
-/// that of a loop in PL/pgSQL. `on_close` is called when it has gone, or the backend exits.
-/// For one caller only.
+/// that of a loop in PL/pgSQL. When it has gone, or the backend exits, a `transaction::watch` that
+/// was meant for the next transaction ends.
 #[inline]
-pub fn follow_lasting_cursor(on_close: fn()) {
+pub fn follow_lasting_cursor() {
     // SAFETY: the global is null or a live portal.
     if let Some(portal) = unsafe { pg_sys::ActivePortal.as_mut() }
         && (portal.portalPinned || portal.cursorOptions & pg_sys::CURSOR_OPT_HOLD as c_int != 0)
     {
-        follow(portal, on_close);
+        follow(portal);
     }
 }
 
@@ -60,14 +62,14 @@ pub fn is_following() -> bool {
 }
 
 #[cold]
-fn follow(portal: &mut pg_sys::PortalData, on_close: fn()) {
+fn follow(portal: &mut pg_sys::PortalData) {
     /// Is dropped along with the portal's memory.
     struct Followed(Portal);
 
     impl Drop for Followed {
         fn drop(&mut self) {
             FOLLOWED.with_borrow_mut(|all| all.retain(|&portal| portal != self.0));
-            ON_CLOSE.get().inspect(|on_close| on_close());
+            transaction::report_if_idle();
         }
     }
 
@@ -75,10 +77,9 @@ fn follow(portal: &mut pg_sys::PortalData, on_close: fn()) {
     if FOLLOWED.with_borrow(|all| all.contains(&portal)) {
         return;
     }
-    if ON_CLOSE.get().is_none() {
+    if !HEARS_OF_EXIT.replace(true) {
         // SAFETY: the library is never unloaded.
         unsafe { pg_sys::before_shmem_exit(Some(on_exit), Datum::null()) };
-        ON_CLOSE.set(Some(on_close));
     }
     PgMemoryContexts::For(memory).leak_and_drop_on_delete(Followed(portal));
     FOLLOWED.with_borrow_mut(|all| all.push(portal));
@@ -88,5 +89,5 @@ fn follow(portal: &mut pg_sys::PortalData, on_close: fn()) {
 #[pg_guard]
 unsafe extern "C-unwind" fn on_exit(_code: c_int, _argument: Datum) {
     FOLLOWED.take();
-    ON_CLOSE.get().inspect(|on_close| on_close());
+    transaction::report_if_idle();
 }

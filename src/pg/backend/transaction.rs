@@ -66,7 +66,7 @@ pub fn watch() {
 }
 
 /// Between transactions, ends a `watch` that was meant for the next one.
-pub fn report_if_idle() {
+pub(super) fn report_if_idle() {
     // SAFETY: both are callable at any time. The second is false in a savepoint that has failed.
     let is_idle =
         unsafe { pg_sys::GetCurrentTransactionNestLevel() <= 1 && !pg_sys::IsTransactionState() };
