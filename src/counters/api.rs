@@ -1,7 +1,5 @@
 //! Counters.
 
-use std::ffi::CString;
-
 use pgrx::datum::Range;
 use pgrx::{IntoDatum, pg_extern, pg_sys};
 use snowflake_arith::counters::counter_label::{self, Label};
@@ -83,6 +81,5 @@ fn observe_counters(call: Call) {
 
 #[pg_extern(sql = false)]
 fn run_outside_script(statement: Text) -> Outcome {
-    // A text holds no zero byte.
-    ddl::run_outside_script(&CString::new(statement.bytes()).unwrap_or_default()).into()
+    ddl::run_outside_script(statement.bytes()).into()
 }

@@ -4,8 +4,6 @@
 //! turns each row that arrives into a label, so it holds only what was restored with
 //! triggers disabled. A label, where there is one, takes precedence.
 
-use std::ffi::CStr;
-
 use pgrx::pg_sys;
 
 use crate::errors::Result;
@@ -13,14 +11,13 @@ use crate::pg::catalog;
 use crate::pg::storage::relation::Name;
 use crate::pg::storage::table::{Column, Is, Row, Table, Value, View};
 
-const INTERNAL: &CStr = c"snowflake_internal";
 const NAME: Column = 1;
 const SEQUENCE: Column = 2;
 const SEGMENT: Column = 3;
 
 /// Whether the database has yet to be updated. Its listing then reads this table alone.
 pub fn is_in_use() -> bool {
-    !catalog::has_function(INTERNAL, c"convert_counter")
+    catalog::internal_function(c"convert_counter", &[]).is_none()
 }
 
 pub fn sequence(name: &[u8]) -> Result<Option<Name>> {
@@ -42,7 +39,7 @@ pub fn delete(name: &[u8]) -> Result<()> {
 }
 
 fn open(mode: u32) -> Result<Table> {
-    Table::open(INTERNAL, c"counters", mode)
+    Table::open(c"snowflake_internal", c"counters", mode)
 }
 
 fn find<T>(table: &Table, name: &[u8], read: impl Fn(Row) -> Result<T>) -> Result<Option<T>> {

@@ -1,7 +1,7 @@
 //! The current role's rights, and running a statement as another role, as REFRESH MATERIALIZED
 //! VIEW does for a view's owner.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, Oid};
 
@@ -11,19 +11,23 @@ use crate::pg::datum::{OwnedText, Text};
 
 /// Whether the current role has CREATE on a schema.
 pub fn may_create_in(schema: &CStr) -> bool {
-    has_on_schema(schema, pg_sys::ACL_CREATE as pg_sys::AclMode)
+    has_on_schema(existing(schema), pg_sys::ACL_CREATE)
 }
 
 /// Whether the current role has USAGE on a schema.
 pub fn may_use(schema: &CStr) -> bool {
-    has_on_schema(schema, pg_sys::ACL_USAGE as pg_sys::AclMode)
+    has_on_schema(existing(schema), pg_sys::ACL_USAGE)
 }
 
-fn has_on_schema(schema: &CStr, privilege: pg_sys::AclMode) -> bool {
-    // SAFETY: catalog lookups. The first raises an error if there is no such schema.
+fn existing(schema: &CStr) -> Oid {
+    // SAFETY: a catalog lookup, which raises an error if there is no such schema.
+    unsafe { pg_sys::get_namespace_oid(schema.as_ptr(), false) }
+}
+
+pub(in crate::pg) fn has_on_schema(schema: Oid, privilege: u32) -> bool {
+    // SAFETY: a catalog lookup, which raises an error if there is no such schema.
     unsafe {
-        let (schema, role) =
-            (pg_sys::get_namespace_oid(schema.as_ptr(), false), pg_sys::GetUserId());
+        let (role, privilege) = (pg_sys::GetUserId(), privilege as pg_sys::AclMode);
         #[cfg(feature = "before_16")]
         let result = pg_sys::pg_namespace_aclcheck(schema, role, privilege);
         #[cfg(not(feature = "before_16"))]
@@ -66,8 +70,6 @@ fn check_may_act_as(role: Oid) -> Result<()> {
 /// a temporary object or a deferred trigger behind for it.
 pub fn run_as(role: Oid, statement: Text) -> Result<Option<OwnedText>> {
     check_may_act_as(role)?;
-    // A text holds no zero byte.
-    let statement = CString::new(statement.bytes()).unwrap_or_default();
     let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
     let (mut caller, mut context) = (Oid::INVALID, 0);
     // SAFETY: both changes are undone below or, after an error, by the abort.
@@ -75,7 +77,7 @@ pub fn run_as(role: Oid, statement: Text) -> Result<Option<OwnedText>> {
         pg_sys::GetUserIdAndSecContext(&mut caller, &mut context);
         pg_sys::SetUserIdAndSecContext(role, context | restricted as i32);
         let settings = pg_sys::NewGUCNestLevel();
-        let value = user_code::first_value(&statement)?;
+        let value = user_code::first_value(statement.bytes())?;
         pg_sys::AtEOXact_GUC(false, settings);
         pg_sys::SetUserIdAndSecContext(caller, context);
         Ok(value.map(OwnedText))

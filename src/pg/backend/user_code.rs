@@ -8,7 +8,7 @@
 //! Such an error has left things half done, and must be raised again at once, by
 //! returning it as an `Outcome`. The caller should hold nothing but memory meanwhile.
 
-use std::ffi::{CStr, c_char, c_int, c_long, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, HeapTuple, MemoryContext, Oid, TupleDesc};
@@ -53,12 +53,14 @@ pub(in crate::pg) fn check_domain(value: i64, domain: Oid) -> Result<()> {
 }
 
 /// Runs a statement just as if the caller had sent it.
-pub(in crate::pg) fn execute(statement: &CStr) -> Result<()> {
+pub(in crate::pg) fn execute(statement: &[u8]) -> Result<()> {
     first_value(statement).map(drop)
 }
 
 /// Runs a statement likewise, and returns the text of its first row's first column.
-pub(in crate::pg) fn first_value(statement: &CStr) -> Result<Option<Vec<u8>>> {
+pub(in crate::pg) fn first_value(statement: &[u8]) -> Result<Option<Vec<u8>>> {
+    // Neither a text nor a name holds a zero byte.
+    let statement = CString::new(statement).unwrap_or_default();
     let mut text = null_mut();
     // SAFETY: SPI is connected in between. After an error, the abort disconnects it. The
     // table is null or the statement's, and the text is copied before SPI frees it.

@@ -4,6 +4,7 @@ use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 
 use super::partition;
 use crate::errors::Result;
+use crate::pg::storage::relation::{indexed_table, valid};
 use crate::pg::storage::table::{Column, Is, Table, Value, View};
 
 // Columns of `pg_depend`.
@@ -41,17 +42,11 @@ pub fn guides_planner(function: Oid, tables: &[Oid]) -> Result<bool> {
     Ok(found.is_some())
 }
 
-fn indexed_table(index: Oid) -> Option<Oid> {
-    // SAFETY: a catalog lookup, which returns the invalid OID for anything but an index.
-    Some(unsafe { pg_sys::IndexGetRelation(index, true) }).filter(|&table| table != Oid::INVALID)
-}
-
 fn constrained_table(constraint: Oid) -> Option<Oid> {
     // SAFETY: a catalog lookup, with the one key that this cache has. It returns the column,
     // which is an OID, or the invalid OID if there is no such row.
-    let table = unsafe {
+    valid(unsafe {
         let (cache, none) = (SysCacheIdentifier::CONSTROID as i32, 0.into());
         pg_sys::GetSysCacheOid(cache, CONSTRAINED_TABLE, constraint.into(), none, none, none)
-    };
-    (table != Oid::INVALID).then_some(table)
+    })
 }

@@ -7,8 +7,9 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, AclResult, Oid, ScanDirection};
 
 use super::partition;
-use crate::pg::storage::relation::{Locked, Relation};
-use crate::pg::{backend, catalog};
+use crate::pg::backend::{self, role};
+use crate::pg::catalog;
+use crate::pg::storage::relation::{self, Locked, Relation};
 
 /// Why a look was given up.
 #[derive(Clone, Copy)]
@@ -43,11 +44,7 @@ pub fn all_checks(table: &Relation) -> Vec<catalog::Check<'_>> {
 /// The highest committed value of the bigint column that leads a B-tree, if that is above
 /// `bound`. `None` too for any other index, and for rows that the current role may not read.
 pub fn highest_above(index: Oid, bound: i64) -> Result<Option<i64>, Skipped> {
-    // SAFETY: a catalog lookup, which returns the invalid OID for anything but an index.
-    let table = unsafe { pg_sys::IndexGetRelation(index, true) };
-    if table == Oid::INVALID {
-        return Ok(None);
-    }
+    let Some(table) = relation::indexed_table(index) else { return Ok(None) };
     // As everywhere, the table is locked before its index.
     let Some(table) = open(table)?.filter(has_rows_here) else { return Ok(None) };
     let Some(index) = open(index)? else { return Ok(None) };
@@ -99,17 +96,12 @@ fn may_read(table: &Relation, column: i16) -> bool {
 }
 
 fn may_select(table: Oid, column: i16) -> bool {
-    let (role, select, usage) =
-        (backend::current_role(), pg_sys::ACL_SELECT as _, pg_sys::ACL_USAGE as _);
+    let (role, select) = (backend::current_role(), pg_sys::ACL_SELECT as _);
     // SAFETY: catalog lookups, which raise an error if there is no such object.
     unsafe {
-        let schema = pg_sys::get_rel_namespace(table);
-        #[cfg(feature = "before_16")]
-        let on_schema = pg_sys::pg_namespace_aclcheck(schema, role, usage);
-        #[cfg(not(feature = "before_16"))]
-        let on_schema = pg_sys::object_aclcheck(pg_sys::NamespaceRelationId, schema, role, usage);
+        let may_use = role::has_on_schema(pg_sys::get_rel_namespace(table), pg_sys::ACL_USAGE);
         let row_security = pg_sys::check_enable_rls(table, Oid::INVALID, true);
-        on_schema == AclResult::ACLCHECK_OK
+        may_use
             && row_security != pg_sys::CheckEnableRlsResult::RLS_ENABLED as i32
             && (pg_sys::pg_class_aclcheck(table, role, select) == AclResult::ACLCHECK_OK
                 || pg_sys::pg_attribute_aclcheck(table, column, role, select)

@@ -13,7 +13,7 @@ use std::ffi::{CStr, CString};
 use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 
 use self::expr::Expr;
-use crate::pg::storage::relation::{self, Name};
+use crate::pg::storage::relation::{self, Name, valid};
 
 /// Whether an object came with PostgreSQL.
 pub fn is_built_in(object: Oid) -> bool {
@@ -44,8 +44,7 @@ pub fn operator_family(family: Oid) -> Option<(Oid, CString)> {
 /// The operator of a hash family for two types.
 pub fn hash_operator(family: Oid, left: Oid, right: Oid) -> Option<Oid> {
     // SAFETY: a catalog lookup, which returns the invalid OID if there is none.
-    let operator = unsafe { pg_sys::get_opfamily_member(family, left, right, 1) };
-    (operator != pg_sys::InvalidOid).then_some(operator)
+    valid(unsafe { pg_sys::get_opfamily_member(family, left, right, 1) })
 }
 
 /// What tells one function from another.
@@ -75,22 +74,16 @@ pub fn function(schema: Oid, name: &CStr, arguments: &[Oid]) -> Option<Oid> {
     /// The column `pg_proc.oid`.
     const OID: i16 = 1;
     // SAFETY: a catalog lookup, with the three keys that this cache has.
-    let oid = unsafe {
+    valid(unsafe {
         let arguments = pg_sys::buildoidvector(arguments.as_ptr(), arguments.len() as i32);
         let (cache, name) = (SysCacheIdentifier::PROCNAMEARGSNSP as i32, name.as_ptr().into());
         pg_sys::GetSysCacheOid(cache, OID, name, arguments.into(), schema.into(), 0.into())
-    };
-    (oid != pg_sys::InvalidOid).then_some(oid)
+    })
 }
 
 /// One of the extension's internal functions.
 pub fn internal_function(name: &CStr, arguments: &[Oid]) -> Option<Oid> {
     function(relation::schema(c"snowflake_internal")?, name, arguments)
-}
-
-/// Whether a schema has a function of this name that takes no arguments.
-pub fn has_function(schema: &CStr, name: &CStr) -> bool {
-    relation::schema(schema).and_then(|schema| function(schema, name, &[])).is_some()
 }
 
 /// Whether `role` may call a function. The invalid OID stands for PUBLIC.

@@ -214,5 +214,5 @@ pub fn is_about_guarded_tree(change: &Change) -> bool {
 
 /// Runs a statement of ours just as if the caller had sent it. Its errors are those of `user_code`.
 pub fn run(statement: String) -> Result<()> {
-    user_code::execute(&CString::new(statement).unwrap_or_default())
+    user_code::execute(statement.as_bytes())
 }

@@ -3,7 +3,7 @@
 //! Event triggers see these as the caller's own commands. Their errors are those of
 //! `user_code`, so the caller of these functions must hold nothing but memory.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 
@@ -24,13 +24,11 @@ pub struct Target<'a> {
 
 impl Target<'_> {
     /// A statement with the name, quoted, between two pieces of SQL.
-    fn statement(self, before: &str, after: &[u8]) -> CString {
-        // SAFETY: takes two C strings and returns one. No piece has a zero in it.
-        unsafe {
-            let name = pg_sys::quote_qualified_identifier(self.schema.as_ptr(), self.name.as_ptr());
-            let pieces = [before.as_bytes(), b" ", CStr::from_ptr(name).to_bytes(), b" ", after];
-            CString::from_vec_unchecked(pieces.concat())
-        }
+    fn statement(self, before: &str, after: &[u8]) -> Vec<u8> {
+        let (schema, name) = (self.schema.as_ptr(), self.name.as_ptr());
+        // SAFETY: takes two C strings and returns one.
+        let quoted = unsafe { CStr::from_ptr(pg_sys::quote_qualified_identifier(schema, name)) };
+        [before.as_bytes(), b" ", quoted.to_bytes(), b" ", after].concat()
     }
 
     /// Creates the sequence. If another transaction has taken the name, this waits for it to
@@ -70,7 +68,7 @@ impl Target<'_> {
 
 /// Runs a statement as if no extension's script were running. A grant in such a script counts
 /// as one that the extension came with, and pg_dump leaves it out.
-pub fn run_outside_script(statement: &CStr) -> Result<()> {
+pub fn run_outside_script(statement: &[u8]) -> Result<()> {
     // SAFETY: writes a global, which the script's end resets even after an error.
     unsafe {
         let was_in_script = (&raw mut pg_sys::creating_extension).replace(false);

@@ -97,12 +97,9 @@ pub(in crate::pg) unsafe fn resolve(name: &pg_sys::RangeVar) -> Option<Oid> {
     // SAFETY: the caller's promise. The lookup returns the invalid OID if there is none.
     unsafe {
         if name.schemaname.is_null() {
-            return Some(pg_sys::RelnameGetRelid(name.relname))
-                .filter(|&oid| oid != pg_sys::InvalidOid);
+            return relation::valid(pg_sys::RelnameGetRelid(name.relname));
         }
-        relation::find(
-            relation::schema(CStr::from_ptr(name.schemaname))?,
-            CStr::from_ptr(name.relname),
-        )
+        let schema = relation::schema(CStr::from_ptr(name.schemaname))?;
+        relation::find(schema, CStr::from_ptr(name.relname))
     }
 }

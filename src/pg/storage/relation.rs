@@ -16,18 +16,26 @@ pub struct Relation {
 /// Another transaction has a lock that conflicts, or is waiting for one.
 pub struct Locked;
 
+/// `None` for the invalid OID, with which a lookup says that it has found nothing.
+pub(in crate::pg) fn valid(oid: Oid) -> Option<Oid> {
+    (oid != Oid::INVALID).then_some(oid)
+}
+
 /// The OID of a schema, whatever the caller's privileges.
 pub fn schema(name: &CStr) -> Option<Oid> {
     // SAFETY: a catalog lookup, which returns the invalid OID if there is none.
-    let oid = unsafe { pg_sys::get_namespace_oid(name.as_ptr(), true) };
-    (oid != pg_sys::InvalidOid).then_some(oid)
+    valid(unsafe { pg_sys::get_namespace_oid(name.as_ptr(), true) })
 }
 
 /// The OID of a relation, as this backend last heard of it.
 pub fn find(schema: Oid, name: &CStr) -> Option<Oid> {
     // SAFETY: a catalog lookup, which returns the invalid OID if there is none.
-    let oid = unsafe { pg_sys::get_relname_relid(name.as_ptr(), schema) };
-    (oid != pg_sys::InvalidOid).then_some(oid)
+    valid(unsafe { pg_sys::get_relname_relid(name.as_ptr(), schema) })
+}
+
+pub(in crate::pg) fn indexed_table(index: Oid) -> Option<Oid> {
+    // SAFETY: a catalog lookup, which returns the invalid OID for anything but an index.
+    valid(unsafe { pg_sys::IndexGetRelation(index, true) })
 }
 
 pub fn is_in(schema: Oid, oid: Oid) -> bool {

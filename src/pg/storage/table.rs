@@ -89,7 +89,9 @@ impl Table {
         conditions: [(Column, Is, Value); N],
         mut visit: impl FnMut(Row) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let index = self.index(index).ok_or_else(Error::mismatched_script)?;
+        let index = relation::find(self.schema(), index)
+            .filter(|&index| relation::indexed_table(index) == Some(self.oid()))
+            .ok_or_else(Error::mismatched_script)?;
         let mut keys = [pg_sys::ScanKeyData::default(); N];
         for (key, (column, is, value)) in keys.iter_mut().zip(conditions) {
             *key = self.key(column, is, value)?;
@@ -197,12 +199,6 @@ impl Table {
             pg_sys::heap_delete(self.raw, &mut place, command, no_snapshot, wait, &mut why, false);
             pg_sys::CommandCounterIncrement();
         }
-    }
-
-    fn index(&self, name: &CStr) -> Option<Oid> {
-        // SAFETY: a catalog lookup, which takes any OID.
-        let is_ours = |&index: &Oid| unsafe { pg_sys::IndexGetRelation(index, true) } == self.oid();
-        relation::find(self.schema(), name).filter(is_ours)
     }
 
     fn column_type(&self, column: Column) -> Oid {
