@@ -5,8 +5,8 @@ use pgrx::{IntoDatum, pg_extern, pg_sys};
 use snowflake_arith::counters::counter_label::{self, Label};
 use snowflake_arith::error::within;
 
-use super::Values;
-use crate::counters;
+use super::take::{Values, take};
+use super::{lookup, manage, restore};
 use crate::errors::{Error, OrRaise};
 use crate::pg::commands::ddl;
 use crate::pg::commands::event::Event;
@@ -23,36 +23,36 @@ fn counter_create(name: Option<Text>, start: Option<i64>, segment: Option<i32>) 
     let (Some(name), Some(start), Some(segment)) = (name, start, segment) else {
         Error::null_argument("counter_create").raise()
     };
-    counters::create(name.bytes(), start, checked_segment(segment)).into()
+    manage::create(name.bytes(), start, checked_segment(segment)).into()
 }
 
 #[pg_extern(sql = false)]
 fn counter_next(name: Text, step: i64) -> i64 {
     let count = within("step", step, 1..=i64::MAX).or_raise();
-    counters::take(name.bytes(), Values::Any(count)).or_raise()
+    take(name.bytes(), Values::Any(count)).or_raise()
 }
 
 #[pg_extern(sql = false)]
 fn counter_lease(name: Text, count: i64) -> Range<i64> {
     let count = within("count", count, 1..=i64::MAX).or_raise();
-    let end = counters::take(name.bytes(), Values::Range(count)).or_raise() + 1;
+    let end = take(name.bytes(), Values::Range(count)).or_raise() + 1;
     (end - count..end).into()
 }
 
 #[pg_extern(sql = false)]
 fn counter_current(name: Text) -> Option<i64> {
-    counters::current(name.bytes()).or_raise()
+    lookup::current(name.bytes()).or_raise()
 }
 
 #[pg_extern(sql = false)]
 fn counter_drop(name: Option<Text>) -> Outcome {
     let name = name.ok_or_else(|| Error::null_argument("counter_drop"));
-    name.and_then(|name| counters::remove(name.bytes())).into()
+    name.and_then(|name| manage::remove(name.bytes())).into()
 }
 
 #[pg_extern(sql = false)]
 fn counter_value(sequence: pg_sys::Oid) -> Option<i64> {
-    counters::current_of(sequence).or_raise()
+    lookup::current_of(sequence).or_raise()
 }
 
 #[pg_extern(sql = false)]
@@ -70,13 +70,13 @@ fn counter_segment(recorded: Option<i32>, cache: Option<i64>) -> i32 {
 
 #[pg_extern(sql = false)]
 fn label_counter(name: Text, sequence: Text, segment: i32) -> Outcome {
-    counters::convert(name.bytes(), sequence.bytes(), checked_segment(segment)).into()
+    restore::convert(name.bytes(), sequence.bytes(), checked_segment(segment)).into()
 }
 
 #[pg_extern(sql = false)]
 fn observe_counters(call: Call) {
     let event = Event::of(&call).ok_or_else(Error::not_an_event_trigger);
-    event.and_then(|event| counters::observe(&event)).or_raise();
+    event.and_then(|event| restore::observe(&event)).or_raise();
 }
 
 #[pg_extern(sql = false)]

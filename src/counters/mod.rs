@@ -19,7 +19,4 @@ mod restore;
 mod stored;
 mod take;
 
-pub use lookup::{current, current_of, require_admission};
-pub use manage::{create, remove};
-pub use restore::{convert, observe};
-pub use take::{Values, take};
+pub use lookup::require_admission;

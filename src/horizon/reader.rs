@@ -35,11 +35,8 @@ pub fn horizon(kind: Kind) -> Result<i64> {
 
 fn check_process() -> Result<()> {
     const ACTION: &str = "find the horizon";
-    match (backend::is_standby(), backend::is_parallel_worker()) {
-        (true, _) => Err(Error::standby(ACTION)),
-        (_, true) => Err(Error::parallel(ACTION)),
-        _ => Ok(()),
-    }
+    backend::check_primary(ACTION)?;
+    if backend::is_parallel_worker() { Err(Error::parallel(ACTION)) } else { Ok(()) }
 }
 
 fn work_out(kind: Kind, snapshot: &Snapshot) -> Result<i64> {
@@ -67,7 +64,7 @@ fn durable_marks(kind: Kind, stamp: Stamp) -> Result<Vec<DurableMark>> {
     if let Some(latest) = marks::peek(kind, stamp) {
         return Ok(durable_part(latest));
     }
-    let copies = Marks::open(kind)?.read_with_lsns()?;
+    let copies = Marks::open(kind)?.read()?;
     let [(first, first_lsn), (second, second_lsn)] = copies;
     if first.is_own(stamp) && second.is_own(stamp) {
         let (bound, lsn) = (first.bound.min(second.bound), first_lsn.max(second_lsn));

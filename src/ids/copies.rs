@@ -133,9 +133,7 @@ pub fn accept_copy() -> Result<()> {
     if !backend::is_superuser() {
         return Err(Error::superusers_only("snowflake_accept_copy"));
     }
-    if backend::is_standby() {
-        return Err(Error::standby("accept a copy"));
-    }
+    backend::check_primary("accept a copy")?;
     let settings = in_force::latest().settings;
     if !settings.workers()?.is_set() {
         return Err(Refusal::WorkerUnset.into());

@@ -186,9 +186,7 @@ pub fn seed_marks() -> Result<()> {
 impl StatementState {
     #[cold]
     fn new(kind: Kind) -> Result<Self> {
-        if backend::is_standby() {
-            return Err(Error::standby("generate IDs"));
-        }
+        backend::check_primary("generate IDs")?;
         let (mut in_force, lineage) = (in_force::latest(), &server::lineage(wal::timeline())?);
         if in_force.settings.minter(kind, lineage).is_err() {
             in_force = in_force::after_reload();

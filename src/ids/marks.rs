@@ -66,12 +66,8 @@ impl Marks {
         Ok(Marks { kind, copies })
     }
 
-    pub fn read(&self) -> Result<[Mark; 2]> {
-        Ok(self.read_with_lsns()?.map(|(mark, _)| mark))
-    }
-
     /// Each copy, with the end of the record that wrote it. `peek` can then find them.
-    pub fn read_with_lsns(&self) -> Result<[(Mark, u64); 2]> {
+    pub fn read(&self) -> Result<[(Mark, u64); 2]> {
         let [first, second] = [0, 1].map(|copy| self.page(copy).map(|p| (read(&p), p.lsn())));
         Ok([first?, second?])
     }
@@ -118,13 +114,8 @@ impl Marks {
             let page = self.page(copy)?;
             let mark = read(&page);
             if mark.bound > 0 && !mark.is_own(stamp) {
-                _ = shared::lock().generator.rise_above(
-                    self.kind,
-                    layout,
-                    mark,
-                    policy,
-                    &SystemClock,
-                );
+                let generator = &mut shared::lock().generator;
+                _ = generator.rise_above(self.kind, layout, mark, policy, &SystemClock);
             }
         }
         Ok(())

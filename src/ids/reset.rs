@@ -21,9 +21,7 @@ pub fn reset_clock() -> Result<Vec<(Kind, i64)>> {
     if !backend::is_superuser() {
         return Err(Error::superusers_only("snowflake_reset_clock"));
     }
-    if backend::is_standby() {
-        return Err(Error::standby("reset the clock"));
-    }
+    backend::check_primary("reset the clock")?;
     // Before any page is locked, as attaching for the first time can fail.
     let settings = in_force::latest().settings;
     let layouts = [settings.layout(Kind::Plain)?, settings.layout(Kind::Gene)?];

@@ -67,7 +67,7 @@ pub fn status() -> Result<Status> {
 
 impl Trial<'_> {
     fn health(&self, kind: Kind, generator: &mut Generator) -> Result<Health> {
-        let copies = Marks::open(kind)?.read()?;
+        let copies = Marks::open(kind)?.read()?.map(|(mark, _)| mark);
         let mark = copies[0].bound.max(copies[1].bound);
         let foreign = copies.into_iter().filter(|mark| !mark.is_own(self.stamp));
         let of_server = server_mark::unresumed(kind)?;

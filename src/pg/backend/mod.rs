@@ -66,15 +66,15 @@ pub fn is_standby() -> bool {
     unsafe { pg_sys::RecoveryInProgress() }
 }
 
-fn is_read_only() -> bool {
-    // SAFETY: reads a global.
-    unsafe { pg_sys::XactReadOnly }
+pub fn check_primary(action: &str) -> Result<()> {
+    if is_standby() { Err(Error::standby(action)) } else { Ok(()) }
 }
 
 /// An error that says why, unless this transaction may write.
 #[inline]
 pub fn check_writable(action: &str) -> Result<()> {
-    match is_read_only() {
+    // SAFETY: reads a global.
+    match unsafe { pg_sys::XactReadOnly } {
         false => Ok(()),
         true if is_standby() => Err(Error::standby(action)),
         true => Err(Error::read_only(action)),

@@ -183,18 +183,6 @@ unsafe fn is_sequence_page(page: pg_sys::Page) -> bool {
     }
 }
 
-/// The tuple, and its length.
-///
-/// # Safety
-/// `page` has passed `is_sequence_page`, or is a copy of one that has.
-unsafe fn tuple_of(page: pg_sys::Page) -> (*mut Tuple, usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let item = *(*page.cast::<pg_sys::PageHeaderData>()).pd_linp.as_ptr();
-        (page.add(item.lp_off() as usize).cast(), item.lp_len() as usize)
-    }
-}
-
 impl<Access> Page<Access> {
     /// `None` unless the page looks like a sequence's.
     fn lock(Pin(buffer): Pin, mode: u32, access: Access) -> Option<Self> {
@@ -206,10 +194,20 @@ impl<Access> Page<Access> {
         Some(Page { buffer, access }).filter(|_| is_sound)
     }
 
+    /// The tuple, and its length.
+    fn tuple(&self) -> (*mut Tuple, usize) {
+        // SAFETY: the buffer is pinned and locked, and its page has passed `is_sequence_page`.
+        unsafe {
+            let page = pg_sys::BufferGetPage(self.buffer);
+            let item = *(*page.cast::<pg_sys::PageHeaderData>()).pd_linp.as_ptr();
+            (page.add(item.lp_off() as usize).cast(), item.lp_len() as usize)
+        }
+    }
+
     pub fn row(&self) -> Row {
         // SAFETY: the buffer is pinned and locked. Only fields that are there are read.
         unsafe {
-            let (tuple, len) = tuple_of(pg_sys::BufferGetPage(self.buffer));
+            let (tuple, len) = self.tuple();
             Row {
                 last_value: (*tuple).last_value,
                 log_cnt: (*tuple).log_cnt,
@@ -221,11 +219,9 @@ impl<Access> Page<Access> {
 
     /// What `log_note` stored, or nothing.
     pub fn note(&self) -> &[u8] {
+        let (tuple, len) = self.tuple();
         // SAFETY: the buffer is pinned and locked, and the tuple lies within it.
-        let tuple = unsafe {
-            let (tuple, len) = tuple_of(pg_sys::BufferGetPage(self.buffer));
-            std::slice::from_raw_parts(tuple.cast::<u8>(), len)
-        };
+        let tuple = unsafe { std::slice::from_raw_parts(tuple.cast::<u8>(), len) };
         tuple.get(offset_of!(Tuple, tail)..).unwrap_or_default()
     }
 
@@ -258,7 +254,7 @@ impl Page<Writing<'_>> {
         const WHOLE: i32 = pg_sys::GENERIC_XLOG_FULL_IMAGE as i32;
         assert!(tail.len() <= MAX_TAIL_LEN);
         // SAFETY: the buffer is pinned and locked.
-        let header = unsafe { (*tuple_of(pg_sys::BufferGetPage(self.buffer)).0).header };
+        let header = unsafe { (*self.tuple().0).header };
         let columns = [row.last_value.to_ne_bytes(), row.log_cnt.to_ne_bytes()];
         let is_called = [row.is_called.into(), 0, 0, 0, 0, 0, 0, 0];
         let mut tuple = [&header, columns.as_flattened(), &is_called, tail].concat();
@@ -297,7 +293,7 @@ impl<Access: Exclusive> Page<Access> {
     pub fn set_unlogged(&mut self, row: Row) {
         // SAFETY: we hold the exclusive lock, and the buffer is dirty already.
         unsafe {
-            let (tuple, len) = tuple_of(pg_sys::BufferGetPage(self.buffer));
+            let (tuple, len) = self.tuple();
             (*tuple).last_value = row.last_value;
             (*tuple).log_cnt = row.log_cnt;
             (*tuple).is_called[0] = row.is_called.into();
