@@ -98,7 +98,7 @@ fn any_name_comes_back_from_its_label() {
     let (mut rng, alphabet) = (common::rng(10), b"\\\n\r\"n, 1\xe9");
     for _ in 0..5000 {
         let name: Vec<u8> = (0..rng.random_range(0..=200) >> rng.random_range(0..4))
-            .map(|_| alphabet[rng.random_range(0..alphabet.len())])
+            .map(|_| common::pick(&mut rng, alphabet))
             .collect();
         let (label, sequence) = (Label::new(&name, 3), sequence_name(&name));
         let found = Label::find(&comment(&name, &label)).unwrap();

@@ -10,8 +10,14 @@ use snowflake_arith::error::Invalid;
 use snowflake_arith::genes::gene::{self, GeneSet};
 use snowflake_arith::genes::ring::{Ring, Style, jump};
 
-fn ring<'a>(names: &[&'a str], weights: Option<&[i32]>) -> Ring<&'a str> {
-    Ring::new(names.iter().map(|&name| (name, name)).collect(), weights, Style::Exact).unwrap()
+/// A ring whose nodes are their places in `names`.
+fn ring(names: &[String], weights: Option<&[i32]>, style: Style) -> Result<Ring<usize>, Invalid> {
+    Ring::new(names.iter().map(String::as_str).zip(0..).collect(), weights, style)
+}
+
+fn weighted(weights: &[i32], style: Style) -> Result<Ring<usize>, Invalid> {
+    let names: Vec<String> = (0..weights.len()).map(|n| format!("10.0.0.{n}:11211")).collect();
+    ring(&names, Some(weights), style)
 }
 
 #[test]
@@ -77,18 +83,18 @@ fn a_hot_key_spreads_evenly_over_its_own_genes() {
 #[test]
 fn the_ring_is_that_of_couchbase_rfc_26() {
     let names: Vec<String> = (101..=104).map(|n| format!("192.168.1.{n}:11210")).collect();
-    let ring = ring(&names.iter().map(String::as_str).collect::<Vec<_>>(), None);
+    let ring = ring(&names, None, Style::Exact).unwrap();
     let points = ring.points();
     assert_eq!((points.len(), points[0], points[639]), (640, (19_069_626, 3), (4_294_628_205, 1)));
-    assert_eq!(*ring.node("192.168.1.101:11210-0"), "192.168.1.101:11210");
+    assert_eq!(names[*ring.node("192.168.1.101:11210-0")], "192.168.1.101:11210");
 }
 
 #[test]
 fn the_order_of_nodes_does_not_matter_even_where_they_share_a_point() {
-    let names: Vec<String> = (0..2000).map(|n| format!("node{n}")).collect();
-    let mut names: Vec<&str> = names.iter().map(String::as_str).collect();
-    let owners = |names: &[&str]| -> Vec<(u32, String)> {
-        ring(names, None).points().iter().map(|&(at, n)| (at, names[n as usize].into())).collect()
+    let mut names: Vec<String> = (0..2000).map(|n| format!("node{n}")).collect();
+    let owners = |names: &[String]| -> Vec<(u32, String)> {
+        let ring = ring(names, None, Style::Exact).unwrap();
+        ring.points().iter().map(|&(at, n)| (at, names[n as usize].clone())).collect()
     };
     let forwards = owners(&names);
     assert!(forwards.windows(2).any(|pair| pair[0].0 == pair[1].0));
@@ -98,20 +104,16 @@ fn the_order_of_nodes_does_not_matter_even_where_they_share_a_point() {
 
 #[test]
 fn weights_share_out_the_digests() {
-    let count = |ring: &Ring<&str>, node| ring.points().iter().filter(|p| p.1 == node).count();
-    let uneven = ring(&["a", "b"], Some(&[1, 2]));
+    let count = |ring: &Ring<usize>, node| ring.points().iter().filter(|p| p.1 == node).count();
+    let uneven = weighted(&[1, 2], Style::Exact).unwrap();
     assert_eq!((count(&uneven, 0), count(&uneven, 1)), (26 * 4, 53 * 4));
-    assert_eq!(*ring(&["a", "b"], Some(&[1, i32::MAX])).node("key"), "b");
-}
-
-fn styled(weights: &[i32], style: Style) -> Result<Ring<usize>, Invalid> {
-    let names: Vec<String> = (0..weights.len()).map(|n| format!("10.0.0.{n}:11211")).collect();
-    Ring::new(names.iter().map(String::as_str).zip(0..).collect(), Some(weights), style)
+    assert_eq!(*weighted(&[1, i32::MAX], Style::Exact).unwrap().node("key"), 1);
 }
 
 #[test]
 fn libketama_rounds_some_shares_down() {
-    let digests = |nodes, style| styled(&vec![1; nodes], style).unwrap().points().len() / 4 / nodes;
+    let digests =
+        |nodes, style| weighted(&vec![1; nodes], style).unwrap().points().len() / 4 / nodes;
     assert_eq!([7, 60, 61].map(|nodes| digests(nodes, Style::Libketama)), [40, 40, 39]);
     assert_eq!([7, 60, 61].map(|nodes| digests(nodes, Style::Exact)), [40; 3]);
 }
@@ -119,17 +121,17 @@ fn libketama_rounds_some_shares_down() {
 #[test]
 fn on_a_stable_ring_a_change_to_one_node_moves_no_key_between_others() {
     let moved_between_others = |style| {
-        let before = styled(&[1, 2, 3, 4], style).unwrap();
+        let before = weighted(&[1, 2, 3, 4], style).unwrap();
         let changes = [(3, &[1, 2, 3, 9][..]), (3, &[1, 2, 3]), (4, &[1, 2, 3, 4, 7])];
         changes.map(|(changed, weights)| {
-            let after = styled(weights, style).unwrap();
+            let after = weighted(weights, style).unwrap();
             let homes = (0..5000).map(|key| [&before, &after].map(|r| *r.node(&key.to_string())));
             homes.filter(|homes| homes[0] != homes[1] && !homes.contains(&changed)).count()
         })
     };
     assert_eq!(moved_between_others(Style::Stable), [0; 3]);
     assert!(moved_between_others(Style::Exact).iter().all(|&moved| moved > 50));
-    assert!(matches!(styled(&[16_384, 1], Style::Stable), Err(Invalid::Range { .. })));
+    assert!(matches!(weighted(&[16_384, 1], Style::Stable), Err(Invalid::Range { .. })));
 }
 
 #[test]

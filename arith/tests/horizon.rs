@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Bench, OwnedLedger};
+use common::{Bench, empty_ledger};
 use snowflake_arith::genes::gene;
 use snowflake_arith::horizon::ledger::{Holder, Ledger, Lengths};
 use snowflake_arith::horizon::snapshot::{Snapshot, widen};
@@ -26,8 +26,7 @@ fn xids_are_widened_across_a_wraparound() {
 
 #[test]
 fn each_of_thousands_of_backends_has_its_place() {
-    let mut memory = OwnedLedger::new(Lengths::new(5000, 0, 0));
-    let mut ledger = memory.get();
+    let mut ledger = empty_ledger(Lengths::new(5000, 0, 0));
     (0..5000).for_each(|backend| enter(&mut ledger, backend, 100 + backend as i64));
     for backend in 0..5000 {
         assert_eq!(lowest(&ledger, 3), Some(100 + backend as i64));
@@ -39,8 +38,7 @@ fn each_of_thousands_of_backends_has_its_place() {
 #[test]
 fn a_snapshot_is_served_until_a_commit_that_it_may_miss_is_forgotten() {
     let lengths = Lengths::new(1, 0, 10);
-    let mut memory = OwnedLedger::new(lengths);
-    let mut ledger = memory.get();
+    let mut ledger = empty_ledger(lengths);
     for xid in 100..200 {
         enter(&mut ledger, 0, 1000 + xid as i64);
         ledger.commit(0, xid, xid + 1);
@@ -52,8 +50,7 @@ fn a_snapshot_is_served_until_a_commit_that_it_may_miss_is_forgotten() {
 
 #[test]
 fn a_commit_is_found_behind_one_that_was_slow_to_report() {
-    let mut memory = OwnedLedger::new(Lengths::new(2, 0, 10));
-    let mut ledger = memory.get();
+    let mut ledger = empty_ledger(Lengths::new(2, 0, 10));
     (0..2).for_each(|backend| enter(&mut ledger, backend, 500 + backend as i64));
     ledger.commit(1, 20, 21);
     ledger.commit(0, 10, 11);
@@ -62,8 +59,7 @@ fn a_commit_is_found_behind_one_that_was_slow_to_report() {
 
 #[test]
 fn a_prepared_transaction_that_found_no_room_stops_all_readers() {
-    let mut memory = OwnedLedger::new(Lengths::new(1, 0, 10));
-    let mut ledger = memory.get();
+    let mut ledger = empty_ledger(Lengths::new(1, 0, 10));
     for (xid, expected) in [(10, Some(510)), (11, None)] {
         enter(&mut ledger, 0, 500 + xid as i64);
         ledger.prepare(0, xid);
@@ -73,7 +69,7 @@ fn a_prepared_transaction_that_found_no_room_stops_all_readers() {
 
 #[test]
 fn closing_over_and_over_pushes_no_gene_ahead_of_the_clock() {
-    let mut bench = Bench::new(Kind::Gene, gene::layout(4), 1);
+    let mut bench = Bench::gene();
     for call in 0..4000 {
         // Halfway, the clock leaps to where IDs don't follow it.
         bench.clock.error_ms = if call < 2000 { 0 } else { common::DECADE_MS };

@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{layout, rng};
+use common::{layout, pick, rng};
 use rand::RngExt;
 use snowflake_arith::layouts::layout::Layout;
 use snowflake_arith::layouts::layout_text::PRESETS;
@@ -29,7 +29,7 @@ fn an_id_is_in_the_range_just_if_its_time_passes() {
         let last = layout.time.max();
         for _ in 0..2000 {
             let ticks = [0, last / 2, last / 2 + 1, last, rng.random_range(0..=last)];
-            let tick = ticks[rng.random_range(0..ticks.len())];
+            let tick = pick(&mut rng, &ticks);
             let id = layout.time.put(tick) | (rng.random_range(-1..=0) & layout.below_time().max());
             // In halves of a millisecond, so that some values lie between two.
             let time = 2 * layout.parse(id).unwrap().time_ms;

@@ -3,11 +3,14 @@
 #![allow(dead_code, reason = "each test file uses its own share")]
 
 use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use snowflake_arith::horizon::ledger::{Commit, Head, Holder, Ledger, Lengths};
+use snowflake_arith::genes::gene;
+use snowflake_arith::horizon::ledger::{Commit, Holder, Ledger, Lengths};
 use snowflake_arith::ids::clock::{Clock, Watch};
 use snowflake_arith::ids::generator::{Generator, Request, Step};
 use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::pace::{OnClockBehind, Policy};
 use snowflake_arith::ids::refusal::Refusal;
@@ -31,6 +34,10 @@ pub fn rng(seed: u64) -> StdRng {
     StdRng::seed_from_u64(seed)
 }
 
+pub fn pick<T: Copy>(rng: &mut StdRng, choices: &[T]) -> T {
+    *choices.choose(rng).unwrap()
+}
+
 pub fn layout(text: &str) -> Layout {
     text.parse().unwrap()
 }
@@ -52,6 +59,10 @@ impl Clock for TestClock {
     }
 }
 
+pub fn new_generator(clock: &TestClock) -> Generator {
+    Generator::new(Watch::new(clock.wall_ms(), clock))
+}
+
 /// One caller of a generator that has no marks to keep.
 pub struct Bench {
     pub generator: Generator,
@@ -68,7 +79,7 @@ impl Bench {
     pub fn new(kind: Kind, layout: Layout, worker: i64) -> Self {
         let clock = TestClock::default();
         Bench {
-            generator: Generator::new(Watch::new(START_MS, &clock)),
+            generator: new_generator(&clock),
             clock,
             minter: Minter::new(kind, layout, Workers::only(worker), &Lineage::FIRST).unwrap(),
             policy: DEFAULTS,
@@ -80,6 +91,18 @@ impl Bench {
 
     pub fn plain(text: &str) -> Self {
         Self::new(Kind::Plain, layout(text), 1)
+    }
+
+    pub fn gene() -> Self {
+        Self::new(Kind::Gene, gene::layout(4), 1)
+    }
+
+    pub fn resume(
+        &mut self,
+        found: (Mark, Stamp),
+        replayed_ms: Option<i64>,
+    ) -> Result<(), Refusal> {
+        self.generator.resume(&self.minter, found, replayed_ms, &self.policy, &self.clock)
     }
 
     pub fn step(&mut self, waited_ms: Option<i64>) -> Result<Step, Refusal> {
@@ -125,18 +148,13 @@ pub fn assert_even(values: impl IntoIterator<Item = i64>, modulus: i64) {
     assert!(chi_squared < limit, "% {modulus}: chi-squared is {chi_squared}");
 }
 
-/// The memory of a ledger.
-pub struct OwnedLedger(Head, Vec<u64>, Vec<Holder>, Vec<Holder>, Vec<Commit>);
-
-impl OwnedLedger {
-    pub fn new(Lengths { is_open, open, prepared, history }: Lengths) -> Self {
-        let holders = |len| vec![Holder::default(); len];
-        let history = vec![Commit::default(); history];
-        OwnedLedger(Head::default(), vec![0; is_open], holders(open), holders(prepared), history)
-    }
-
-    pub fn get(&mut self) -> Ledger<'_> {
-        let OwnedLedger(head, is_open, open, prepared, history) = self;
-        Ledger { head, is_open, open, prepared, history }
+/// Its memory is never freed, like the shared memory that it stands for.
+pub fn empty_ledger(lengths: Lengths) -> Ledger<'static> {
+    Ledger {
+        head: Box::leak(Box::default()),
+        is_open: vec![0; lengths.is_open].leak(),
+        open: vec![Holder::default(); lengths.open].leak(),
+        prepared: vec![Holder::default(); lengths.prepared].leak(),
+        history: vec![Commit::default(); lengths.history].leak(),
     }
 }

@@ -6,14 +6,12 @@ use snowflake_arith::genes::gene;
 use snowflake_arith::ids::generator::Step;
 use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::pace::OnClockBehind;
 use snowflake_arith::ids::refusal::Refusal;
-use snowflake_arith::ids::workers::{Lineage, Workers};
 use snowflake_arith::layouts::layout_text::PRESETS;
 
 fn both_kinds() -> [Bench; 2] {
-    [Bench::plain("twitter"), Bench::new(Kind::Gene, gene::layout(4), 1)]
+    [Bench::plain("twitter"), Bench::gene()]
 }
 
 #[test]
@@ -206,8 +204,7 @@ fn levelling_puts_each_kind_above_the_other_at_any_lead() {
             while bench.lead_ms(last) < lead_ms {
                 last = bench.id();
             }
-            let Bench { generator, policy, clock, .. } = &mut bench;
-            generator.level(&layout("twitter"), policy, clock);
+            bench.generator.level(&layout("twitter"), &bench.policy, &bench.clock);
             bench.minter = minters[second];
             let id = bench.id();
             assert!(id > last && bench.lead_ms(id) <= bench.lead_ms(last) + 1);
@@ -221,28 +218,11 @@ fn levelling_leaves_gene_ids_at_the_clock_beside_plain_ids_of_another_scale() {
     for layout_now in ["clickhouse", "twitter"] {
         let mut bench = Bench::plain("clickhouse");
         bench.id();
-        let Bench { generator, policy, clock, .. } = &mut bench;
-        generator.level(&layout(layout_now), policy, clock);
-        bench.minter = Bench::new(Kind::Gene, gene::layout(4), 1).minter;
+        bench.generator.level(&layout(layout_now), &bench.policy, &bench.clock);
+        bench.minter = Bench::gene().minter;
         let id = bench.id();
         assert_eq!(bench.lead_ms(id), 0);
     }
-}
-
-#[test]
-fn a_worker_must_fit() {
-    let minter = |kind, layout, worker| {
-        Minter::new(kind, layout, Workers::only(worker), &Lineage::FIRST).err()
-    };
-    let too_large = |worker, max, gene| {
-        Some(Refusal::WorkerTooLarge { workers: Workers::only(worker), max, gene })
-    };
-    assert_eq!(minter(Kind::Plain, layout("twitter"), -1), Some(Refusal::WorkerUnset));
-    assert_eq!(minter(Kind::Plain, layout("twitter"), 1023), None);
-    assert_eq!(minter(Kind::Plain, layout("twitter"), 1024), too_large(1024, 1023, false));
-    assert_eq!(minter(Kind::Plain, layout("mastodon"), 1), too_large(1, 0, false));
-    assert_eq!(minter(Kind::Gene, gene::layout(4), 16), too_large(16, 15, true));
-    assert_eq!(minter(Kind::Gene, gene::layout(0), 16), None);
 }
 
 #[test]
@@ -296,7 +276,7 @@ fn tables_taking_turns_at_the_ceiling_both_get_odd_ids() {
 
 #[test]
 fn each_gene_has_its_own_sequence() {
-    let mut bench = Bench::new(Kind::Gene, gene::layout(4), 1);
+    let mut bench = Bench::gene();
     (0..32 * 500).for_each(|_| _ = bench.id());
     for key in [1, -1, 4103, i64::MAX - 1, i64::MIN + 2] {
         bench.key = key;
@@ -313,12 +293,8 @@ fn resuming_goes_past_the_mark_and_past_the_margin_after_a_promotion() {
         for mut bench in both_kinds() {
             bench.policy.on_clock_behind = OnClockBehind::Error;
             let bound = bench.minter.layout.ceiling(START_MS + 1000);
-            let found = (
-                Mark { bound, stamp: Some(Stamp::new(7, 1)), reached_ms: None },
-                Stamp::new(8, timeline),
-            );
-            let Bench { generator, minter, policy, clock, .. } = &mut bench;
-            generator.resume(minter, found, replayed_ms, policy, clock).unwrap();
+            let mark = Mark { bound, stamp: Some(Stamp::new(7, 1)), reached_ms: None };
+            bench.resume((mark, Stamp::new(8, timeline)), replayed_ms).unwrap();
             let id = bench.id();
             assert!(id > bound);
             assert!((lead_ms - 1..=lead_ms).contains(&bench.lead_ms(id)));
@@ -336,8 +312,7 @@ fn a_mark_that_led_its_writers_clock_is_no_sign_of_a_clock_that_is_behind() {
             let bound = bench.minter.layout.ceiling(START_MS + 12_000);
             let reached_ms = reached_ms.map(|ms| START_MS + ms);
             let mark = Mark { bound, stamp: Some(Stamp::new(7, 2)), reached_ms };
-            let Bench { generator, minter, policy, clock, .. } = &mut bench;
-            generator.resume(minter, (mark, Stamp::new(8, 2)), None, policy, clock).unwrap();
+            bench.resume((mark, Stamp::new(8, 2)), None).unwrap();
             match bench.try_id() {
                 Ok(id) => assert!(!is_behind && id > bound && bench.waited_ms == 0),
                 Err(refusal) => {
@@ -352,16 +327,8 @@ fn a_mark_that_led_its_writers_clock_is_no_sign_of_a_clock_that_is_behind() {
 fn a_mark_from_the_far_future_is_not_taken_in() {
     let mut bench = Bench::plain("twitter");
     let mark = Mark { bound: bench.minter.layout.ceiling(START_MS + DECADE_MS), ..Mark::default() };
-    let Bench { generator, minter, policy, clock, .. } = &mut bench;
-    let resumed = generator.resume(minter, (mark, Stamp::new(1, 1)), None, policy, clock);
+    let resumed = bench.resume((mark, Stamp::new(1, 1)), None);
     assert!(matches!(resumed, Err(Refusal::TooFarBehind { .. })));
     let id = bench.id();
     assert_eq!(bench.lead_ms(id), 0);
-}
-
-#[test]
-fn a_stamp_is_stored_as_every_release_stores_it() {
-    let (stamp, stored) = (Stamp::new(0x1234_5678_9abc, 3), 0x8001_9234_5678_9abc_u64 as i64);
-    assert_eq!((stamp.pack(), Stamp::unpack(stored)), (stored, Some(stamp)));
-    assert_eq!([0, 32].map(Stamp::unpack), [None, None]);
 }

@@ -7,6 +7,13 @@ use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::server_mark::ServerMarks;
 
 #[test]
+fn a_stamp_is_stored_as_every_release_stores_it() {
+    let (stamp, stored) = (Stamp::new(0x1234_5678_9abc, 3), 0x8001_9234_5678_9abc_u64 as i64);
+    assert_eq!((stamp.pack(), Stamp::unpack(stored)), (stored, Some(stamp)));
+    assert_eq!([0, 32].map(Stamp::unpack), [None, None]);
+}
+
+#[test]
 fn only_a_mark_of_our_own_is_raised_early() {
     let (layout, ours) = (&layout("twitter"), Stamp::new(1, 1));
     let bound = Mark::bound_for(0, START_MS, layout);

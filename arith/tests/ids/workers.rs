@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use crate::common::{Bench, layout, rng};
+use crate::common::{Bench, layout, pick, rng};
 use rand::RngExt;
 use snowflake_arith::genes::gene;
 use snowflake_arith::ids::kind::Kind;
 use snowflake_arith::ids::minter::Minter;
 use snowflake_arith::ids::refusal::Refusal;
 use snowflake_arith::ids::workers::{Lane, Lineage, Workers};
-use snowflake_arith::layouts::layout::{Field, Layout};
+use snowflake_arith::layouts::layout::Field;
 use snowflake_arith::layouts::layout_text::PRESETS;
 
 fn after(promotions: usize) -> Lineage {
@@ -32,7 +32,7 @@ fn a_promotion_never_keeps_its_parents_place_whatever_timelines_it_skips() {
         let range = Workers { first: 0, count: rng.random_range(2..6) };
         let (mut parent, mut has_collided) = (Lineage::FIRST, false);
         for _ in 0..20 {
-            let child = parent.clone().promoted([0, 0, 0, 1, 2, 5][rng.random_range(0..6)]);
+            let child = parent.clone().promoted(pick(&mut rng, &[0, 0, 0, 1, 2, 5]));
             assert_ne!(child.lane(), parent.lane());
             assert_ne!(range.on(&child), range.on(&parent));
             // 0.2.0 went by the timeline alone, and its worker IDs stay unless they collided.
@@ -94,16 +94,23 @@ fn every_release_gives_a_lane_the_same_halves() {
 
 #[test]
 fn the_whole_range_must_fit_from_the_first_timeline_on() {
-    let refusal = |kind, layout: Layout, first, count| {
-        Minter::new(kind, layout, Workers { first, count }, &Lineage::FIRST).err()
-    };
-    let too_large = |first, count, max, gene| {
-        Some(Refusal::WorkerTooLarge { workers: Workers { first, count }, max, gene })
-    };
-    assert_eq!(refusal(Kind::Plain, layout("twitter"), 1020, 4), None);
-    assert_eq!(refusal(Kind::Plain, layout("twitter"), 1020, 5), too_large(1020, 5, 1023, false));
-    assert_eq!(refusal(Kind::Plain, layout("mastodon"), 0, 2), too_large(0, 2, 0, false));
-    assert_eq!(refusal(Kind::Gene, gene::layout(4), 14, 3), too_large(14, 3, 15, true));
-    assert_eq!(refusal(Kind::Gene, gene::layout(0), 14, 3), None);
-    assert_eq!(refusal(Kind::Plain, layout("twitter"), -1, 3), Some(Refusal::WorkerUnset));
+    // The last column has the highest worker ID that fits, if the range goes past it.
+    for (kind, layout, first, count, max) in [
+        (Kind::Plain, layout("twitter"), 1023, 1, None),
+        (Kind::Plain, layout("twitter"), 1020, 4, None),
+        (Kind::Plain, layout("twitter"), 1024, 1, Some(1023)),
+        (Kind::Plain, layout("twitter"), 1020, 5, Some(1023)),
+        (Kind::Plain, layout("mastodon"), 1, 1, Some(0)),
+        (Kind::Plain, layout("mastodon"), 0, 2, Some(0)),
+        (Kind::Gene, gene::layout(4), 16, 1, Some(15)),
+        (Kind::Gene, gene::layout(4), 14, 3, Some(15)),
+        (Kind::Gene, gene::layout(0), 16, 1, None),
+        (Kind::Gene, gene::layout(0), 14, 3, None),
+    ] {
+        let refusal = |workers| Minter::new(kind, layout, workers, &Lineage::FIRST).err();
+        let (workers, gene) = (Workers { first, count }, kind == Kind::Gene);
+        let too_large = max.map(|max| Refusal::WorkerTooLarge { workers, max, gene });
+        assert_eq!(refusal(workers), too_large, "{kind:?} {workers:?}");
+        assert_eq!(refusal(Workers { first: -1, count }), Some(Refusal::WorkerUnset));
+    }
 }

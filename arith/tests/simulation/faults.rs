@@ -4,14 +4,12 @@ use std::collections::HashSet;
 
 use rand::RngExt;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::clock::{Clock, Watch};
 use snowflake_arith::ids::cover::History;
-use snowflake_arith::ids::generator::Generator;
 use snowflake_arith::ids::mark::{Mark, Stamp};
 use snowflake_arith::ids::pace::OnClockBehind;
 use snowflake_arith::ids::workers::{Lineage, Workers};
 
-use crate::common::{DECADE_MS, DEFAULTS, HOUR_MS, layout};
+use crate::common::{DECADE_MS, DEFAULTS, HOUR_MS, layout, new_generator};
 use crate::{LAYOUTS, MarkFile, Phase, SERIES, World};
 
 impl World {
@@ -33,9 +31,7 @@ impl World {
         self.set_clock();
         // A server that starts with a wild clock has no way to know.
         self.clock.error_ms %= DECADE_MS;
-        let mut watch = Watch::new(self.clock.wall_ms(), &self.clock);
-        watch.trust(&self.clock);
-        self.generator = Generator::new(watch);
+        self.generator = new_generator(&self.clock);
         self.stamp = Stamp::new(self.rng.random(), self.lineage.timeline);
         self.made = [0; SERIES];
         (self.mark_file.is_resumed, self.mark_file.flushed) = Default::default();

@@ -9,11 +9,11 @@ mod transactions;
 
 use std::collections::HashSet;
 
-use common::{DECADE_MS, DEFAULTS, HOUR_MS, TestClock, layout, rng};
+use common::{DECADE_MS, DEFAULTS, HOUR_MS, TestClock, layout, new_generator, pick, rng};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::clock::{Clock, Watch};
+use snowflake_arith::ids::clock::Clock;
 use snowflake_arith::ids::cover::{Cover, Covers, History};
 use snowflake_arith::ids::generator::{Generator, Request, Step};
 use snowflake_arith::ids::kind::Kind;
@@ -180,7 +180,7 @@ impl World {
             rng: rng(seed),
             without,
             clock,
-            generator: Generator::new(Watch::new(clock.wall_ms(), &clock)),
+            generator: new_generator(&clock),
             history: History::default(),
             lsn: 0,
             stamp: Stamp::new(0, 1),
@@ -208,7 +208,7 @@ impl World {
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.rng.random_range(0..choices.len())]
+        pick(&mut self.rng, choices)
     }
 
     fn run(&mut self, steps: u32) -> Result<(), String> {

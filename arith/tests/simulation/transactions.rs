@@ -7,13 +7,13 @@
 use std::collections::BTreeSet;
 
 use rand::RngExt;
-use snowflake_arith::horizon::ledger::{Holder, Lengths};
+use snowflake_arith::horizon::ledger::{Holder, Ledger, Lengths};
 use snowflake_arith::horizon::snapshot::Snapshot;
 use snowflake_arith::horizon::{self, DurableMark, Reader};
 use snowflake_arith::ids::clock::Clock;
 use snowflake_arith::ids::kind::Kind;
 
-use crate::common::{DECADE_MS, OwnedLedger};
+use crate::common::{DECADE_MS, empty_ledger};
 use crate::{BACKENDS, DATABASES, Phase, SERIES, Without, World};
 
 const MAX_PREPARED: usize = 3;
@@ -81,7 +81,7 @@ pub struct Tally {
 }
 
 pub struct Transactions {
-    ledger: OwnedLedger,
+    ledger: Ledger<'static>,
     next_xid: u64,
     last_ended: u64,
     running: BTreeSet<u64>,
@@ -96,14 +96,10 @@ pub struct Transactions {
     pub tally: Tally,
 }
 
-fn empty_ledger() -> OwnedLedger {
-    OwnedLedger::new(Lengths::new(BACKENDS + 1, MAX_PREPARED, 0))
-}
-
 impl Transactions {
     pub fn new() -> Self {
         Transactions {
-            ledger: empty_ledger(),
+            ledger: empty_ledger(Lengths::new(BACKENDS + 1, MAX_PREPARED, 0)),
             next_xid: 3,
             last_ended: 2,
             running: BTreeSet::new(),
@@ -129,8 +125,8 @@ impl Transactions {
 
     /// Only the prepared transactions survive.
     pub fn crash(&mut self) {
-        (self.ledger, self.polls, self.bystander) = (empty_ledger(), Default::default(), None);
-        self.open = std::array::from_fn(Transaction::new);
+        let Transactions { ledger, open, bystander, polls, .. } = Transactions::new();
+        (self.ledger, self.open, self.bystander, self.polls) = (ledger, open, bystander, polls);
         self.running = self.prepared.iter().filter_map(|prepared| prepared.xid).collect();
         self.last_ended = self.next_xid - 1;
     }
@@ -211,13 +207,13 @@ impl World {
         match (transaction.stage, transaction.xid) {
             (Stage::Open, xid) if choice == 0 => {
                 xid.into_iter().for_each(|xid| all.end(xid));
-                is_entered.then(|| all.ledger.get().strike_out(backend));
+                is_entered.then(|| all.ledger.strike_out(backend));
                 transaction = Transaction::new(backend);
             }
             (Stage::Open, None) => transaction.xid = Some(all.assign_xid()),
             (Stage::Open, Some(_)) if choice == 1 => {
                 let (latest, next_xid) = (all.snapshot(), all.next_xid);
-                is_entered.then(|| all.ledger.get().retire_prepared(&latest, next_xid));
+                is_entered.then(|| all.ledger.retire_prepared(&latest, next_xid));
                 transaction.stage = Stage::Preparing;
             }
             (Stage::Open, Some(_)) if choice < 7 => {
@@ -227,16 +223,16 @@ impl World {
             (Stage::Open, Some(_)) => {}
             (Stage::Visible, _) => transaction.stage = Stage::Reporting { next_xid: all.next_xid },
             (Stage::Reporting { next_xid }, xid) => {
-                is_entered.then(|| all.ledger.get().commit(backend, xid.unwrap(), next_xid));
+                is_entered.then(|| all.ledger.commit(backend, xid.unwrap(), next_xid));
                 transaction = Transaction::new(backend);
             }
             (Stage::Preparing, xid) => {
                 if all.prepared.len() < MAX_PREPARED {
-                    is_entered.then(|| all.ledger.get().prepare(backend, xid.unwrap()));
+                    is_entered.then(|| all.ledger.prepare(backend, xid.unwrap()));
                     all.prepared.push(transaction);
                 } else {
                     all.end(xid.unwrap());
-                    is_entered.then(|| all.ledger.get().strike_out(backend));
+                    is_entered.then(|| all.ledger.strike_out(backend));
                 }
                 transaction = Transaction::new(backend);
             }
@@ -248,22 +244,22 @@ impl World {
     /// Returns the ledger's `first_xid`.
     fn open_ledger(&mut self) -> u64 {
         let all = &mut self.transactions;
-        if all.ledger.get().head.first_xid == 0 {
+        if all.ledger.head.first_xid == 0 {
             let recover = |prepared: &Transaction| {
                 let mut holder = Holder::new(prepared.database as u32, 0);
                 holder.xid = prepared.xid.unwrap();
-                Kind::ALL
-                    .into_iter()
-                    .for_each(|kind| holder.add(kind, prepared.made[kind as usize], 0));
+                for kind in Kind::ALL {
+                    holder.add(kind, prepared.made[kind as usize], 0);
+                }
                 holder
             };
             let noted =
                 all.prepared.iter().filter(|t| t.is_entered() && self.without != Without::Notes);
             let recovered = Vec::from_iter(noted.map(recover));
             all.tally.recovered += recovered.len() as u64;
-            all.ledger.get().begin(&recovered, all.next_xid);
+            all.ledger.begin(&recovered, all.next_xid);
         }
-        all.ledger.get().head.first_xid
+        all.ledger.head.first_xid
     }
 
     /// Part of the step that made `id`.
@@ -272,7 +268,7 @@ impl World {
         let all = &mut self.transactions;
         let Transaction { database, made, .. } = &mut all.open[backend];
         if made[kind as usize] == i64::MAX || self.without != Without::LaterIds {
-            all.ledger.get().enter(backend, &Holder::new(*database as u32, 1)).add(kind, id, 1);
+            all.ledger.enter(backend, &Holder::new(*database as u32, 1)).add(kind, id, 1);
         }
         made[kind as usize] = id.min(made[kind as usize]);
         match id < all.promised[*database][kind as usize] {
@@ -283,13 +279,8 @@ impl World {
 
     fn begin_poll(&mut self) -> Poll {
         let (database, kind) = (self.rng.random_range(0..DATABASES), self.pick(&Kind::ALL));
-        Poll {
-            database,
-            kind,
-            snapshot: self.transactions.snapshot(),
-            marks: None,
-            missed: i64::MAX,
-        }
+        let snapshot = self.transactions.snapshot();
+        Poll { database, kind, snapshot, marks: None, missed: i64::MAX }
     }
 
     fn advance_poll(&mut self, reader: usize) -> Result<(), String> {
@@ -336,7 +327,7 @@ impl World {
             && horizon::predates_ledger(&snapshot, first_xid, |xid| all.running.contains(&xid));
         let found = match is_too_old {
             true => horizon::UNKNOWN,
-            false => reader.horizon(generator, &all.ledger.get(), &self.clock),
+            false => reader.horizon(generator, &all.ledger, &self.clock),
         };
 
         all.tally.horizons += 1;

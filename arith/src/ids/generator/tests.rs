@@ -4,17 +4,18 @@
 #[path = "../../../tests/common/mod.rs"]
 mod common;
 
-use common::{START_MS, TestClock, layout, rng};
+use common::{TestClock, layout, new_generator, pick, rng};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::{Generator, Request, Step};
+use super::{Request, Step};
 use crate::genes::gene;
-use crate::ids::clock::{Clock, Watch};
+use crate::ids::clock::Clock;
 use crate::ids::kind::Kind;
 use crate::ids::mark::{Mark, Stamp};
 use crate::ids::minter::Minter;
-use crate::ids::pace::{OnClockBehind, Policy};
+use crate::ids::pace::OnClockBehind::{Continue, Error, Wait};
+use crate::ids::pace::Policy;
 use crate::ids::workers::{Lineage, Workers};
 use crate::layouts::layout::Layout;
 
@@ -28,22 +29,18 @@ const LAYOUTS: [&str; 4] = [
 ];
 
 fn any_settings(rng: &mut StdRng, layouts: &[Layout]) -> ([Minter; 2], Policy) {
-    let layouts =
-        [layouts[rng.random_range(0..layouts.len())], gene::layout(rng.random_range(6..=8))];
+    let layouts = [pick(rng, layouts), gene::layout(rng.random_range(6..=8))];
     let workers = Workers { first: rng.random_range(0..3), count: rng.random_range(1..3) };
     let lineage = if rng.random() { Lineage::FIRST } else { Lineage::FIRST.promoted(0) };
     let policy = Policy {
-        max_lead_ms: [0, 1, 5, 1000][rng.random_range(0..4)],
-        on_clock_behind: [OnClockBehind::Continue, OnClockBehind::Wait, OnClockBehind::Error]
-            [rng.random_range(0..3)],
+        max_lead_ms: pick(rng, &[0, 1, 5, 1000]),
+        on_clock_behind: pick(rng, &[Continue, Wait, Error]),
         max_wait_ms: 5000,
         max_drift_ms: 60_000,
         failover_margin_ms: 20,
     };
-    (
-        Kind::ALL.map(|kind| Minter::new(kind, layouts[kind as usize], workers, &lineage).unwrap()),
-        policy,
-    )
+    let minter = |kind| Minter::new(kind, layouts[kind as usize], workers, &lineage).unwrap();
+    (Kind::ALL.map(minter), policy)
 }
 
 #[test]
@@ -53,7 +50,7 @@ fn the_shortcuts_give_what_the_full_decision_would() {
     for seed in 0..200 {
         let (mut rng, mut clock) = (rng(seed), TestClock::default());
         let (mut minters, mut policy) = any_settings(&mut rng, layouts);
-        let mut quick = Generator::new(Watch::new(START_MS, &clock));
+        let mut quick = new_generator(&clock);
         let mut full = quick.clone();
 
         for step in 0..20_000 {
@@ -61,7 +58,7 @@ fn the_shortcuts_give_what_the_full_decision_would() {
             match rng.random_range(0..1000) {
                 0..150 => clock.elapsed_ms += 1,
                 150..160 => clock.error_ms = rng.random_range(-3..=3),
-                160 => clock.error_ms = [-2500, 100_000][rng.random_range(0..2)],
+                160 => clock.error_ms = pick(&mut rng, &[-2500, 100_000]),
                 161..165 => (minters, policy) = any_settings(&mut rng, layouts),
                 165 => {
                     let bound = minters[kind].layout.ceiling(clock.wall_ms() + 3);
@@ -78,11 +75,8 @@ fn the_shortcuts_give_what_the_full_decision_would() {
             let random = rng.random();
             let expected = full.decide(&request, clock.wall_ms(), &clock, || random);
             shortcuts += i32::from(quick.fast_path(&request, clock.wall_ms()).is_some());
-            assert_eq!(
-                quick.step(&request, &clock, || random),
-                expected,
-                "seed {seed}, step {step}"
-            );
+            let found = quick.step(&request, &clock, || random);
+            assert_eq!(found, expected, "seed {seed}, step {step}");
 
             if let Ok(Step::Id { id, now_ms, .. }) = expected
                 && rng.random_bool(0.05)
