@@ -56,14 +56,6 @@ impl World {
         self.crash();
     }
 
-    pub fn flush_in_background(&mut self) {
-        self.pages.as_flattened_mut().iter_mut().for_each(|page| page.flush(u64::MAX));
-    }
-
-    pub fn ship(&mut self) {
-        self.pages.as_flattened_mut().iter_mut().for_each(|page| page.shipped = page.flushed);
-    }
-
     /// Loses the marks that were not shipped, as far as the margin is meant to cover.
     pub fn promote(&mut self) {
         for pages in &mut self.pages {
