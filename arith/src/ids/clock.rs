@@ -72,7 +72,7 @@ impl Watch {
         }
         // Anchored to a wild step back, we would take the return for a jump.
         if jump_ms >= -max_drift_ms {
-            self.anchor(wall_ms, monotonic_ms);
+            (self.anchor_ms, self.anchor_monotonic_ms) = (wall_ms, monotonic_ms);
         }
         wall_ms
     }
@@ -88,13 +88,8 @@ impl Watch {
     /// Believes the wall clock, whatever it reads, and returns the reading.
     pub fn trust(&mut self, clock: &impl Clock) -> i64 {
         let wall_ms = clock.wall_ms();
-        self.anchor(wall_ms, clock.monotonic_ms());
-        self.offset_ms = self.anchor_ms - self.anchor_monotonic_ms;
-        self.ignored_jump_ms = 0;
+        let Watch { last_reading_ms, steps_back, .. } = *self;
+        *self = Watch { last_reading_ms, steps_back, ..Watch::new(wall_ms, clock) };
         wall_ms
-    }
-
-    fn anchor(&mut self, wall_ms: i64, monotonic_ms: i64) {
-        (self.anchor_ms, self.anchor_monotonic_ms) = (wall_ms, monotonic_ms);
     }
 }
