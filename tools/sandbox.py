@@ -93,8 +93,8 @@ class Sandbox:
     def blank(self, settings: dict[str, object] | None = None, *, clock: bool = False) -> Server:
         """A new cluster, not yet started. With `clock`, its time can be moved."""
         server = Server(self, settings or {}, clock)
-        shutil.copytree(self._template, server.data)
         hand_over(server.home)
+        run("cp", "-a", self._template, server.data)
         return server
 
     def server(self, settings: dict[str, object] | None = None, *, clock: bool = False) -> Server:
@@ -103,9 +103,12 @@ class Sandbox:
         server.execute("CREATE EXTENSION snowflake_ext")
         return server
 
-    def close(self) -> None:
+    def remove_servers(self) -> None:
         for server in list(self.servers):
             server.remove()
+
+    def close(self) -> None:
+        self.remove_servers()
         shutil.rmtree(self.root)
 
     def __enter__(self) -> Sandbox:
