@@ -2,8 +2,9 @@
 
 from functools import partial
 
-from tools.bench.measure import Figures, seconds, take_turns
-from tools.sandbox import Server
+from tools.bench.measure import seconds, take_turns
+from tools.bench.render import table
+from tools.sandbox import Sandbox, Server
 
 RELATIONS = 5000
 
@@ -37,8 +38,9 @@ def first_check(server: Server, database: str) -> float:
         return seconds(connection, "SELECT * FROM snowflake_check()")
 
 
-def timings(server: Server) -> tuple[Figures, Figures]:
-    """Seconds for each schema, before its catalogs are analyzed and after. Autovacuum is off."""
+def report(sandbox: Sandbox) -> str:
+    """Seconds for each schema, before its catalogs are analyzed and after."""
+    server = sandbox.server({"autovacuum": "off"})
     databases = {schema: f"checked_{n}" for n, schema in enumerate(SCHEMAS)}
     for schema, (statements, tables) in SCHEMAS.items():
         server.execute(f"CREATE DATABASE {databases[schema]}")
@@ -47,10 +49,10 @@ def timings(server: Server) -> tuple[Figures, Figures]:
             for n in range(tables):
                 connection.execute(statements.format(n=n))
 
-    def measure() -> Figures:
-        return take_turns({s: partial(first_check, server, d) for s, d in databases.items()}, 5)
-
-    unanalyzed = measure()
+    cases = {schema: partial(first_check, server, databases[schema]) for schema in SCHEMAS}
+    unanalyzed = take_turns(cases, 5)
     for database in databases.values():
         server.client("vacuumdb", "--analyze-only", database=database)
-    return unanalyzed, measure()
+    analyzed = take_turns(cases, 5)
+    rows = [(schema, f"{unanalyzed[schema]:.2f}", f"{analyzed[schema]:.2f}") for schema in SCHEMAS]
+    return table(["Seconds in a new session", "Catalogs not analyzed", "Analyzed"], rows)

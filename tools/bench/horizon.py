@@ -3,16 +3,17 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from tools.bench import measure
-from tools.bench.measure import NEXTVAL, OURS, seconds
-from tools.bench.planning import Ratios, loop, paired
-from tools.sandbox import Connection, Server
+from tools.bench.measure import NEXTVAL, OURS, Ratios, loop, paired, seconds
+from tools.bench.render import ratio_table
+from tools.sandbox import Connection, Sandbox, Server
 
 CONNECTIONS = 200
-SETTINGS: dict[str, object] = {"max_connections": CONNECTIONS + 20, "synchronous_commit": "off"}
+SETTINGS = measure.SETTINGS | {"max_connections": CONNECTIONS + 20, "synchronous_commit": "off"}
 
 HORIZON, CONSTANT = "snowflake_horizon()", str(2**63 - 1)
 POLL = "id FROM events WHERE id > {} AND id < {} ORDER BY id LIMIT 1000".format
@@ -62,14 +63,11 @@ def inserts(server: Server) -> Ratios:
     return [("one-row inserts beside a poller, with the horizon to without", ratio)]
 
 
-def from_client(connection: Connection, query: str, times: int) -> Callable[[], float]:
-    def run() -> float:
-        start = time.perf_counter()
-        for _ in range(times):
-            connection.execute(query, prepare=True)
-        return time.perf_counter() - start
-
-    return run
+def from_client(connection: Connection, query: str, times: int) -> float:
+    start = time.perf_counter()
+    for _ in range(times):
+        connection.execute(query, prepare=True)
+    return time.perf_counter() - start
 
 
 def polls(server: Server) -> Ratios:
@@ -79,21 +77,22 @@ def polls(server: Server) -> Ratios:
         reader.prepare_threshold = 0
         last = server.value("SELECT max(id) FROM events")
         queries = [POLL(last, bound) for bound in (HORIZON, CONSTANT)]
-        outside = [from_client(reader, f"SELECT {query}", 200) for query in queries]
+        outside = [partial(from_client, reader, f"SELECT {query}", 200) for query in queries]
         inside = [loop(reader, f"PERFORM {query}; COMMIT", 2000) for query in queries]
         for state, statement in [("idle", "SELECT"), ("in flight", "BEGIN; SELECT")]:
             for other in others:
                 other.execute(f"{statement} snowflake_next()")
             title = f"empty poll with the horizon to without, {CONNECTIONS} writers {state}"
-            rows.append((title, paired(outside[0], outside[1])))
-            rows.append(("the same inside the server", paired(inside[0], inside[1])))
+            rows.append((title, paired(*outside)))
+            rows.append(("the same inside the server", paired(*inside)))
     return rows
 
 
-def ratios(server: Server) -> Ratios:
+def report(sandbox: Sandbox) -> str:
+    server = sandbox.server(SETTINGS)
     server.psql("""
         CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_next());
         INSERT INTO events SELECT FROM generate_series(1, 100000);
         VACUUM ANALYZE events;
     """)
-    return [*alone(server), *inserts(server), *polls(server)]
+    return ratio_table([*alone(server), *inserts(server), *polls(server)])

@@ -3,12 +3,25 @@
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from tools.sandbox import Connection, Server
 
 Figures = dict[str, float]
+Ratios = list[tuple[str, float]]
+Case = Callable[[], float]
+
+SETTINGS: dict[str, object] = {
+    "fsync": "on",
+    "wal_writer_delay": None,
+    "shared_buffers": "1GB",
+    "max_wal_size": "4GB",
+    "min_wal_size": "1GB",
+    "autovacuum": "off",
+    "max_parallel_workers_per_gather": 0,
+    "snowflake.node": 1,
+}
 
 OURS = "snowflake_next()"
 MANY = "snowflake_next_many(n)"
@@ -26,15 +39,26 @@ ALONE = """DO $$ DECLARE b bool;
            BEGIN FOR g IN 1..{rows} LOOP b := {call} IS NULL; COMMIT; END LOOP; END $$"""
 
 
-def take_turns(cases: dict[str, Callable[[], float]], rounds: int) -> Figures:
+def take_turns(cases: Mapping[str, Case], rounds: int) -> Figures:
     results = [{name: case() for name, case in cases.items()} for _ in range(rounds)]
     return {name: statistics.median(result[name] for result in results) for name in cases}
+
+
+def paired(first: Case, second: Case, *, rounds: int = 101) -> float:
+    """The time of `first` to that of `second`, in many short turns so that drift cancels out."""
+    return statistics.median(first() / second() for _ in range(rounds))
 
 
 def seconds(connection: Connection, query: str) -> float:
     start = time.perf_counter()
     connection.execute(query)
     return time.perf_counter() - start
+
+
+def loop(connection: Connection, body: str, times: int) -> Case:
+    """Times a loop inside the server."""
+    program = f"DO $$ BEGIN FOR n IN 1..{times} LOOP {body}; END LOOP; END $$"
+    return partial(seconds, connection, program)
 
 
 def net_ns(
@@ -66,7 +90,7 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
         slow = ["gen_random_uuid()", *(["uuidv7()"] if server.sandbox.major >= 18 else [])]
         slow += ["snowflake_encode(snowflake_next())", "snowflake_serial()"]
         nodes = "'{" + ",".join(f"10.0.0.{n}:11211" for n in range(100)) + "}'"
-        cases: dict[str, Callable[[], float]] = {
+        cases = {
             **{call: partial(net_ns, one, call, 1_000_000) for call in fast},
             **{call: partial(net_ns, one, call, 200_000) for call in slow},
             MANY: partial(many_ns, one, 1_000_000),
@@ -158,17 +182,15 @@ def lookups(server: Server) -> tuple[Figures, Figures]:
         VACUUM ANALYZE orders;
     """)
     script = "\\set u random(1, 500000)\n\\set o :u << 10\nSELECT * FROM orders WHERE {}".format
+    unrouted = "-c snowflake_ext.gene_routing=off"
     ways = {
         "by the partition key": ("order_id = :o", ""),
         "by the other key": ("user_id = :u", ""),
-        "by the other key, `gene_routing` off": (
-            "user_id = :u",
-            "-c snowflake_ext.gene_routing=off",
-        ),
+        "by the other key, `gene_routing` off": ("user_id = :u", unrouted),
     }
 
     def rates(mode: str) -> Figures:
-        cases: dict[str, Callable[[], float]] = {
+        cases = {
             way: partial(per_second, server, script(condition), 1, mode, options)
             for way, (condition, options) in ways.items()
         }
@@ -179,7 +201,7 @@ def lookups(server: Server) -> tuple[Figures, Figures]:
 
 def hashing(server: Server) -> Figures:
     """Seconds for a hash join and a hash aggregate on the key, by its operator class."""
-    cases: dict[str, Callable[[], float]] = {}
+    cases = {}
     with server.connect() as connection:
         connection.execute(
             "SET enable_mergejoin = off; SET enable_sort = off; SET work_mem = '1GB'"
@@ -199,7 +221,7 @@ def hashing(server: Server) -> Figures:
 
 def duplicates(server: Server) -> Figures:
     """Seconds for snowflake_duplicates(), by the number of rows, with 4 MB of work_mem."""
-    cases: dict[str, Callable[[], float]] = {}
+    cases = {}
     with server.connect() as connection:
         for rows in (300_000, 3_000_000):
             ids = f"SELECT hashint8extended(g, 0) AS id FROM generate_series(1, {rows}) g"

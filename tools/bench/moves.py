@@ -13,9 +13,9 @@ from pathlib import Path
 
 from psycopg.errors import Diagnostic
 
-from tools.bench.measure import seconds
-from tools.bench.planning import paired
-from tools.sandbox import Connection, Server
+from tools.bench.measure import SETTINGS, paired, seconds
+from tools.bench.render import table
+from tools.sandbox import Connection, Sandbox, Server
 
 SIZES = [1_000_000, 10_000_000]
 
@@ -42,19 +42,6 @@ class Delays:
 
     write_ms: float = 0
     lock_ms: float = 0
-
-
-@dataclass
-class Costs:
-    insert_seconds: float
-    copy_seconds: float
-    move_seconds: float
-    wal_to_insert: float
-    # With each value of synchronous_commit, the writers' rates while logged and while mirrored.
-    rates: dict[str, tuple[float, float]]
-    during_move: Delays
-    during_insert: Delays
-    memory_mb: float
 
 
 def write_seconds(server: Server, rows: int, count: int) -> float:
@@ -124,7 +111,8 @@ def trigger_rates(
     return paired(without, logged, rounds=41), paired(without, mirrored, rounds=11)
 
 
-def costs(server: Server, rows: int) -> Costs:
+def costs(sandbox: Sandbox, rows: int) -> dict[str, str]:
+    server = sandbox.server(SETTINGS | {"synchronous_commit": "off"})
     with server.connect() as connection:
         connection.execute(SCHEMA.format(rows=rows))
         connection.execute("VACUUM ANALYZE orders")
@@ -139,27 +127,38 @@ def costs(server: Server, rows: int) -> Costs:
         told: dict[str, float] = {}
         memory: list[float] = []
 
-        def listen(message: str) -> None:
-            told.setdefault(re.findall(r": (\w+)", message)[0], time.perf_counter())
+        def listen(notice: Diagnostic) -> None:
+            phase = re.findall(r": (\w+)", notice.message_primary or "")[0]
+            told.setdefault(phase, time.perf_counter())
             memory.append(private_mb(pid))
 
         pid = connection.info.backend_pid
-        connection.add_notice_handler(lambda notice: listen(notice.message_primary or ""))
+        connection.add_notice_handler(listen)
         with timed_writes(server, rows) as during_move:
             start = wal_position(connection)
             whole = seconds(connection, "CALL snowflake_move('orders', 'wide')")
             wal = wal_position(connection) - start
-        rates = {
-            commit: trigger_rates(server, connection, rows, commit) for commit in ("on", "off")
-        }
+        logged, mirrored = trigger_rates(server, connection, rows, "on")
+        logged_async, mirrored_async = trigger_rates(server, connection, rows, "off")
+    server.remove()
     copy = told["catching"] - told["copying"]
-    return Costs(
-        insert,
-        copy,
-        whole,
-        wal / insert_wal,
-        rates,
-        during_move,
-        during_insert,
-        max(memory),
-    )
+    return {
+        "Longest wait of a write for a lock, in ms": f"{during_move.lock_ms:.0f}",
+        "Longest write, with the disk's stalls": f"{during_move.write_ms:.0f}",
+        "the same during the plain `INSERT`": f"{during_insert.write_ms:.0f}",
+        "Writers' rate while changes are logged, to no move": f"{logged:.2f}",
+        "the same with `synchronous_commit` off": f"{logged_async:.2f}",
+        "Writers' rate while changes are mirrored": f"{mirrored:.2f}",
+        "that with `synchronous_commit` off": f"{mirrored_async:.2f}",
+        "Time of the copy, to the plain `INSERT`": f"{copy / insert:.2f}",
+        "the same for the whole move": f"{whole / insert:.2f}",
+        "WAL of the whole move, to the plain `INSERT`": f"{wal / insert_wal:.2f}",
+        "Seconds for the whole move": f"{whole:.1f}",
+        "Private memory of the moving session, in MB": f"{max(memory):.0f}",
+    }
+
+
+def report(sandbox: Sandbox) -> str:
+    columns = [costs(sandbox, size) for size in SIZES]
+    rows = [(what, *(column[what] for column in columns)) for what in columns[0]]
+    return table(["Rows", *(f"{size:,}" for size in SIZES)], rows)

@@ -1,25 +1,9 @@
 """What the planner's hooks save, and what they cost."""
 
-import statistics
-from collections.abc import Callable
 from functools import partial
 
-from tools.bench.measure import per_second, seconds
-from tools.sandbox import Connection, Server
-
-Ratios = list[tuple[str, float]]
-
-LOOP = "DO $$ BEGIN FOR n IN 1..{times} LOOP {body}; END LOOP; END $$"
-
-
-def paired(first: Callable[[], float], second: Callable[[], float], rounds: int = 101) -> float:
-    """The time of `first` to that of `second`, in many short turns so that drift cancels out."""
-    return statistics.median(first() / second() for _ in range(rounds))
-
-
-def loop(connection: Connection, body: str, times: int) -> Callable[[], float]:
-    """Times a loop inside the server."""
-    return partial(seconds, connection, LOOP.format(body=body, times=times))
+from tools.bench.measure import Ratios, loop, paired, per_second
+from tools.sandbox import Server
 
 
 def defaults(server: Server) -> Ratios:
@@ -37,20 +21,16 @@ def defaults(server: Server) -> Ratios:
             SELECT gene_partition('filled', 16)
         """)
         ratios = []
-        for way, mode, body, key in [
-            ("prepared", "prepared", "INSERT INTO filled {}; COMMIT", "n"),
-            (
-                "planned each time",
-                "extended",
-                "EXECUTE 'INSERT INTO filled {}' USING n; COMMIT",
-                "$1",
-            ),
+        for way, mode, insert, key in [
+            ("prepared", "prepared", "INSERT INTO filled {}", "n"),
+            ("planned each time", "extended", "EXECUTE 'INSERT INTO filled {}' USING n", "$1"),
         ]:
             outside = [partial(from_client, mode, row) for row in rows]
+            body = f"{insert}; COMMIT"
             inside = [loop(connection, body.format(row.format(key=key)), 500) for row in rows]
             title = f"insert through `gene_default()` to `gene_next`, {way}"
-            ratios.append((title, paired(outside[0], outside[1])))
-            ratios.append(("the same inside the server", paired(inside[0], inside[1])))
+            ratios.append((title, paired(*outside)))
+            ratios.append(("the same inside the server", paired(*inside)))
         return ratios
 
 

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 from tools.bench.measure import NEXTVAL, OURS, key_tables, seconds
+from tools.bench.render import table
 from tools.sandbox import Connection, Sandbox
 
 # What slow_disk.c adds to each flush.
@@ -18,11 +19,11 @@ SETTINGS: dict[str, object] = {
 }
 
 
-def steady_inserts(connection: Connection, table: str, duration: float) -> list[float]:
+def steady_inserts(connection: Connection, into: str, duration: float) -> list[float]:
     """The milliseconds that each insert took, with a pause of one between them."""
     latencies, end = [], time.monotonic() + duration
     while time.monotonic() < end:
-        latencies.append(1000 * seconds(connection, f"INSERT INTO {table} DEFAULT VALUES"))
+        latencies.append(1000 * seconds(connection, f"INSERT INTO {into} DEFAULT VALUES"))
         time.sleep(0.001)
     return latencies
 
@@ -43,5 +44,14 @@ def latencies(sandbox: Sandbox) -> dict[str, list[float]]:
                 # The first ID after a pause does wait for its mark.
                 steady_inserts(connection, tables[default], 0.5)
                 result += steady_inserts(connection, tables[default], SECONDS)
-    server.remove()
     return {default: sorted(result) for default, result in results.items()}
+
+
+def report(sandbox: Sandbox) -> str:
+    rows = []
+    for call, ms in latencies(sandbox).items():
+        stalls = sum(each >= STALL_MS for each in ms)
+        quantiles = [f"{ms[int(share * (len(ms) - 1))]:.2f}" for share in (0.5, 0.99, 0.9999, 1)]
+        rows.append((f"`{call}`", f"{len(ms):,}", f"{stalls:,}", *quantiles))
+    title = f"Steady inserts, {FLUSH_MS} ms a flush"
+    return table([title, "Inserts", "Stalls", "Median ms", "99%", "99.99%", "Longest"], rows)

@@ -1,8 +1,18 @@
-"""A bar chart as SVG."""
+"""Results as tables in Markdown, and as a bar chart in SVG."""
 
+from collections.abc import Iterable, Sequence
 from xml.sax.saxutils import escape
 
 WIDTH, LABELS, BARS, ROW = 720, 250, 400, 26
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def ratio_table(rows: Iterable[tuple[str, float]]) -> str:
+    return table(["Time taken", "Ratio"], [(what, f"{ratio:.2f}") for what, ratio in rows])
 
 
 def bar_chart(title: str, values: dict[str, float], highlighted: set[str]) -> str:
