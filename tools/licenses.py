@@ -41,19 +41,16 @@ def is_permitted(expression: str) -> bool:
     return any({name.strip() for name in each.split(" AND ")} <= PERMITTED for each in choices)
 
 
+def cargo(*arguments: str) -> str:
+    return run("cargo", *arguments, "--locked", cwd=REPOSITORY)
+
+
 def shipped() -> list[Crate]:
     """All but our own, and those that only run while the library is built or tested."""
-    options = ["--edges=normal,no-proc-macro", "--prefix=none", "--format={p}"]
-    tree = run("cargo", "tree", "--locked", *options, cwd=REPOSITORY)
+    tree = cargo("tree", "--edges=normal,no-proc-macro", "--prefix=none", "--format={p}")
     linked = set(re.findall(r"^(\S+) v(\S+)", tree, re.MULTILINE))
-    options = [
-        "--format-version=1",
-        "--filter-platform",
-        run("rustc", "--print=host-tuple").strip(),
-    ]
-    packages = json.loads(run("cargo", "metadata", "--locked", *options, cwd=REPOSITORY))[
-        "packages"
-    ]
+    host = run("rustc", "--print=host-tuple").strip()
+    metadata = json.loads(cargo("metadata", "--format-version=1", "--filter-platform", host))
     return sorted(
         Crate(
             name=f"{package['name']} {package['version']}",
@@ -62,7 +59,7 @@ def shipped() -> list[Crate]:
             source=package["repository"] or "",
             texts=licence_texts(Path(package["manifest_path"]).parent),
         )
-        for package in packages
+        for package in metadata["packages"]
         if package["source"] and (package["name"], package["version"]) in linked
     )
 

@@ -14,12 +14,10 @@ class Release:
     """The checksum of each script in sql/ that this release froze."""
 
 
-VERSION: str = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"][
-    "version"
-]
-RELEASES = [
-    Release(**entry)
-    for entry in tomllib.loads((REPOSITORY / "sql/releases.toml").read_text())["release"]
-]
+_cargo = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())
+_listed = tomllib.loads((REPOSITORY / "sql/releases.toml").read_text())
+
+VERSION: str = _cargo["workspace"]["package"]["version"]
+RELEASES = [Release(**entry) for entry in _listed["release"]]
 EARLIER = {release.version: release for release in RELEASES if release.version != VERSION}
 PREVIOUS = list(EARLIER.values())[-1]

@@ -22,15 +22,8 @@ def unpack(archive, place):
     """The image's files. umoci checks each digest and size on the way."""
     (layout := place / "layout").mkdir(parents=True)
     run("tar", "--extract", "--file", archive, "--directory", layout)
-    run(
-        "umoci",
-        "raw",
-        "unpack",
-        "--rootless",
-        "--image",
-        f"{layout}:{VERSION}-pg18",
-        place / "root",
-    )
+    image = f"--image={layout}:{VERSION}-pg18"
+    run("umoci", "raw", "unpack", "--rootless", image, place / "root")
     return place / "root"
 
 
@@ -46,11 +39,8 @@ def test_the_readme_runs_from_the_image(spare_box, tmp_path, monkeypatch):
 
     volume = unpack(archive, spare_box.root / "image")
     files = {str(path.relative_to(volume)) for path in volume.rglob("*") if path.is_file()}
-    assert {name.rpartition("/")[0] for name in files} == {
-        "lib",
-        "licenses/snowflake_ext",
-        "share/extension",
-    }
+    folders = {name.rpartition("/")[0] for name in files}
+    assert folders == {"lib", "licenses/snowflake_ext", "share/extension"}
     scripts = [name for release in RELEASES for name in release.sha256]
     scripts += [f"snowflake_ext--{start}{VERSION}.sql" for start in ("", f"{PREVIOUS.version}--")]
     assert {f"share/extension/{name}" for name in scripts} <= files

@@ -11,33 +11,31 @@ from tools.system import REPOSITORY
 SHORT = {"faults": 12, "ids": 500_000, "pause": 0.08}
 
 
-def assert_cursors_missed_nothing(campaign):
-    verdict = check_readings(campaign.readings)
-    assert (verdict.missed, verdict.out_of_order) == (0, 0)
+def assert_all_was_well(campaign):
+    verdict = check(campaign.history)
+    assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
+    cursors = check_readings(campaign.readings)
+    assert (cursors.missed, cursors.out_of_order) == (0, 0)
     assert sum(reading.read_live for reading in campaign.readings) > 1000
 
 
 def test_a_short_campaign(box):
     campaign = Campaign(box, seed=7)
     campaign.run(**SHORT)
-    verdict = check(campaign.history)
     assert len(campaign.faults) == 8
     assert campaign.early_marks > 0
-    assert verdict.values > 500_000
-    assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
-    assert_cursors_missed_nothing(campaign)
+    assert check(campaign.history).values > 500_000
+    assert_all_was_well(campaign)
 
 
 @pytest.mark.slow
 def test_a_short_campaign_with_split_brains(box):
     campaign = FleetCampaign(box, seed=7)
     campaign.run(**SHORT)
-    verdict = check(campaign.history)
     assert campaign.faults["split_brain"] == 4
     assert campaign.mover.calls > campaign.mover.reshards > 0
     assert campaign.mover.differences == 0
-    assert (verdict.duplicates, verdict.out_of_order) == (0, 0)
-    assert_cursors_missed_nothing(campaign)
+    assert_all_was_well(campaign)
 
 
 @pytest.mark.once
