@@ -143,6 +143,8 @@ DROP FUNCTION snowflake_internal.lock_for(snowflake_internal.move_run, oid[], te
 
 DROP TYPE snowflake_internal.move_run;
 
+DROP FUNCTION snowflake_internal.validate_key(text, regrole, oid[], interval, text);
+
 DROP FUNCTION snowflake_internal.take_locks(oid[], text, oid[], interval, text);
 
 DROP FUNCTION snowflake_internal.others_locks(oid[]);
@@ -151,9 +153,13 @@ DROP FUNCTION snowflake_internal.check_movable(snowflake_internal.move);
 
 DROP FUNCTION snowflake_internal.check_shape(snowflake_internal.move);
 
+DROP FUNCTION snowflake_internal.listed(name[], text, text);
+
 DROP FUNCTION snowflake_internal.check_may_move();
 
 DROP FUNCTION snowflake_internal.highest_id(regclass, name, text);
+
+DROP FUNCTION snowflake_internal.reference_pattern(regclass, name);
 
 DROP FUNCTION snowflake_internal.try_adoption_locks(regclass, name, oid[], text[], interval, interval, timestamptz, text);
 
@@ -166,6 +172,8 @@ DROP FUNCTION snowflake_internal.lock_holders(oid[]);
 DROP FUNCTION snowflake_internal.adoption_locks(regclass, name);
 
 DROP FUNCTION snowflake_internal.lock_statement(regclass);
+
+DROP FUNCTION snowflake_internal.rebuilt_keys(regclass, name);
 
 DROP FUNCTION snowflake_internal.check_adoptable(regclass, name);
 
@@ -1030,8 +1038,9 @@ RETURNS snowflake_internal.table_lock[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH family AS (SELECT * FROM snowflake_internal.family_columns(tbl, col)),
     narrow AS (SELECT * FROM snowflake_internal.narrow_columns(tbl, col)),
-    keys AS (SELECT narrow AS key_column, unnest(ends) AS rel
-             FROM snowflake_internal.rebuilt_keys(tbl, col)),
+    -- Both ends of each foreign key that widening rebuilds, with the key's narrow column.
+    keys AS (SELECT attrelid, attname, attinhcount, unnest(ARRAY[conrelid, confrelid]) AS rel
+             FROM narrow, snowflake_internal.column_constraints(attrelid, attnum) WHERE contype = 'f'),
     direct AS MATERIALIZED (
         SELECT lock.*
         FROM (SELECT attrelid FROM family
@@ -1049,8 +1058,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT min(rel), 'ACCESS EXCLUSIVE', holder,
                format('ALTER TABLE %s ALTER COLUMN %I TYPE %s', holder, root.attname, root.atttypid::regtype)
         FROM keys JOIN direct USING (rel) JOIN (SELECT * FROM narrow WHERE attinhcount = 0) AS root
-          ON root.attname = (key_column).attname
-         AND (root.attrelid = (key_column).attrelid OR (key_column).attinhcount > 0),
+          ON root.attname = keys.attname AND (root.attrelid = keys.attrelid OR keys.attinhcount > 0),
              snowflake_internal.qualified_name(root.attrelid) AS holder
         WHERE name IS NULL
         GROUP BY holder, root.attname, root.atttypid
@@ -1158,6 +1166,37 @@ BEGIN
             DETAIL = format('It is %s, and the next ID is about %s.',
                             pg_get_constraintdef((tried.con).oid), upcoming),
             HINT = 'Change or drop the constraint, unless it allows IDs of that size.';
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_references(tbl regclass, col name) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    pattern CONSTANT text := format('(^|_)(%s)$', string_agg(snowflake_internal.regexp_quote(name), '|'))
+        FROM pg_class, unnest(snowflake_internal.reference_names(relname, col)) AS name WHERE oid = tbl;
+    suspect record;
+BEGIN
+    FOR suspect IN
+        SELECT attrelid::regclass AS rel, attname, atttypid::regtype AS type
+        FROM (SELECT attrelid, attnum, attname, atttypid FROM pg_attribute
+              WHERE attnum > 0 AND attinhcount = 0 AND attlen IN (2, 4) AND attname ~* pattern
+              EXCEPT
+              SELECT attrelid, attnum, attname, atttypid
+              FROM snowflake_internal.linked_columns(tbl, col)) AS named
+        WHERE snowflake_internal.is_narrow(atttypid)
+          AND (SELECT relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
+                      AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')
+               FROM pg_class WHERE oid = attrelid)
+          AND NOT EXISTS (SELECT FROM snowflake_internal.column_constraints(attrelid, attnum)
+                          WHERE contype = 'f' AND conrelid = attrelid AND attnum = ANY (conkey))
+        ORDER BY attrelid, attnum
+    LOOP
+        RAISE WARNING USING
+            MESSAGE = format('column "%s" of %s is named like a reference to %s',
+                             suspect.attname, suspect.rel, tbl),
+            DETAIL = format('It has no foreign key, so it keeps the type %s, which is too small '
+                            'for the new IDs.', suspect.type),
+            HINT = 'If it holds these IDs, change its type to bigint.';
     END LOOP;
 END $$;
 
@@ -1469,6 +1508,13 @@ END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.require_may_move() RETURNS void
 AS 'MODULE_PATHNAME', 'check_may_move_wrapper' LANGUAGE c VOLATILE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.listed(names name[], template text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN string_agg(format(template, name, number), ', ' ORDER BY number)
+           FROM unnest(names) WITH ORDINALITY AS names (name, number);
+END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.known_moves(path text) RETURNS SETOF snowflake_internal.move
 LANGUAGE sql ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
@@ -1782,8 +1828,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(
-    key text, owner regrole, first oid[], patience interval, path text)
+CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(run snowflake_internal.move_run, key text, owner regrole)
 RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1802,22 +1847,20 @@ BEGIN
     IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
         RETURN true;
     ELSIF NOT part.convalidated THEN
-        PERFORM snowflake_internal.lock_relations(
-            ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)),
-            'SHARE UPDATE EXCLUSIVE', first, patience, path);
+        PERFORM snowflake_internal.lock_for(
+            run, ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)), 'SHARE UPDATE EXCLUSIVE');
         -- Shards that force row security show their owner no rows. That does no harm here, as the
         -- key was valid before the switch, and has been enforced since.
         PERFORM snowflake_internal.run_as(part.relowner, format(
             'SET LOCAL row_security = %L; ALTER TABLE %s VALIDATE CONSTRAINT %I',
             (snowflake_internal.row_security_at(part.conrelid)).is_forced,
-            part.conrelid::regclass, part.conname), path);
+            part.conrelid::regclass, part.conname), run.path);
     ELSE
-        PERFORM snowflake_internal.lock_relations(
-            snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel),
-            'ACCESS EXCLUSIVE', first, patience, path);
+        PERFORM snowflake_internal.lock_for(
+            run, snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel), 'ACCESS EXCLUSIVE');
         PERFORM snowflake_internal.add_key(
-            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, path),
-            obj_description(part.oid, 'pg_constraint'), path);
+            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, run.path),
+            obj_description(part.oid, 'pg_constraint'), run.path);
     END IF;
     RETURN false;
 END $$;
@@ -2305,7 +2348,7 @@ CREATE OR REPLACE PROCEDURE snowflake_internal.validate_step(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(m.unvalidated) > 0 THEN
-        IF snowflake_internal.validate_key(m.unvalidated[1], m.owner, (run.wait).lock_order, (run.wait).patience, m.path) THEN
+        IF snowflake_internal.validate_key(run, m.unvalidated[1], m.owner) THEN
             m.unvalidated := m.unvalidated[2:];
         END IF;
         RETURN;

@@ -1,23 +1,14 @@
 -- The locks of an adoption. common/locks.sql has the argument.
 
--- The foreign keys that widening rebuilds, each with its narrow column.
-CREATE FUNCTION snowflake_internal.rebuilt_keys(tbl regclass, col name)
-RETURNS TABLE (narrow pg_catalog.pg_attribute, ends oid[])
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT narrow, ARRAY[conrelid, confrelid]
-    FROM snowflake_internal.narrow_columns(tbl, col) AS narrow,
-         snowflake_internal.column_constraints(attrelid, attnum)
-    WHERE contype = 'f'
-$$;
-
 -- The relations that the plan will lock, those that LOCK TABLE can take first.
 CREATE FUNCTION snowflake_internal.adoption_locks(tbl regclass, col name)
 RETURNS snowflake_internal.table_lock[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH family AS (SELECT * FROM snowflake_internal.family_columns(tbl, col)),
     narrow AS (SELECT * FROM snowflake_internal.narrow_columns(tbl, col)),
-    keys AS (SELECT narrow AS key_column, unnest(ends) AS rel
-             FROM snowflake_internal.rebuilt_keys(tbl, col)),
+    -- Both ends of each foreign key that widening rebuilds, with the key's narrow column.
+    keys AS (SELECT attrelid, attname, attinhcount, unnest(ARRAY[conrelid, confrelid]) AS rel
+             FROM narrow, snowflake_internal.column_constraints(attrelid, attnum) WHERE contype = 'f'),
     direct AS MATERIALIZED (
         SELECT lock.*
         FROM (SELECT attrelid FROM family
@@ -35,8 +26,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
         SELECT min(rel), 'ACCESS EXCLUSIVE', holder,
                format('ALTER TABLE %s ALTER COLUMN %I TYPE %s', holder, root.attname, root.atttypid::regtype)
         FROM keys JOIN direct USING (rel) JOIN (SELECT * FROM narrow WHERE attinhcount = 0) AS root
-          ON root.attname = (key_column).attname
-         AND (root.attrelid = (key_column).attrelid OR (key_column).attinhcount > 0),
+          ON root.attname = keys.attname AND (root.attrelid = keys.attrelid OR keys.attinhcount > 0),
              snowflake_internal.qualified_name(root.attrelid) AS holder
         WHERE name IS NULL
         GROUP BY holder, root.attname, root.atttypid

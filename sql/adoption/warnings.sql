@@ -216,17 +216,11 @@ BEGIN
     RETURN names;
 END $$;
 
-CREATE FUNCTION snowflake_internal.reference_pattern(tbl regclass, col name) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('(^|_)(%s)$', string_agg(snowflake_internal.regexp_quote(name), '|'))
-    FROM pg_class, unnest(snowflake_internal.reference_names(relname, col)) AS name
-    WHERE oid = tbl
-$$;
-
 CREATE FUNCTION snowflake_internal.warn_of_references(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    pattern CONSTANT text := snowflake_internal.reference_pattern(tbl, col);
+    pattern CONSTANT text := format('(^|_)(%s)$', string_agg(snowflake_internal.regexp_quote(name), '|'))
+        FROM pg_class, unnest(snowflake_internal.reference_names(relname, col)) AS name WHERE oid = tbl;
     suspect record;
 BEGIN
     FOR suspect IN

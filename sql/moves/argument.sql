@@ -47,10 +47,9 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- A piece of SQL for each name. In the template, %1$I is the name and %2$s its number.
-CREATE FUNCTION snowflake_internal.listed(names name[], template text, separator text DEFAULT ', ')
-RETURNS text
+CREATE FUNCTION snowflake_internal.listed(names name[], template text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN string_agg(format(template, name, number), separator ORDER BY number)
+    RETURN string_agg(format(template, name, number), ', ' ORDER BY number)
            FROM unnest(names) WITH ORDINALITY AS names (name, number);
 END $$;

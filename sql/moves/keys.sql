@@ -119,8 +119,7 @@ END $$;
 -- Takes one step towards a valid key, and tells whether that was the last. The key is given
 -- by name, which still leads to it after another move. If the user has dropped it, so be it.
 -- The move's owner can write any name in the state, so one end of the key must be that role's.
-CREATE FUNCTION snowflake_internal.validate_key(
-    key text, owner regrole, first oid[], patience interval, path text)
+CREATE FUNCTION snowflake_internal.validate_key(run snowflake_internal.move_run, key text, owner regrole)
 RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -139,22 +138,20 @@ BEGIN
     IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
         RETURN true;
     ELSIF NOT part.convalidated THEN
-        PERFORM snowflake_internal.lock_relations(
-            ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)),
-            'SHARE UPDATE EXCLUSIVE', first, patience, path);
+        PERFORM snowflake_internal.lock_for(
+            run, ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)), 'SHARE UPDATE EXCLUSIVE');
         -- Shards that force row security show their owner no rows. That does no harm here, as the
         -- key was valid before the switch, and has been enforced since.
         PERFORM snowflake_internal.run_as(part.relowner, format(
             'SET LOCAL row_security = %L; ALTER TABLE %s VALIDATE CONSTRAINT %I',
             (snowflake_internal.row_security_at(part.conrelid)).is_forced,
-            part.conrelid::regclass, part.conname), path);
+            part.conrelid::regclass, part.conname), run.path);
     ELSE
-        PERFORM snowflake_internal.lock_relations(
-            snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel),
-            'ACCESS EXCLUSIVE', first, patience, path);
+        PERFORM snowflake_internal.lock_for(
+            run, snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel), 'ACCESS EXCLUSIVE');
         PERFORM snowflake_internal.add_key(
-            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, path),
-            obj_description(part.oid, 'pg_constraint'), path);
+            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, run.path),
+            obj_description(part.oid, 'pg_constraint'), run.path);
     END IF;
     RETURN false;
 END $$;

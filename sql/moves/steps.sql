@@ -148,7 +148,7 @@ CREATE PROCEDURE snowflake_internal.validate_step(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(m.unvalidated) > 0 THEN
-        IF snowflake_internal.validate_key(m.unvalidated[1], m.owner, (run.wait).lock_order, (run.wait).patience, m.path) THEN
+        IF snowflake_internal.validate_key(run, m.unvalidated[1], m.owner) THEN
             m.unvalidated := m.unvalidated[2:];
         END IF;
         RETURN;
