@@ -5,8 +5,7 @@ use crate::genes::{coordinator, default, prune};
 use crate::horizon::poll;
 use crate::pg::backend;
 use crate::pg::planner::hooks::{self, Hooks};
-use crate::pg::planner::plan::{Query, Rel};
-use crate::pg::planner::remote;
+use crate::pg::planner::{Query, Rel, remote};
 use crate::time::decoder::SeenDecoders;
 use crate::time::{conditions, order};
 

@@ -6,7 +6,7 @@ use common::{Bench, empty_ledger};
 use snowflake_arith::genes::gene;
 use snowflake_arith::horizon::ledger::{Holder, Ledger, Lengths};
 use snowflake_arith::horizon::snapshot::{Snapshot, widen};
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 
 fn enter(ledger: &mut Ledger, backend: usize, id: i64) {
     ledger.enter(backend, &Holder::new(1, backend as i32)).add(Kind::Plain, id, 1);

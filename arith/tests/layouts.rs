@@ -6,7 +6,7 @@ use common::{START_MS, layout, rng};
 use rand::RngExt;
 use snowflake_arith::error::{Invalid, Slip};
 use snowflake_arith::genes::gene;
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::layouts::Layout;
 use snowflake_arith::layouts::layout_text::{self, PRESETS};
 
 #[test]

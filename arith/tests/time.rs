@@ -4,7 +4,7 @@ mod common;
 
 use common::{layout, pick, rng};
 use rand::RngExt;
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::layouts::Layout;
 use snowflake_arith::layouts::layout_text::PRESETS;
 use snowflake_arith::time::span::{Span, Test};
 

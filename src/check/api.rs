@@ -4,8 +4,8 @@
 
 use pgrx::pg_sys::Oid;
 use pgrx::{IntoDatum, pg_extern};
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::ids::Kind;
+use snowflake_arith::layouts::Layout;
 
 use crate::errors::{Error, OrRaise};
 use crate::genes::{self, Hindrance};

@@ -1,8 +1,7 @@
 //! Expressions, roles and the version of PostgreSQL. Any role may call these, with any arguments.
 
-use pgrx::iter::TableIterator;
 use pgrx::pg_sys::Oid;
-use pgrx::{IntoDatum, name, pg_extern};
+use pgrx::{IntoDatum, pg_extern};
 
 use crate::errors::OrRaise;
 use crate::pg::backend::{abilities, role};
@@ -10,23 +9,12 @@ use crate::pg::catalog::expr::Expr;
 use crate::pg::catalog::stored::{Action, Stored};
 use crate::pg::datum::call::Call;
 use crate::pg::datum::outcome::Outcome;
-use crate::pg::datum::{RowDatum, Text};
+use crate::pg::datum::{RowDatum, Rows, Text};
+
+type Part = (bool, bool, bool, Option<Oid>, Option<i16>, Option<Oid>);
 
 #[pg_extern(sql = false)]
-#[allow(clippy::type_complexity, reason = "pgrx needs the columns spelled out")]
-fn expression_parts(
-    expression: Stored,
-) -> TableIterator<
-    'static,
-    (
-        name!(is_whole, bool),
-        name!(is_known, bool),
-        name!(is_integer, bool),
-        name!(function, Option<Oid>),
-        name!(first_column, Option<i16>),
-        name!(first_call, Option<Oid>),
-    ),
-> {
+fn expression_parts(expression: Stored) -> Rows<Part> {
     let mut rows = Vec::new();
     expression.parse().inspect(|whole| {
         whole.has_part(|part| {
@@ -43,7 +31,7 @@ fn expression_parts(
             false
         });
     });
-    TableIterator::new(rows)
+    Rows::new(rows)
 }
 
 #[pg_extern(sql = false)]

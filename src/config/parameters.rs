@@ -8,9 +8,8 @@ use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use pgrx::pg_sys;
 use snowflake_arith::error::Invalid;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::settings::{NamedLayout, Values};
-use snowflake_arith::layouts::layout::Layout;
-use snowflake_arith::layouts::layout_text;
+use snowflake_arith::ids::{NamedLayout, Values};
+use snowflake_arith::layouts::{Layout, layout_text};
 
 use crate::errors::{Error, Result};
 use crate::pg::backend::{self, guc};

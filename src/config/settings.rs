@@ -6,13 +6,10 @@
 use std::ffi::CStr;
 
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::minter::Minter;
-use snowflake_arith::ids::pace::{OnClockBehind, Policy};
-use snowflake_arith::ids::settings::{NamedLayout, Values};
-use snowflake_arith::ids::workers::{Lineage, Workers};
-use snowflake_arith::layouts::layout::Layout;
-use snowflake_arith::layouts::layout_text;
+use snowflake_arith::ids::{
+    Kind, Lineage, Minter, NamedLayout, OnClockBehind, Policy, Values, Workers,
+};
+use snowflake_arith::layouts::{Layout, layout_text};
 
 use super::parameters::{
     Behind, FAILOVER_MARGIN, GENE_WORKER_BITS, LAYOUT_NAME, MAX_CLOCK_DRIFT, MAX_LEAD, MAX_WAIT,

@@ -5,8 +5,7 @@ use snowflake_arith::counters::counter_label::{self, Label};
 
 use super::registry;
 use crate::errors::{Error, Result};
-use crate::pg::storage::relation::{self, Relation};
-use crate::pg::storage::sequence::Sequence;
+use crate::pg::storage::{Relation, Sequence, relation};
 
 pub fn read(sequence: Oid) -> Option<Label> {
     relation::comment(sequence, Label::find)

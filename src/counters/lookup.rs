@@ -13,8 +13,7 @@ use super::{label, registry};
 use crate::errors::{Error, Result};
 use crate::pg::backend::{self, role};
 use crate::pg::catalog::classes;
-use crate::pg::storage::relation::{self, Name, Relation};
-use crate::pg::storage::sequence::Sequence;
+use crate::pg::storage::{Name, Relation, Sequence, relation};
 
 pub const SCHEMA: &CStr = c"snowflake_counter";
 

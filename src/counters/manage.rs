@@ -11,9 +11,7 @@ use super::{label, registry, restore};
 use crate::errors::{Error, Result};
 use crate::pg::backend;
 use crate::pg::commands::ddl::Target;
-use crate::pg::storage::relation::Name;
-use crate::pg::storage::sequence::Sequence;
-use crate::pg::storage::wal;
+use crate::pg::storage::{Name, Sequence, wal};
 
 /// Creates the counter if need be, and sees that it gives nothing below `start`.
 pub fn create(name: &[u8], start: i64, segment: u32) -> Result<()> {

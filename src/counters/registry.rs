@@ -8,7 +8,7 @@ use pgrx::pg_sys;
 
 use crate::errors::Result;
 use crate::pg::catalog;
-use crate::pg::storage::relation::Name;
+use crate::pg::storage::Name;
 use crate::pg::storage::table::{Column, Is, Row, Table, Value, View};
 
 const NAME: Column = 1;

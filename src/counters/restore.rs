@@ -14,8 +14,7 @@ use crate::errors::{Error, Result};
 use crate::pg::backend::{self, role};
 use crate::pg::commands::ddl::Target;
 use crate::pg::commands::event::{Command, Event, Moment};
-use crate::pg::storage::relation::{self, Name};
-use crate::pg::storage::sequence::Sequence;
+use crate::pg::storage::{Name, Sequence, relation};
 
 thread_local! {
     /// The floor of each counter that this session has removed with DROP SEQUENCE.

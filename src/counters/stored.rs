@@ -16,8 +16,8 @@ use pgrx::pg_sys::XLogRecPtr;
 use snowflake_arith::counters::counter::Counter;
 
 use crate::errors::Result;
+use crate::pg::storage::Sequence;
 use crate::pg::storage::page::{Exclusive, Page, Row, Writing};
-use crate::pg::storage::sequence::Sequence;
 
 #[derive(Clone, Copy)]
 pub struct Stored {

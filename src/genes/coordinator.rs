@@ -9,8 +9,7 @@ use crate::pg::backend;
 use crate::pg::catalog::partition;
 use crate::pg::planner::remote;
 use crate::pg::storage::page::Row;
-use crate::pg::storage::sequence::Sequence;
-use crate::pg::storage::wal;
+use crate::pg::storage::{Sequence, wal};
 
 /// A plan that has a shard without its parent has named that shard.
 pub fn when_asked_remotely(tables: &[Oid]) {

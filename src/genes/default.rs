@@ -18,8 +18,7 @@ use super::link::Links;
 use crate::errors::{Error, Result};
 use crate::pg::planner::build::{self, NewExpr, call, constant};
 use crate::pg::planner::insert::{Insert, Row};
-use crate::pg::planner::plan::Query;
-use crate::pg::planner::support::Simplify;
+use crate::pg::planner::{Query, Simplify};
 use crate::pg::{backend, catalog};
 
 thread_local! {

@@ -11,7 +11,7 @@ use super::table::GeneKey;
 use crate::config::GENE_ROUTING;
 use crate::errors::Error;
 use crate::pg::catalog::{inspect, partition};
-use crate::pg::storage::relation::Relation;
+use crate::pg::storage::Relation;
 
 /// Why a table is not pruned by the column that it is not partitioned by.
 pub enum Hindrance {

@@ -11,7 +11,7 @@ use super::table::{GeneColumns, GeneKey};
 use crate::errors::{Error, Result};
 use crate::pg::backend;
 use crate::pg::catalog::expr::{Column, Expr, Exprs, Shape};
-use crate::pg::planner::plan::Rel;
+use crate::pg::planner::Rel;
 use crate::pg::planner::value::{Scalar, Value};
 
 /// The most expressions in one `Genes`. With more there is little left to prune.

@@ -27,7 +27,7 @@ use crate::config::GENE_ROUTING;
 use crate::errors::OrRaise;
 use crate::pg::catalog::expr::Exprs;
 use crate::pg::planner::build::{self, NewExpr};
-use crate::pg::planner::plan::{Conditions, Query, Rel};
+use crate::pg::planner::{Conditions, Query, Rel};
 
 /// The security level of our clauses, by which we know them again. Real levels
 /// count the layers of row security, and come nowhere near.

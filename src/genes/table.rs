@@ -8,8 +8,7 @@ use crate::errors::OrRaise;
 use crate::pg::catalog;
 use crate::pg::catalog::expr::Expr;
 use crate::pg::catalog::partition::{self, PartitionKey};
-use crate::pg::planner::plan::Rel;
-use crate::pg::planner::validation;
+use crate::pg::planner::{Rel, validation};
 
 /// A partition key in a gene operator class.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,14 +1,13 @@
 //! How far a reader by cursor can go, and who holds it back.
 
-use pgrx::iter::TableIterator;
 use pgrx::pg_sys::TransactionId;
-use pgrx::{Internal, name, pg_extern};
+use pgrx::{Internal, pg_extern};
 use snowflake_arith::horizon::ledger::Holder;
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 
 use super::reader;
 use crate::errors::OrRaise;
-use crate::pg::datum::Timestamp;
+use crate::pg::datum::{Rows, Timestamp};
 use crate::pg::planner::support;
 
 #[pg_extern(sql = false)]
@@ -26,18 +25,10 @@ fn gene_horizon() -> i64 {
     reader::horizon(Kind::Gene).or_raise()
 }
 
+type Hold = (Option<i32>, Option<TransactionId>, &'static str, i64, Option<Timestamp>);
+
 #[pg_extern(sql = false)]
-#[allow(clippy::type_complexity, reason = "pgrx needs the columns spelled out")]
-fn holders() -> TableIterator<
-    'static,
-    (
-        name!(pid, Option<i32>),
-        name!(xid, Option<TransactionId>),
-        name!(kind, &'static str),
-        name!(first_id, i64),
-        name!(since, Option<Timestamp>),
-    ),
-> {
+fn holders() -> Rows<Hold> {
     let rows = |holder: Holder| {
         let pid = (holder.pid != 0).then_some(holder.pid);
         let xid = (holder.xid != 0).then_some(TransactionId::from(holder.xid as u32));
@@ -46,5 +37,5 @@ fn holders() -> TableIterator<
             (pid, xid, if kind == Kind::Gene { "gene" } else { "plain" }, id, since)
         })
     };
-    TableIterator::new(reader::holders().or_raise().into_iter().flat_map(rows))
+    Rows::new(reader::holders().or_raise().into_iter().flat_map(rows))
 }

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use pgrx::PgSqlErrorCode as Code;
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 
 use crate::errors::{Error, named};
 

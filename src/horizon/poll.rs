@@ -9,7 +9,7 @@
 use std::ffi::CStr;
 
 use pgrx::pg_sys::{INT8OID, Oid};
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 
 use super::body::calls_without_arguments;
 use crate::errors::{Error, Result};
@@ -17,9 +17,9 @@ use crate::genes::Links;
 use crate::pg::backend;
 use crate::pg::catalog::expr::Expr;
 use crate::pg::catalog::{self, definition, inspect, partition};
-use crate::pg::planner::plan::{Query, Rel};
 use crate::pg::planner::sources::Source;
-use crate::pg::storage::relation::Relation;
+use crate::pg::planner::{Query, Rel};
+use crate::pg::storage::Relation;
 
 /// A column, and the kinds of horizon that it must be below.
 struct Polled<'p> {

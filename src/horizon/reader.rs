@@ -6,9 +6,7 @@
 use snowflake_arith::horizon::ledger::Holder;
 use snowflake_arith::horizon::snapshot::Snapshot;
 use snowflake_arith::horizon::{self, DurableMark, Reader};
-use snowflake_arith::ids::cover::Cover;
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{Mark, Stamp};
+use snowflake_arith::ids::{Cover, Kind, Mark, Stamp};
 
 use crate::errors::{Error, Result};
 use crate::ids::holds::LedgerAccess;

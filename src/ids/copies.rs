@@ -10,16 +10,13 @@
 //! in a copy.
 
 use pgrx::pg_sys;
-use snowflake_arith::ids::origin::{self, Maker, Origin, Twin};
-use snowflake_arith::ids::refusal::Refusal;
-use snowflake_arith::ids::workers::Workers;
+use snowflake_arith::ids::{Maker, Origin, Refusal, Twin, Workers, origin};
 
 use super::{in_force, warnings};
 use crate::config::Settings;
 use crate::errors::{Error, Result};
 use crate::pg::backend::{self, server};
-use crate::pg::storage::sequence::Sequence;
-use crate::pg::storage::wal;
+use crate::pg::storage::{Sequence, wal};
 
 const RECORD: &str = "snowflake_ext.origin";
 const ACCEPTANCE: &str = "snowflake_ext.accepted";

@@ -4,9 +4,7 @@ use std::ffi::CStr;
 
 use pgrx::PgSqlErrorCode;
 use snowflake_arith::error::utc;
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::origin::Twin;
-use snowflake_arith::ids::refusal::Refusal;
+use snowflake_arith::ids::{Kind, Refusal, Twin};
 
 use crate::errors::{BAD_ARGUMENT, DENIED, EXHAUSTED, Error, NOT_READY, WARNING};
 

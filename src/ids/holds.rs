@@ -12,7 +12,7 @@
 
 use once_cell::unsync::OnceCell;
 use snowflake_arith::horizon::ledger::{Holder, Ledger};
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 
 use super::ledger_area::LedgerArea;
 use super::shared::{self, Guard};

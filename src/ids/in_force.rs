@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use snowflake_arith::ids::settings::{self, Offer, Process, Reading, Reload, Values};
+use snowflake_arith::ids::{Offer, Process, Reading, Reload, Values, settings};
 use snowflake_arith::layouts::layout_text;
 
 use super::shared;

@@ -9,14 +9,10 @@
 
 use std::cell::{Cell, RefCell};
 
-use snowflake_arith::ids::clock::Clock;
 use snowflake_arith::ids::comb::Ticket;
-use snowflake_arith::ids::cover::{Cover, Covers};
-use snowflake_arith::ids::generator::{Request, Step};
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::minter::Minter;
-use snowflake_arith::ids::pace::Policy;
+use snowflake_arith::ids::{
+    Clock, Cover, Covers, Kind, Mark, Minter, Policy, Request, Stamp, Step,
+};
 
 use super::holds::LedgerAccess;
 use super::in_force::{self, InForce};

@@ -5,8 +5,7 @@
 //! of those the generator levels the two. A crash forgets that, so it does the same when a
 //! database makes its first ID of a kind, with the other kind's marks.
 
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::Stamp;
+use snowflake_arith::ids::{Kind, Stamp};
 
 use super::marks::Marks;
 use super::{in_force, shared};

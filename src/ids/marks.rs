@@ -9,19 +9,14 @@ use std::cell::Cell;
 use std::ffi::CStr;
 
 use pgrx::pg_sys;
-use snowflake_arith::ids::cover::{Cover, Covers};
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::minter::Minter;
-use snowflake_arith::ids::pace::Policy;
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::ids::{Cover, Covers, Kind, Mark, Minter, Policy, Stamp};
+use snowflake_arith::layouts::Layout;
 
 use super::{server_mark, shared};
 use crate::errors::{Error, Result};
 use crate::pg::backend::clock::SystemClock;
 use crate::pg::storage::page::{Bookmark, Page, Reading, Row, Writing};
-use crate::pg::storage::sequence::Sequence;
-use crate::pg::storage::wal;
+use crate::pg::storage::{Sequence, wal};
 
 /// What no mark limits yet.
 const ALL: Cover = Cover { bound: i64::MAX, lsn: 0 };

@@ -1,7 +1,6 @@
 //! The way back from a clock that was wrong.
 
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::Mark;
+use snowflake_arith::ids::{Kind, Mark};
 
 use super::marks::{self, Marks};
 use super::server_mark::MarkFile;

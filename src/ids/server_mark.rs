@@ -7,12 +7,8 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::minter::Minter;
-use snowflake_arith::ids::pace::Policy;
-use snowflake_arith::ids::server_mark::{Boot, ServerMarks};
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::ids::{Boot, Kind, Mark, Minter, Policy, ServerMarks, Stamp};
+use snowflake_arith::layouts::Layout;
 
 use super::shared;
 use crate::errors::{Error, Result};

@@ -9,10 +9,7 @@ use std::ptr::NonNull;
 use once_cell::unsync::OnceCell;
 use pgrx::pg_sys::{self, LWLock, LWLockMode};
 use snowflake_arith::horizon::ledger::Ledger;
-use snowflake_arith::ids::clock::Watch;
-use snowflake_arith::ids::cover::History;
-use snowflake_arith::ids::generator::Generator;
-use snowflake_arith::ids::settings::Reading;
+use snowflake_arith::ids::{Generator, History, Reading, Watch};
 
 use super::ledger_area::{self, LedgerArea};
 use super::segment::{self, Area};

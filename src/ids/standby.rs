@@ -1,6 +1,6 @@
 //! Waiting for synchronous standbys in a way that the status can see.
 
-use snowflake_arith::ids::clock::Clock;
+use snowflake_arith::ids::Clock;
 
 use super::shared;
 use crate::pg::backend::clock::SystemClock;

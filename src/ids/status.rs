@@ -1,10 +1,6 @@
 //! The generator's health.
 
-use snowflake_arith::ids::generator::{Generator, Request};
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::origin::Twin;
-use snowflake_arith::ids::workers::Lineage;
+use snowflake_arith::ids::{Generator, Kind, Lineage, Mark, Request, Stamp, Twin};
 
 use super::in_force::{self, InForce};
 use super::marks::Marks;

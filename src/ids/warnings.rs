@@ -1,7 +1,6 @@
 //! Warnings about the clock, the layout and copies, throttled across the server.
 
-use snowflake_arith::ids::clock::Clock;
-use snowflake_arith::ids::origin::Twin;
+use snowflake_arith::ids::{Clock, Twin};
 
 use super::shared::{self, Guard};
 use crate::errors::Error;

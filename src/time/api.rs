@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use pgrx::{Internal, pg_extern};
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 use snowflake_arith::time::span::{Span, Test};
 
 use super::{conditions, decoder};
@@ -13,7 +13,7 @@ use crate::ids::api::decoding::{given, in_force};
 use crate::pg::datum::Text;
 use crate::pg::datum::call::Call;
 use crate::pg::datum::instants::{self, AnyTime};
-use crate::pg::planner::support::{self, Simplify};
+use crate::pg::planner::{Simplify, support};
 
 #[pg_extern(sql = false)]
 fn time_support(call: Call) -> Internal {

@@ -24,9 +24,9 @@ use snowflake_arith::time::span::Test;
 use super::decoder::{Decoded, Decoders, SeenDecoders};
 use crate::pg::catalog::expr::{Expr, Exprs, Shape};
 use crate::pg::datum::Text;
+use crate::pg::planner::Rel;
 use crate::pg::planner::build::{self, NewExpr, call, constant};
 use crate::pg::planner::comparison::Comparison;
-use crate::pg::planner::plan::Rel;
 use crate::pg::{backend, catalog};
 
 /// What comes before the operator in a bound's first argument, if dates are compared.

@@ -4,8 +4,7 @@ use std::cell::Cell;
 
 use once_cell::unsync::OnceCell;
 use pgrx::pg_sys::{Index, Oid};
-use snowflake_arith::layouts::layout::Layout;
-use snowflake_arith::layouts::layout_text;
+use snowflake_arith::layouts::{Layout, layout_text};
 
 use crate::config::TIME_ROUTING;
 use crate::errors::OrRaise;
@@ -13,8 +12,7 @@ use crate::pg::backend::Statement;
 use crate::pg::catalog::expr::{Column, Expr};
 use crate::pg::catalog::{self, dependents};
 use crate::pg::datum::Text;
-use crate::pg::planner::plan::Rel;
-use crate::pg::planner::support::Simplify;
+use crate::pg::planner::{Rel, Simplify};
 
 /// The functions that the planner has met in this statement, each without a layout and with one.
 #[derive(Clone, Copy, Default)]

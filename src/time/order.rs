@@ -12,9 +12,9 @@ use pgrx::pg_sys::{self, INT8OID};
 
 use super::conditions;
 use super::decoder::{Decoded, Decoders, SeenDecoders};
+use crate::pg::planner::Rel;
 use crate::pg::planner::build::{self, call, constant};
 use crate::pg::planner::order::{Order, SortKey};
-use crate::pg::planner::plan::Rel;
 
 /// Replaces each key that sorts as the ID does. The conditions must still be as they were written.
 pub fn sort_by_id(rel: Rel, has_children: bool, seen: SeenDecoders) {

@@ -3,7 +3,7 @@
 //! Rows are placed by these functions, so their results must never change.
 
 use crate::error::{Invalid, within};
-use crate::layouts::layout::{Field, Layout, TWITTER_EPOCH_MS};
+use crate::layouts::{Field, Layout, TWITTER_EPOCH_MS};
 
 pub const GENES: i64 = 4096;
 

@@ -12,7 +12,7 @@
 //! The parts are plain data, fit for shared memory, and all zeros is an empty ledger.
 
 use super::snapshot::Snapshot;
-use crate::ids::kind::Kind;
+use crate::ids::Kind;
 
 /// How many commits the history holds, at least.
 pub const HISTORY: usize = 16_384;

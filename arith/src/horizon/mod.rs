@@ -18,9 +18,7 @@ pub mod snapshot;
 
 use self::ledger::Ledger;
 use self::snapshot::Snapshot;
-use crate::ids::clock::Clock;
-use crate::ids::generator::Generator;
-use crate::ids::kind::Kind;
+use crate::ids::{Clock, Generator, Kind};
 
 /// The horizon of a snapshot about which we know too little. No ID is below it.
 pub const UNKNOWN: i64 = 0;

@@ -16,7 +16,7 @@ use super::minter::Minter;
 use super::pace::{OnClockBehind, Pace, Policy};
 use super::refusal::Refusal;
 use crate::genes::gene::{self, GENES};
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 
 /// One attempt at an ID.
 #[derive(Clone, Copy, Debug)]

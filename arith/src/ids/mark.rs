@@ -8,7 +8,7 @@
 //! While IDs are being made, the mark is raised before it is needed, and nobody
 //! waits for that record. IDs go on under an earlier one, which is durable.
 
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 
 /// How far ahead of the clock a new mark is set.
 pub const AHEAD_MS: i64 = 1000;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::kind::Kind;
 use super::refusal::Refusal;
 use super::workers::{Lane, Lineage, Workers};
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 
 /// A layout, a worker ID that fits it, and a lane.
 #[derive(Clone, Copy, Debug)]

@@ -11,7 +11,7 @@
 
 use super::kind::Kind;
 use super::mark::{Mark, Stamp};
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 
 /// How far past the near bound a new far one is set. IDs may lead the clock by as much after the
 /// machine has started again.

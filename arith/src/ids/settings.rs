@@ -5,7 +5,7 @@
 //! process publishes all that it knows there at its first call, and later only
 //! what has changed for it. Every process uses what it finds there.
 
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 use crate::layouts::layout_text::MAX_LEN;
 
 /// How many numeric parameters there is room for.

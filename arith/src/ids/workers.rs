@@ -7,7 +7,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::layouts::layout::Field;
+use crate::layouts::Field;
 
 /// The worker IDs that a cluster owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,6 @@
 //! Layouts, and their text.
 
-pub mod layout;
+mod layout;
 pub mod layout_text;
+
+pub use layout::{Field, Layout, Parts, TWITTER_EPOCH_MS};

@@ -13,9 +13,9 @@
 
 use std::sync::LazyLock;
 
-use crate::ids::workers::Workers;
-use crate::layouts::layout::{Layout, Parts, TWITTER_EPOCH_MS};
+use crate::ids::Workers;
 use crate::layouts::layout_text::PRESETS;
+use crate::layouts::{Layout, Parts, TWITTER_EPOCH_MS};
 
 pub(crate) const DAY_MS: i64 = 86_400_000;
 

@@ -7,7 +7,7 @@ use jiff::tz::Offset;
 
 use super::codec::{is_separator, unpad};
 use crate::error::{Invalid, Slip};
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 
 pub const MAX_PREFIX_CHARS: usize = 3;
 pub const MAX_OFFSET_HOURS: i64 = 18;

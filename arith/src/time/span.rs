@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 
 /// How the time in an ID is compared with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

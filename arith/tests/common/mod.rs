@@ -7,15 +7,11 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use snowflake_arith::genes::gene;
 use snowflake_arith::horizon::ledger::{Commit, Holder, Ledger, Lengths};
-use snowflake_arith::ids::clock::{Clock, Watch};
-use snowflake_arith::ids::generator::{Generator, Request, Step};
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::minter::Minter;
-use snowflake_arith::ids::pace::{OnClockBehind, Policy};
-use snowflake_arith::ids::refusal::Refusal;
-use snowflake_arith::ids::workers::{Lineage, Workers};
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::ids::{
+    Clock, Generator, Kind, Lineage, Mark, Minter, OnClockBehind, Policy, Refusal, Request, Stamp,
+    Step, Watch, Workers,
+};
+use snowflake_arith::layouts::Layout;
 
 /// 2026-01-01 00:00 UTC
 pub const START_MS: i64 = 1_767_225_600_000;

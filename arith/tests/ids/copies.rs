@@ -1,7 +1,6 @@
 //! Telling a copy from a restart, a promotion and an upgrade.
 
-use snowflake_arith::ids::origin::{self, Directory, Maker, Origin, Twin};
-use snowflake_arith::ids::workers::Workers;
+use snowflake_arith::ids::{Directory, Maker, Origin, Twin, Workers, origin};
 
 const HERE: Directory = Directory { system: 7, inode: 100, born_ns: 5000 };
 const THERE: Directory = Directory { inode: 200, ..HERE };

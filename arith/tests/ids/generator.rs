@@ -3,11 +3,7 @@
 use crate::common::{Bench, DECADE_MS, HOUR_MS, START_MS, assert_even, layout, rng};
 use rand::RngExt;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::generator::Step;
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::pace::OnClockBehind;
-use snowflake_arith::ids::refusal::Refusal;
+use snowflake_arith::ids::{Kind, Mark, OnClockBehind, Refusal, Stamp, Step};
 use snowflake_arith::layouts::layout_text::PRESETS;
 
 fn both_kinds() -> [Bench; 2] {

@@ -1,10 +1,7 @@
 //! When a mark is raised, and which record an ID waits for.
 
 use crate::common::{START_MS, layout};
-use snowflake_arith::ids::cover::{Cover, Covers, History};
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::server_mark::ServerMarks;
+use snowflake_arith::ids::{Cover, Covers, History, Kind, Mark, ServerMarks, Stamp};
 
 #[test]
 fn a_stamp_is_stored_as_every_release_stores_it() {

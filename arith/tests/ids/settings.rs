@@ -2,7 +2,7 @@
 
 use snowflake_arith::ids::settings::Process::{self, Background, Client, ParallelWorker};
 use snowflake_arith::ids::settings::Reload::{self, Done, Pending, ReadEarly};
-use snowflake_arith::ids::settings::{NamedLayout, Offer, Reading, Values, exchange};
+use snowflake_arith::ids::{NamedLayout, Offer, Reading, Values, exchange};
 
 /// In the table, a value that is not known.
 const NONE: i32 = -9;

@@ -5,11 +5,8 @@ use std::collections::HashSet;
 use crate::common::{Bench, layout, pick, rng};
 use rand::RngExt;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::minter::Minter;
-use snowflake_arith::ids::refusal::Refusal;
-use snowflake_arith::ids::workers::{Lane, Lineage, Workers};
-use snowflake_arith::layouts::layout::Field;
+use snowflake_arith::ids::{Kind, Lane, Lineage, Minter, Refusal, Workers};
+use snowflake_arith::layouts::Field;
 use snowflake_arith::layouts::layout_text::PRESETS;
 
 fn after(promotions: usize) -> Lineage {

@@ -1,14 +1,9 @@
 //! The world's backends, which make IDs in the steps that the server takes, and check each ID.
 
 use rand::RngExt;
-use snowflake_arith::ids::cover::Covers;
-use snowflake_arith::ids::generator::{Request, Step};
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::ids::mark::{AHEAD_MS, Mark};
-use snowflake_arith::ids::minter::Minter;
-use snowflake_arith::ids::pace::OnClockBehind;
-use snowflake_arith::ids::refusal::Refusal;
-use snowflake_arith::ids::workers::Lineage;
+use snowflake_arith::ids::{
+    AHEAD_MS, Covers, Kind, Lineage, Mark, Minter, OnClockBehind, Refusal, Request, Step,
+};
 
 use crate::common::{DECADE_MS, START_MS};
 use crate::{DATABASES, SERIES, Without, World};

@@ -4,10 +4,7 @@ use std::collections::HashSet;
 
 use rand::RngExt;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::cover::History;
-use snowflake_arith::ids::mark::{Mark, Stamp};
-use snowflake_arith::ids::pace::OnClockBehind;
-use snowflake_arith::ids::workers::{Lineage, Workers};
+use snowflake_arith::ids::{History, Lineage, Mark, OnClockBehind, Stamp, Workers};
 
 use crate::common::{DECADE_MS, DEFAULTS, HOUR_MS, layout, new_generator};
 use crate::{LAYOUTS, MarkFile, Phase, SERIES, World};

@@ -18,12 +18,8 @@ use marks::{MarkFile, Page};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::cover::History;
-use snowflake_arith::ids::generator::Generator;
-use snowflake_arith::ids::mark::Stamp;
-use snowflake_arith::ids::pace::Policy;
-use snowflake_arith::ids::workers::{Lineage, Workers};
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::ids::{Generator, History, Lineage, Policy, Stamp, Workers};
+use snowflake_arith::layouts::Layout;
 use transactions::Transactions;
 
 const BACKENDS: usize = 12;

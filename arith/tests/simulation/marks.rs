@@ -1,9 +1,7 @@
 //! The marks of the databases and of the server, and how much of each would survive a failure.
 
-use snowflake_arith::ids::cover::{Cover, Covers};
-use snowflake_arith::ids::mark::Mark;
-use snowflake_arith::ids::server_mark::{Boot, ServerMarks};
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::ids::{Boot, Cover, Covers, Mark, ServerMarks};
+use snowflake_arith::layouts::Layout;
 
 use crate::{Backend, Without, World};
 

@@ -10,8 +10,7 @@ use rand::RngExt;
 use snowflake_arith::horizon::ledger::{Holder, Ledger, Lengths};
 use snowflake_arith::horizon::snapshot::Snapshot;
 use snowflake_arith::horizon::{self, DurableMark, Reader};
-use snowflake_arith::ids::clock::Clock;
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::{Clock, Kind};
 
 use crate::common::{DECADE_MS, empty_ledger};
 use crate::{BACKENDS, DATABASES, Phase, SERIES, Without, World};

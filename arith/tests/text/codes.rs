@@ -4,7 +4,7 @@ use crate::common::{START_MS, layout, rng};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use snowflake_arith::error::{Invalid, Slip};
-use snowflake_arith::layouts::layout::Layout;
+use snowflake_arith::layouts::Layout;
 use snowflake_arith::layouts::layout_text::PRESETS;
 use snowflake_arith::text::codec::Format;
 use snowflake_arith::text::serial::{self, Serials};

@@ -3,7 +3,7 @@
 use crate::common::{START_MS, layout, rng};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
-use snowflake_arith::ids::workers::Workers;
+use snowflake_arith::ids::Workers;
 use snowflake_arith::text::guess::{OwnLayout, Server};
 use snowflake_arith::text::inspection::{Finding, Form, inspect};
 use snowflake_arith::text::pasted::{Doubt, Flaw, Number, Unreadable, from_numeric, from_text};

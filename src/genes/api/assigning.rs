@@ -3,7 +3,7 @@
 use once_cell::unsync::OnceCell;
 use pgrx::pg_sys::{self, Oid};
 use pgrx::{Internal, pg_extern};
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 
 use crate::errors::{Error, Result};
 use crate::genes::default;
@@ -14,7 +14,7 @@ use crate::pg::commands::trigger::{HashBound, NewRow};
 use crate::pg::datum::RowDatum;
 use crate::pg::datum::call::Call;
 use crate::pg::datum::outcome::Outcome;
-use crate::pg::planner::support::{self, Simplify};
+use crate::pg::planner::{Simplify, support};
 use crate::pg::{backend, catalog};
 
 /// The planner replaces every call that can be served.

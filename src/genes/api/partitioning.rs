@@ -9,7 +9,7 @@ use pgrx::pg_sys::{self, Oid};
 use snowflake_arith::genes::gene;
 
 use crate::genes::diagnosis;
-use crate::pg::storage::relation::Relation;
+use crate::pg::storage::Relation;
 
 /// PostgreSQL passes a key's hash through `hash_combine64(0, hash)`, which adds
 /// this, before it takes the remainder. Stored rows depend on that as much as

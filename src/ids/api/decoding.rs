@@ -3,18 +3,18 @@
 //! A function whose name ends in `_as` is the SQL overload that takes a layout. To name a layout
 //! says that the number is an ID of it. Without one, it may be a serial ID, which has no time.
 
-use pgrx::iter::{SetOfIterator, TableIterator};
-use pgrx::{IntoDatum, name, pg_extern};
-use snowflake_arith::ids::kind::Kind;
-use snowflake_arith::layouts::layout::{Layout, Parts};
+use pgrx::iter::SetOfIterator;
+use pgrx::{IntoDatum, pg_extern};
+use snowflake_arith::ids::Kind;
 use snowflake_arith::layouts::layout_text::{self, PRESETS};
+use snowflake_arith::layouts::{Layout, Parts};
 use snowflake_arith::text::guess;
 
 use crate::errors::{Error, OrRaise, Result};
 use crate::ids::in_force;
 use crate::pg::backend::clock;
 use crate::pg::datum::call::{Call, Memo};
-use crate::pg::datum::{Milliseconds, RowDatum, Text, Timestamp};
+use crate::pg::datum::{Milliseconds, RowDatum, Rows, Text, Timestamp};
 
 pub fn in_force() -> Layout {
     in_force::with(|settings| settings.layout(Kind::Plain)).or_raise()
@@ -106,34 +106,16 @@ fn snowflake_make_as(
     make(at, worker_id, sequence, given(&call, layout)).or_raise()
 }
 
-fn presets() -> impl Iterator<Item = (&'static str, &'static str, Layout)> {
-    PRESETS.into_iter().map(|(name, definition)| (name, definition, name.parse().or_raise()))
-}
+type Preset = (&'static str, &'static str, Timestamp, Milliseconds, i64, i64, Timestamp);
 
 #[pg_extern(sql = false)]
-#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
-fn layout_presets() -> TableIterator<
-    'static,
-    (
-        name!(name, &'static str),
-        name!(definition, &'static str),
-        name!(epoch, Timestamp),
-        name!(tick, Milliseconds),
-        name!(workers, i64),
-        name!(ids_per_second, i64),
-        name!(expires_at, Timestamp),
-    ),
-> {
-    TableIterator::new(presets().map(|(name, definition, layout)| {
-        (
-            name,
-            definition,
-            Timestamp::saturating_from_ms(layout.epoch_ms),
-            Milliseconds(layout.tick_ms),
-            layout.worker.max() + 1,
-            (layout.sequence.max() + 1) * 1000 / layout.tick_ms,
-            Timestamp::saturating_from_ms(layout.expires_ms()),
-        )
+fn layout_presets() -> Rows<Preset> {
+    Rows::new(PRESETS.map(|(name, definition)| {
+        let layout: Layout = name.parse().or_raise();
+        let [epoch, end] =
+            [layout.epoch_ms, layout.expires_ms()].map(Timestamp::saturating_from_ms);
+        let (workers, rate) = (layout.worker.max() + 1, (layout.sequence.max() + 1) * 1000);
+        (name, definition, epoch, Milliseconds(layout.tick_ms), workers, rate / layout.tick_ms, end)
     }))
 }
 

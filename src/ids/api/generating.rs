@@ -3,7 +3,7 @@
 use pgrx::iter::SetOfIterator;
 use pgrx::pg_extern;
 use snowflake_arith::error::within;
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 
 use crate::errors::OrRaise;
 use crate::ids;

@@ -1,7 +1,7 @@
 //! Health, and the ways out of a wrong clock and of being a copy.
 
 use pgrx::{IntoDatum, pg_extern};
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 
 use crate::config::GENE_WORKER_BITS;
 use crate::errors::{Error, OrRaise};

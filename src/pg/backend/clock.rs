@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fs;
 
 use pgrx::{check_for_interrupts, pg_sys};
-use snowflake_arith::ids::clock::Clock;
+use snowflake_arith::ids::Clock;
 
 use crate::pg::datum::Timestamp;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use pgrx::pg_sys;
-use snowflake_arith::ids::clock::Clock;
+use snowflake_arith::ids::Clock;
 
 use super::clock::{self, SystemClock};
 

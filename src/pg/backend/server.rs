@@ -6,9 +6,7 @@ use std::time::UNIX_EPOCH;
 use std::{fs, io};
 
 use pgrx::pg_sys;
-use snowflake_arith::ids::origin::Directory;
-use snowflake_arith::ids::server_mark::Boot;
-use snowflake_arith::ids::workers::Lineage;
+use snowflake_arith::ids::{Boot, Directory, Lineage};
 
 use crate::errors::{Error, Result};
 

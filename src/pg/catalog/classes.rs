@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, Oid};
 
 use crate::errors::Result;
-use crate::pg::storage::relation::Name;
+use crate::pg::storage::Name;
 use crate::pg::storage::table::{Column, Is, Table, Value, View};
 
 const BY_NAME: &CStr = c"pg_class_relname_nsp_index";

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, Oid};
 
 use super::expr::Expr;
-use crate::pg::storage::relation::Relation;
+use crate::pg::storage::Relation;
 
 impl Relation {
     pub fn is_foreign(&self) -> bool {

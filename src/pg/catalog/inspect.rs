@@ -9,7 +9,7 @@ use pgrx::pg_sys::{self, AclResult, Oid, ScanDirection};
 use super::partition;
 use crate::pg::backend::{self, role};
 use crate::pg::catalog;
-use crate::pg::storage::relation::{self, Locked, Relation};
+use crate::pg::storage::{Locked, Relation, relation};
 
 /// Why a look was given up.
 #[derive(Clone, Copy)]

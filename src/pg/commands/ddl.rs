@@ -13,7 +13,7 @@ use crate::errors::Result;
 use crate::pg::backend::lock::KeyLock;
 use crate::pg::backend::user_code;
 use crate::pg::catalog::classes;
-use crate::pg::storage::relation::{Name, Relation};
+use crate::pg::storage::{Name, Relation};
 
 /// A sequence's name, with its schema's.
 #[derive(Clone, Copy)]

@@ -20,7 +20,7 @@ use pgrx::pg_sys::{self, HeapTuple, NodeTag, Oid, PlanInvalItem, QueryDesc, Snap
 use super::plan::Rel;
 use crate::errors::{Error, OrRaise, Result};
 use crate::pg::catalog::expr::cells;
-use crate::pg::storage::relation::Relation;
+use crate::pg::storage::Relation;
 
 // pgrx has no bindings for catalog/pg_inherits.h.
 unsafe extern "C-unwind" {

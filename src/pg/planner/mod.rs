@@ -9,10 +9,13 @@ pub mod hooks;
 pub mod insert;
 mod join_tree;
 pub mod order;
-pub mod plan;
+mod plan;
 pub mod remote;
 pub mod snapshot;
 pub mod sources;
 pub mod support;
 pub mod validation;
 pub mod value;
+
+pub use plan::{Conditions, Query, Rel};
+pub use support::Simplify;

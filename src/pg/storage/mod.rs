@@ -2,6 +2,9 @@
 
 pub mod page;
 pub mod relation;
-pub mod sequence;
+mod sequence;
 pub mod table;
 pub mod wal;
+
+pub use relation::{Locked, Name, Relation};
+pub use sequence::Sequence;

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, SyncCommitLevel, XLogRecPtr};
-use snowflake_arith::ids::clock::Clock;
+use snowflake_arith::ids::Clock;
 
 use crate::errors::Error;
 use crate::pg::backend::clock::{self, SystemClock};

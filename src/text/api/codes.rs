@@ -5,7 +5,7 @@ use std::cell::Cell;
 use pgrx::datum::Interval;
 use pgrx::pg_extern;
 use snowflake_arith::error::Invalid;
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 use snowflake_arith::text::codec::Format;
 use snowflake_arith::text::serial::{self, Serials};
 

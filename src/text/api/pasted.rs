@@ -2,14 +2,11 @@
 //!
 //! A function whose name ends in `_numeric` is the SQL overload that takes a number.
 
-#![allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
-
 use std::cell::Cell;
 
-use pgrx::iter::TableIterator;
-use pgrx::{AnyNumeric, name, pg_extern};
+use pgrx::{AnyNumeric, pg_extern};
 use snowflake_arith::genes::gene;
-use snowflake_arith::ids::kind::Kind;
+use snowflake_arith::ids::Kind;
 use snowflake_arith::text::guess::{OwnLayout, Reading, Server};
 use snowflake_arith::text::inspection::{self, Finding, Form, Inspection};
 use snowflake_arith::text::pasted::{self, Number};
@@ -18,7 +15,7 @@ use crate::errors::{Error, OrRaise, Result};
 use crate::ids::{self, Status};
 use crate::pg::backend::clock;
 use crate::pg::datum::call::Call;
-use crate::pg::datum::{Text, Timestamp};
+use crate::pg::datum::{Rows, Text, Timestamp};
 
 /// Whether a call site has warned of rounding. A column of IDs gets one warning.
 #[derive(Default)]
@@ -81,28 +78,12 @@ fn inspect(text: &str) -> Result<Vec<Row>> {
     findings.into_iter().map(row).collect()
 }
 
-/// Defines an overload of `snowflake_inspect`. pgrx needs the columns spelled out in each.
-macro_rules! inspector {
-    (fn $function:ident($argument:ident: $type:ident) => $text:expr) => {
-        #[pg_extern(sql = false)]
-        fn $function(
-            $argument: $type,
-        ) -> TableIterator<
-            'static,
-            (
-                name!(form, String),
-                name!(layout, String),
-                name!(id, Option<i64>),
-                name!(created_at, Option<Timestamp>),
-                name!(worker_id, Option<i32>),
-                name!(gene, Option<i32>),
-                name!(sequence, Option<i32>),
-            ),
-        > {
-            TableIterator::new(inspect($text).or_raise())
-        }
-    };
+#[pg_extern(sql = false)]
+fn snowflake_inspect(text: Text) -> Rows<Row> {
+    Rows::new(inspect(text.utf8()).or_raise())
 }
 
-inspector!(fn snowflake_inspect(text: Text) => text.utf8());
-inspector!(fn snowflake_inspect_numeric(number: AnyNumeric) => pasted::whole_part(&number.to_string()).or_raise());
+#[pg_extern(sql = false)]
+fn snowflake_inspect_numeric(number: AnyNumeric) -> Rows<Row> {
+    Rows::new(inspect(pasted::whole_part(&number.to_string()).or_raise()).or_raise())
+}

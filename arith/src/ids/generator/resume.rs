@@ -8,7 +8,7 @@ use crate::ids::mark::{AHEAD_MS, Mark, Stamp};
 use crate::ids::minter::Minter;
 use crate::ids::pace::{Pace, Policy};
 use crate::ids::refusal::Refusal;
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 
 impl Generator {
     /// Moves above a database's mark that `stamp` did not write. `replayed_ms` is the time

@@ -17,7 +17,7 @@ use crate::ids::minter::Minter;
 use crate::ids::pace::OnClockBehind::{Continue, Error, Wait};
 use crate::ids::pace::Policy;
 use crate::ids::workers::{Lineage, Workers};
-use crate::layouts::layout::Layout;
+use crate::layouts::Layout;
 
 /// Few sequence bits, so that ticks overflow. The last reads as the first does,
 /// but has expired.
