@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from support.helpers import Session, settings
+from support.helpers import Session, add_database, settings
 
 HERE = "(this server)"
 OVERLAP = "its worker IDs overlap with those of "
@@ -80,8 +80,7 @@ def test_overlaps_and_differences_are_problems(box, coordinator):
 
 def test_a_standby_or_a_second_database_is_no_rival_but_a_copy_is(coordinator):
     server = coordinator.server
-    server.execute("CREATE DATABASE second")
-    server.execute("CREATE EXTENSION snowflake_ext", "second")
+    add_database(server, "second")
     server.execute("SELECT snowflake_next()")
     link(coordinator, "second", server, "second")
     link(coordinator, "standby", server.standby().start())

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from support.helpers import Session, admit, concurrently, in_background, repeating
+from support.servers import crashed
 
 CLAIMS = "SELECT count(*) FROM snowflake_internal.claims"
 
@@ -131,8 +132,7 @@ def test_a_prepared_claim_holds_across_a_crash(box):
     # The next transaction is not left with the prepared one's clearing to do.
     session.run("BEGIN READ ONLY; SELECT 1; COMMIT")
     assert session.value(CLAIMS) == 3
-    server.kill()
-    rival = Session(server.start())
+    rival = Session(crashed(server))
     with in_background(rival.value, "SELECT snowflake_claim('s', 1)") as claim:
         rival.wait_until_waiting("Lock")
         server.execute("COMMIT PREPARED 'p'")

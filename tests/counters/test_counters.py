@@ -6,6 +6,7 @@ import random
 import pytest
 
 from support.helpers import Session, admit, concurrently, in_background, repeating
+from support.servers import crashed, restarted
 
 MAX = 2**63 - 1
 
@@ -80,14 +81,12 @@ def test_a_crash_repeats_nothing_and_skips_less_than_a_segment(server, checkpoin
     if checkpoint:
         server.execute("CHECKPOINT")
     seen = session.value("SELECT counter_lease('c', 10)").upper - 1
-    server.kill()
-    assert seen < server.start().value("SELECT counter_next('c')") <= seen + 100
+    assert seen < crashed(server).value("SELECT counter_next('c')") <= seen + 100
 
 
 def test_a_clean_restart_leaves_no_gap(server):
     server.execute("SELECT counter_create('c'), counter_next('c', 3)")
-    server.stop()
-    assert server.start().execute("SELECT counter_current('c'), counter_next('c')") == [(3, 4)]
+    assert restarted(server).execute("SELECT counter_current('c'), counter_next('c')") == [(3, 4)]
 
 
 def test_a_promoted_standby_goes_on_above(server):
@@ -108,8 +107,7 @@ def test_nextval_on_the_sequence_never_meets_our_values(server):
     assert [*itertools.chain(*server.execute(mixed))] == list(range(1, 101))
     # Past the 32 values that nextval has logged ahead.
     assert [server.value("SELECT counter_next('c', 50)") for _ in range(2)] == [150, 200]
-    server.kill()
-    assert server.start().value("SELECT counter_next('c')") > 200
+    assert crashed(server).value("SELECT counter_next('c')") > 200
 
 
 def test_a_counter_belongs_to_its_creator(db):
@@ -173,8 +171,7 @@ def test_bulk_callers_share_a_counter_and_survive_a_crash(server):
     assert values == list(range(1, 150_301))
     # No checkpoint saves these.
     (seen,) = server.execute(bulk)[-1]
-    server.kill()
-    assert server.start().value("SELECT counter_next('c')") > seen
+    assert crashed(server).value("SELECT counter_next('c')") > seen
 
 
 @pytest.mark.slow

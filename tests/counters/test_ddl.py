@@ -4,6 +4,7 @@ import pytest
 
 from support.helpers import Session, admit, in_background
 from support.manual import code_blocks
+from support.servers import crashed
 
 LOGGER = """
     CREATE TABLE ddl_log (tag text, role name, object text);
@@ -92,8 +93,7 @@ def test_maxvalue_is_honoured_and_nothing_is_reserved_past_it(server, options):
     assert values(db, 1) == [3]
     why = "does not CYCLE" if "CYCLE" in options else "ALTER SEQUENCE"
     db.fails("2200H", why, "SELECT counter_next('c')")
-    server.kill()
-    db = Session(server.start())
+    db = Session(crashed(server))
     assert db.value("SELECT last_value FROM snowflake_counter.c") == 3
     alter(db, "NO MAXVALUE")
     assert values(db, 1) == [4]
@@ -123,8 +123,7 @@ def test_cache_is_a_least_segment(server):
     db.run("SELECT counter_create('c', 1, 5)")
     alter(db, "CACHE 50")
     assert db.rows("SELECT segment, counter_next(name) FROM snowflake_counters") == [(50, 1)]
-    server.kill()
-    assert server.start().value("SELECT counter_next('c')") == 51
+    assert crashed(server).value("SELECT counter_next('c')") == 51
 
 
 def test_restart_starts_again_and_setval_does_not(db):

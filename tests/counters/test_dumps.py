@@ -4,6 +4,7 @@ import pytest
 
 from support.helpers import HOUR, Session
 from support.sample import dump_and_restore
+from support.servers import crashed, restarted
 from support.upgrading import INSTALLED, UPDATE, from_release, restart_on_this_version
 
 LONG = "long " * 20
@@ -38,8 +39,7 @@ def updated(source, request):
 def test_a_counter_at_its_maxvalue_restores(box, server):
     server.execute("SELECT counter_create('c'); ALTER SEQUENCE snowflake_counter.c MAXVALUE 3")
     server.execute("SELECT counter_next('c')")
-    server.kill()
-    dump_and_restore(server.start(), target := box.blank().start(), "plain")
+    dump_and_restore(crashed(server), target := box.blank().start(), "plain")
     Session(target).fails("2200H", "MAXVALUE", "SELECT counter_next('c')")
 
 
@@ -105,8 +105,7 @@ def test_an_old_dump_over_a_live_database_repeats_no_value(source, options, requ
     file = dump(source)
     source.execute(f"SELECT counter_next('c', 100), counter_next('{LONG}', 100)")
     restore(updated(source, request), file, *options)
-    source.stop()
-    assert source.start().execute(LISTING) == [("c", 5, 111), (LONG, 7, 120)]
+    assert restarted(source).execute(LISTING) == [("c", 5, 111), (LONG, 7, 120)]
     assert source.value("SELECT snowflake_claim('s', 1)") is False
 
 
@@ -127,8 +126,7 @@ def test_a_restore_with_triggers_disabled_keeps_names_and_segments(box, source):
     restore(target, file, "--schema-only")
     restore(target, file, "--data-only", "--disable-triggers")
     assert target.execute(LISTING) == [("c", 5, 11), (LONG, 7, 20)]
-    target.kill()
-    assert target.start().value("SELECT counter_next('c')") == 16
+    assert crashed(target).value("SELECT counter_next('c')") == 16
     target.execute("SELECT counter_create('c', 1, 6), counter_drop(repeat('long ', 20))")
     assert target.execute(LISTING) == [("c", 6, 17)]
 

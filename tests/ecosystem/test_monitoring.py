@@ -11,8 +11,9 @@ import time
 import pytest
 import yaml
 
-from support.helpers import DECADE, HOUR, Session, settings
+from support.helpers import DECADE, HOUR, Session, add_database, settings
 from support.loopback import HOST, get, needs, reserved_port, running
+from support.servers import restarted, restarted_frozen, standby_of
 from tools.system import REPOSITORY, run, wait_until
 
 EXPORTER = "prometheus-postgres-exporter"
@@ -95,12 +96,6 @@ def watched(box, **values):
     return server
 
 
-def standby_of(primary):
-    standby = primary.standby().start()
-    standby.catch_up_with(primary)
-    return standby
-
-
 def value(samples, name):
     (found,) = (value for series, value in samples.items() if series.startswith(f"{name}{{"))
     return found
@@ -114,9 +109,8 @@ def test_the_rules_are_well_formed():
 
 def test_the_exporter_serves_the_whole_view_in_good_form(box, page, scrape):
     server = watched(box, worker_id=5, worker_count=3)
-    server.stop()
-    server.freeze_clock(now := 1_900_000_000)
-    server.start().execute("SELECT gene_next(1) FROM snowflake_next_many(5)")
+    restarted_frozen(server, now := 1_900_000_000)
+    server.execute("SELECT gene_next(1) FROM snowflake_next_many(5)")
     server.freeze_clock(now - 60)
 
     text = page(server)
@@ -181,8 +175,7 @@ def test_two_primaries_with_one_worker_id(box, scrape, assert_alerts):
 
 def test_two_databases_are_one_server(box, scrape, assert_alerts):
     server = watched(box)
-    server.execute("CREATE DATABASE shop")
-    server.execute("CREATE EXTENSION snowflake_ext", "shop")
+    add_database(server, "shop")
     samples = scrape("--auto-discover-databases", "--include-databases=postgres,shop", a=server)
     assert set(re.findall(r'datname="(\w+)"', "".join(samples))) == {"postgres", "shop"}
     assert_alerts([samples] * 60)
@@ -205,9 +198,8 @@ def test_an_ignored_clock_jump(box, scrape, assert_alerts):
 def test_a_layout_near_its_end(box, scrape, assert_alerts):
     server = watched(box)
     left = dict(server.execute("TABLE snowflake_metrics"))["expires_in_seconds"]
-    server.stop()
-    server.set_clock(left - 300 * 24 * HOUR)
-    assert_alerts([scrape(a=server.start())] * 60, "LayoutNearItsEnd a")
+    restarted(server, clock=left - 300 * 24 * HOUR)
+    assert_alerts([scrape(a=server)] * 60, "LayoutNearItsEnd a")
 
 
 def test_callers_that_keep_waiting(box, scrape, assert_alerts):

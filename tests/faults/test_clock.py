@@ -11,12 +11,14 @@ from support.helpers import (
     DECADE,
     HOUR,
     Session,
+    add_database,
     in_background,
     repeating,
     rises,
     seconds_ahead,
     settings,
 )
+from support.servers import crashed, restarted
 from tools.system import wait_until
 
 
@@ -131,8 +133,7 @@ def test_ten_years_ahead_and_back_leaves_no_trace(server, next_id, used_before):
     assert server.log().count("IDs do not follow it") == 1
     server.set_clock(0)
     ids.append(server.value(next_id))
-    server.stop()
-    ids.append(server.start().value(next_id))
+    ids.append(restarted(server).value(next_id))
     assert rises(ids)
     assert all(abs(seconds_ahead(id)) < 60 for id in ids)
 
@@ -147,11 +148,8 @@ def test_a_reset_accepts_a_jump_that_was_real(server, next_id):
 
 
 def test_a_reset_is_the_way_back_from_a_server_that_started_in_the_future(server, next_id):
-    server.execute("CREATE DATABASE other")
-    server.execute("CREATE EXTENSION snowflake_ext", "other")
-    server.stop()
-    server.set_clock(DECADE)
-    server.start()
+    add_database(server, "other")
+    restarted(server, clock=DECADE)
     sessions = Session(server), Session(server, "other")
     for session in sessions:
         session.run(f"{next_id}, comb_uuid()")
@@ -163,8 +161,7 @@ def test_a_reset_is_the_way_back_from_a_server_that_started_in_the_future(server
         assert "may now repeat IDs" in session.notices[-1]
         assert abs(seconds_ahead(session.value(next_id))) < 60
     assert server.value("SELECT comb_time(comb_uuid()) < now() + interval '1 min'")
-    server.kill()
-    assert abs(seconds_ahead(server.start().value(next_id))) < 60
+    assert abs(seconds_ahead(crashed(server).value(next_id))) < 60
 
 
 def test_a_needless_reset_under_load_risks_nothing(box, next_id):

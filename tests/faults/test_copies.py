@@ -7,6 +7,7 @@ import pytest
 
 from support.helpers import HOUR, Session, c_library, settings
 from support.sample import dump_and_restore, pg_upgrade
+from support.servers import crashed, restarted
 from support.upgrading import UPDATE, from_release, restart_on_this_version
 from tools.system import hand_over, run
 
@@ -57,8 +58,7 @@ def test_a_copy_that_may_make_ids_warns_until_it_has_another_worker_id(box, copy
     health = "SELECT name, value FROM snowflake_metrics WHERE name IN ('healthy', 'copied')"
     assert dict(session.rows(health)) == {"healthy": 1, "copied": 1}
 
-    copy.kill()
-    assert copy.start().value(COPIED_FROM) == ORIGINAL
+    assert crashed(copy).value(COPIED_FROM) == ORIGINAL
     copy.reload(settings(worker_id=2))
     assert_no_alarm(copy)
     assert_no_alarm(original)
@@ -67,8 +67,7 @@ def test_a_copy_that_may_make_ids_warns_until_it_has_another_worker_id(box, copy
 def test_a_copy_is_refused_again_if_it_gets_its_old_worker_id_back(box):
     copy = used(box.server()).backup(settings(worker_id=9)).start()
     assert_no_alarm(copy)
-    copy.kill()
-    assert_no_alarm(copy.start())
+    assert_no_alarm(crashed(copy))
     copy.reload(settings(worker_id=1))
     Session(copy).fails("55000", COPY, NEXT)
     copy.execute("SELECT snowflake_accept_copy()")
@@ -87,8 +86,7 @@ def test_a_copy_is_refused_until_a_superuser_accepts_it(box, copy_of):
     session.run("SELECT comb_uuid(), counter_create('c'), counter_next('c')")
 
     session.run("SELECT snowflake_accept_copy()")
-    copy.kill()
-    assert_no_alarm(copy.start())
+    assert_no_alarm(crashed(copy))
     assert copy.value(NEXT, "other") > 0
     # The acceptance is copied too, and is of no use there.
     Session(copy_of(copy).start()).fails("55000", "is a copy", NEXT)
@@ -144,8 +142,7 @@ def test_a_promotion_is_no_copy(box):
     session.fails("25006", "on a standby", "SELECT snowflake_accept_copy()")
     standby.promote()
     # Nothing in memory tells of the promotion after this.
-    standby.kill()
-    assert_no_alarm(standby.start())
+    assert_no_alarm(crashed(standby))
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -212,11 +209,8 @@ def test_the_failover_of_a_subscriber_that_was_accepted(box):
 
 def test_restarts_crashes_and_moves_raise_no_alarm(box):
     server = used(box.server(clock=True))
-    server.stop()
-    server.set_clock(-HOUR)
-    assert_no_alarm(server.start())
-    server.kill()
-    assert_no_alarm(server.start())
+    assert_no_alarm(restarted(server, clock=-HOUR))
+    assert_no_alarm(crashed(server))
     server.kill_backend()
     assert_no_alarm(server)
 

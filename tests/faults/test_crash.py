@@ -6,7 +6,8 @@ import time
 import psycopg
 import pytest
 
-from support.helpers import HOUR, Session, seconds_ahead, settings
+from support.helpers import HOUR, Session, add_database, seconds_ahead, settings
+from support.servers import crashed, restarted
 from tools.system import hand_over, wait_until
 
 pytestmark = pytest.mark.usefixtures("without_server_mark")
@@ -62,14 +63,11 @@ def test_a_mark_that_was_durable_enough_for_one_statement_may_not_be_for_the_nex
 
 
 def test_each_database_keeps_its_own_mark(server, next_id):
-    server.execute("CREATE DATABASE other")
-    server.execute("CREATE EXTENSION snowflake_ext", "other")
+    add_database(server, "other")
     server.value(next_id)
     server.set_clock(60)
     seen = server.value(next_id, "other")
-    server.kill()
-    server.set_clock(-HOUR)
-    assert server.start().value(next_id) < seen < server.value(next_id, "other")
+    assert crashed(server, clock=-HOUR).value(next_id) < seen < server.value(next_id, "other")
     assert server.value(next_id) > seen
 
 
@@ -113,8 +111,7 @@ def test_a_standby_that_lost_wal_resumes_above(server, next_id, restart):
     _session, seen = read_uncommitted(server, next_id)
     fail_over(server, standby)
     if restart:
-        standby.stop()
-        standby.start()
+        restarted(standby)
     assert standby.value(next_id) > seen
 
 

@@ -8,8 +8,9 @@ import time
 
 import pytest
 
-from support.helpers import HOUR, Session, in_background
+from support.helpers import HOUR, Session, add_database, in_background
 from support.pausing import paused
+from support.servers import crashed
 from tools.system import wait_until
 
 pytestmark = pytest.mark.usefixtures("without_server_mark")
@@ -40,12 +41,6 @@ def freeze(server):
 
     tick()
     return tick
-
-
-def crash(server):
-    server.kill()
-    server.set_clock(-HOUR)
-    return server.start()
 
 
 def wait_until_flushed(server):
@@ -113,7 +108,7 @@ def test_no_id_waits_for_an_early_mark_and_a_crash_may_lose_it(server, next_id):
         seen = [session.value(next_id), session.value(next_id), Session(server).value(next_id)]
         assert max(seen) <= durable_mark < session.value(MARK)
         assert session.value(FLUSHED) == flushed
-        crash(server)
+        crashed(server, clock=-HOUR)
     assert server.value(MARK) == durable_mark
     assert server.value(next_id) > max(seen)
 
@@ -131,7 +126,7 @@ def test_an_id_that_only_an_early_mark_covers_flushes_it(server, next_id, is_sam
         many = f"{next_id} FROM generate_series(1, 5000)"
         seen = max((session if is_same_session else Session(server)).column(many))
         assert durable_mark < seen <= early_mark == session.value(MARK)
-        crash(server)
+        crashed(server, clock=-HOUR)
     assert server.value(next_id) > seen
 
 
@@ -146,7 +141,7 @@ def test_an_early_mark_is_flushed_without_a_commit_and_then_nothing_is_written(s
         for _ in range(3):
             tick()
             assert (session.value(MARK), session.value(INSERTED)) == (early_mark, inserted)
-        crash(server)
+        crashed(server, clock=-HOUR)
     assert server.value(MARK) == early_mark
 
 
@@ -170,7 +165,7 @@ def test_a_synchronous_standby_gets_each_mark_before_an_id_needs_it(server, next
             waiter.connection.pgconn.send_query(next_id.encode())
             assert waiter.wait_until_waiting("Extension")
         server.kill()
-        crash(standby).promote()
+        crashed(standby, clock=-HOUR).promote()
     assert standby.value(next_id) > seen
 
 
@@ -225,8 +220,7 @@ def test_what_befalls_an_early_mark_leaves_no_id_uncovered(box):
     for event in [*events, create_the_extension_again, use_another_database]:
         server.execute("DROP DATABASE IF EXISTS first")
         server.execute("DROP DATABASE IF EXISTS second")
-        server.execute("CREATE DATABASE first")
-        server.execute("CREATE EXTENSION snowflake_ext", "first")
+        add_database(server, "first")
         for _ in range(2):
             tick()
             server.value("SELECT snowflake_next()", "first")

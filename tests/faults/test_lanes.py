@@ -5,16 +5,10 @@ import time
 import pytest
 
 from support.helpers import HOUR, Session, settings
+from support.servers import promoted, standby_of
 from tools.system import hand_over, run
 
 NEXT = "SELECT snowflake_next(), gene_next(7)"
-
-
-def promoted(primary):
-    standby = primary.standby().start()
-    standby.catch_up_with(primary)
-    standby.promote()
-    return standby
 
 
 def assert_apart(old, new, calls=("snowflake_next()", "gene_next(7)"), count=10_000, hours=2):
@@ -64,8 +58,7 @@ def test_gene_ids_without_worker_bits_have_lanes_in_a_range_too(box):
 
 def test_lost_wal_and_a_clock_that_is_behind(server, next_id):
     server.value(next_id)
-    standby = server.standby().start()
-    standby.catch_up_with(server)
+    standby = standby_of(server)
     standby.disconnect()
     # The primary goes on for longer than the margin, and fills each tick that it uses.
     server.freeze_clock(moment := time.time() + 60)

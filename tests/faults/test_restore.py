@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from support.helpers import DECADE, HOUR, Session, admit, in_background, seconds_ahead
+from support.helpers import DECADE, HOUR, Session, add_database, admit, in_background, seconds_ahead
 from support.sample import NEXT_OF_EACH, assert_whole, dump_and_restore, fill, pg_upgrade
+from support.servers import crashed, restarted
 from tools.sandbox import Sandbox
 
 pytestmark = pytest.mark.usefixtures("without_server_mark")
@@ -40,18 +41,13 @@ def test_an_old_dump_does_not_lower_the_mark(server, next_id, option):
     server.set_clock(60)
     seen = server.value(next_id)
     server.client("pg_restore", "--exit-on-error", "--dbname=postgres", option, "old")
-    server.stop()
-    server.set_clock(-HOUR)
-    assert server.start().value(next_id) > seen
+    assert restarted(server, clock=-HOUR).value(next_id) > seen
 
 
 def test_a_dump_from_the_far_future_stops_only_its_own_database(box, server, next_id):
-    server.stop()
-    server.set_clock(DECADE)
-    server.start().value(next_id)
+    restarted(server, clock=DECADE).value(next_id)
     target = box.server()
-    target.execute("CREATE DATABASE sound")
-    target.execute("CREATE EXTENSION snowflake_ext", "sound")
+    add_database(target, "sound")
     dump_and_restore(server, target, "plain")
     Session(target).fails("55000", "snowflake_reset_clock", next_id)
     assert abs(seconds_ahead(target.value(next_id, "sound"))) < 60
@@ -84,9 +80,7 @@ def test_a_copy_of_a_template_is_safe_from_its_first_call(server, strategy):
     server.execute(NEXT_OF_EACH, "template1")
     server.execute(f"CREATE DATABASE copy STRATEGY {strategy}")
     (seen,) = server.execute(NEXT_OF_EACH, "copy")
-    server.kill()
-    server.set_clock(-HOUR)
-    (made,) = server.start().execute(NEXT_OF_EACH, "copy")
+    (made,) = crashed(server, clock=-HOUR).execute(NEXT_OF_EACH, "copy")
     assert all(new > old for new, old in zip(made, seen, strict=True))
 
 
@@ -98,9 +92,7 @@ def test_dropping_and_creating_the_extension_keeps_the_mark(server, next_id, use
     server.execute("CREATE EXTENSION snowflake_ext")
     if used_again:
         seen = max(session.column(f"{next_id} FROM generate_series(1, 100)"))
-    server.kill()
-    server.set_clock(-HOUR)
-    assert server.start().value(next_id) > seen
+    assert crashed(server, clock=-HOUR).value(next_id) > seen
 
 
 def test_ids_made_while_the_extension_is_being_replaced_stay_covered(server, next_id):
@@ -115,9 +107,7 @@ def test_ids_made_while_the_extension_is_being_replaced_stay_covered(server, nex
         admin.run("SELECT pg_advisory_unlock(1)")
         seen = max(made.result(60))
     admin.run("COMMIT")
-    server.kill()
-    server.set_clock(-HOUR)
-    assert server.start().value(next_id) > seen
+    assert crashed(server, clock=-HOUR).value(next_id) > seen
 
 
 def test_an_extension_that_was_rolled_back_leaves_its_ids_used(box, next_id):
@@ -128,5 +118,4 @@ def test_an_extension_that_was_rolled_back_leaves_its_ids_used(box, next_id):
     server.set_clock(-HOUR)
     session.run("CREATE EXTENSION snowflake_ext")
     later = session.value(next_id)
-    server.kill()
-    assert server.start().value(next_id) > later > seen
+    assert crashed(server).value(next_id) > later > seen

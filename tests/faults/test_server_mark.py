@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.helpers import DECADE, HOUR, Session, seconds_ahead, settings
+from support.servers import crashed, restarted
 
 BOOT = bytes.fromhex(Path("/proc/sys/kernel/random/boot_id").read_text().replace("-", ""))
 
@@ -45,9 +46,7 @@ def test_it_outlives_the_database_that_made_the_ids(server, next_id):
     last = server.value(next_id, "quiet")
     server.execute("DROP DATABASE quiet")
     server.execute("DROP EXTENSION snowflake_ext")
-    server.kill()
-    server.set_clock(0)
-    server.start().execute("CREATE EXTENSION snowflake_ext")
+    crashed(server, clock=0).execute("CREATE EXTENSION snowflake_ext")
     assert server.value(next_id) > last
 
 
@@ -64,17 +63,12 @@ def test_only_a_restart_of_the_machine_puts_ids_far_ahead_and_that_is_no_clock_f
 
 
 def test_a_reset_lowers_it(server):
-    server.stop()
-    server.set_clock(DECADE)
-    server.start().execute("SELECT snowflake_next()")
-    server.stop()
-    server.set_clock(0)
-    quiet = Session(server.start(), "quiet")
+    restarted(server, clock=DECADE).execute("SELECT snowflake_next()")
+    quiet = Session(restarted(server, clock=0), "quiet")
     assert "further behind" in quiet.value("SELECT problem FROM snowflake_status")
     quiet.fails("55000", "further behind.*snowflake_reset_clock", "SELECT snowflake_next()")
     quiet.run("SELECT snowflake_reset_clock()")
-    server.kill()
-    assert seconds_ahead(server.start().value("SELECT snowflake_next()", "quiet")) < 3
+    assert seconds_ahead(crashed(server).value("SELECT snowflake_next()", "quiet")) < 3
 
 
 def test_a_standby_that_has_it_from_before_a_reset_is_not_stopped(server):
@@ -87,13 +81,11 @@ def test_a_standby_that_has_it_from_before_a_reset_is_not_stopped(server):
     assert standby.value("SELECT problem_if_promoted FROM snowflake_status") is None
     standby.promote()
     first = standby.value("SELECT snowflake_next()")
-    standby.kill()
-    assert standby.start().value("SELECT snowflake_next()", "quiet") > first
+    assert crashed(standby).value("SELECT snowflake_next()", "quiet") > first
 
 
 def test_a_call_that_waits_for_the_file_can_be_cancelled(server):
-    server.stop()
-    with (server.start().data / "snowflake_ext.mark").open() as file:
+    with (restarted(server).data / "snowflake_ext.mark").open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         Session(server).fails("57014", "timeout", "SET statement_timeout = 50; SELECT gene_next(1)")
     assert server.value("SELECT gene_next(1)") > 0

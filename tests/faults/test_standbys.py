@@ -5,8 +5,17 @@ import time
 import psycopg
 import pytest
 
-from support.helpers import HOUR, Session, in_background, rises, seconds_ahead, settings
+from support.helpers import (
+    HOUR,
+    Session,
+    add_database,
+    in_background,
+    rises,
+    seconds_ahead,
+    settings,
+)
 from support.pausing import paused, process_status
+from support.servers import crashed, failed_over, restarted
 from tools.system import wait_until
 
 PROBLEMS = "SELECT problem, gene_problem FROM snowflake_status"
@@ -74,31 +83,13 @@ def test_a_standby_that_turns_synchronous_on_an_idle_server_is_asked_to_confirm(
                 assert answer.result(30) > first
 
 
-def promoted(primary):
-    standby = primary.standby().start()
-    standby.catch_up_with(primary)
-    primary.kill()
-    standby.promote()
-    return standby
-
-
-def restarted(server):
-    server.stop()
-    return server.start()
-
-
-def crashed(server):
-    server.kill()
-    return server.start()
-
-
 @pytest.mark.parametrize("policy", ["continue", "error"])
 def test_the_lead_from_a_promotion_is_never_taken_for_a_clock_that_is_behind(box, policy):
     wanted = settings(on_clock_behind=policy, failover_margin="10min", worker_count=3)
     server = box.server(wanted, clock=True)
     both = "SELECT snowflake_next(), gene_next(7)"
     rows = server.execute(both)
-    for event in (promoted, restarted, crashed, promoted, restarted):
+    for event in (failed_over, restarted, crashed, failed_over, restarted):
         server = event(server)
         assert server.execute(PROBLEMS) == [(None, None)]
         rows += server.execute(both)
@@ -107,9 +98,7 @@ def test_the_lead_from_a_promotion_is_never_taken_for_a_clock_that_is_behind(box
     assert all(seconds_ahead(id) > 900 for id in rows[-1])
 
     # A clock that really is behind is still noticed.
-    server.stop()
-    server.set_clock(-HOUR)
-    session = Session(server.start())
+    session = Session(restarted(server, clock=-HOUR))
     if policy == "error":
         session.fails("55000", "behind the last ID", both)
     else:
@@ -120,8 +109,7 @@ def test_the_lead_from_a_promotion_is_never_taken_for_a_clock_that_is_behind(box
 def test_the_lead_that_a_new_extension_inherits_is_no_clock_fault(box):
     server = box.server(settings(on_clock_behind="error", failover_margin="10min"))
     server.execute("SELECT snowflake_next()")
-    server = promoted(server)
+    server = failed_over(server)
     first = server.value("SELECT snowflake_next()")
-    server.execute("CREATE DATABASE other")
-    server.execute("CREATE EXTENSION snowflake_ext", "other")
+    add_database(server, "other")
     assert restarted(server).value("SELECT snowflake_next()", "other") > first

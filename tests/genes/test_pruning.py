@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.helpers import KEY_FORMS, Session, gene_table
+from support.helpers import KEY_FORMS, Session, add_database, gene_table
 from support.manual import code_blocks
 from support.plans import partitions_read, tables_read
 
@@ -72,11 +72,9 @@ def test_pruning_by_a_hash_needs_no_privilege(db):
 
 def test_text_without_a_form_in_utf8_is_no_error(box):
     server = box.server()
-    server.execute("CREATE DATABASE bytes ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+    add_database(server, "bytes", "ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
     db = Session(server, "bytes", client_encoding="UTF8")
-    db.run(
-        f"CREATE EXTENSION snowflake_ext; {HASHED}; {GENERIC}; PREPARE p AS SELECT * FROM t WHERE k = $1"
-    )
+    db.run(f"{HASHED}; {GENERIC}; PREPARE p AS SELECT * FROM t WHERE k = $1")
     assert db.rows(r"SELECT * FROM t WHERE k = E'\xff'") == db.rows(r"EXECUTE p(E'\xff')") == []
     assert partitions_read(db, "SELECT * FROM t WHERE k = 'a'") == [1]
 

@@ -5,9 +5,10 @@ import time
 import pytest
 
 from support.checking import assert_finds, assert_well
-from support.helpers import HOUR, Session, c_library, in_background, settings
+from support.helpers import HOUR, Session, add_database, c_library, in_background, settings
 from support.horizons import BOTH_KINDS, GENE, IN_FLIGHT, PLAIN
 from support.pausing import paused
+from support.servers import crashed, restarted, standby_of
 
 pytestmark = pytest.mark.usefixtures("without_server_mark")
 
@@ -24,12 +25,6 @@ def prepare(kind, session, gid):
     id = kind.begin(session)
     session.run(f"PREPARE TRANSACTION '{gid}'")
     return id
-
-
-def in_another_database(server):
-    server.execute("CREATE DATABASE other")
-    server.execute("CREATE EXTENSION snowflake_ext", "other")
-    return Session(server, "other")
 
 
 def freeze(server):
@@ -99,19 +94,8 @@ def test_ids_that_are_made_as_a_transaction_ends_hold_it_back_and_let_it_go(box)
         assert db.value(xmin) is None
 
 
-def restart(server):
-    server.stop()
-    return server.start()
-
-
-def crash(server):
-    server.kill()
-    return server.start()
-
-
 def promote(server):
-    standby = server.standby().start()
-    standby.catch_up_with(server)
+    standby = standby_of(server)
     assert standby.execute(IN_FLIGHT) == []
     server.kill()
     standby.promote()
@@ -120,7 +104,8 @@ def promote(server):
 
 def test_prepared_transactions_hold_it_back_after_any_fault(box):
     server = box.server(TWO_PHASE)
-    in_another_database(server).run("BEGIN; SELECT snowflake_next(); PREPARE TRANSACTION 'other'")
+    add_database(server, "other")
+    server.execute("BEGIN; SELECT snowflake_next(); PREPARE TRANSACTION 'other'", "other")
     db = Session(server)
     db.run(PLAIN.table)
     db.run("BEGIN; SELECT pg_advisory_xact_lock(1); PREPARE TRANSACTION 'no IDs'")
@@ -129,7 +114,7 @@ def test_prepared_transactions_hold_it_back_after_any_fault(box):
     db.run("PREPARE TRANSACTION 'both'")
     later = PLAIN.insert(db)
 
-    for fault in (crash, restart, promote):
+    for fault in (crashed, restarted, promote):
         db = Session(server := fault(server))
         assert db.rows(f"SELECT {PLAIN.horizon}, {GENE.horizon}") == [(held, gene)]
         assert set(db.rows(IN_FLIGHT)) == {
@@ -149,7 +134,7 @@ def test_a_prepared_transaction_that_ends_before_the_library_is_used(box):
     db = Session(server)
     db.run(PLAIN.table)
     rows = [prepare(PLAIN, db, "early"), PLAIN.insert(db)]
-    reader = Session(restart(server))
+    reader = Session(restarted(server))
     reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
     server.execute("COMMIT PREPARED 'early'")
     assert PLAIN.bound(reader) == 0
@@ -160,8 +145,7 @@ def test_a_standby_refuses_and_a_cursor_outlives_its_promotion(server):
     db = Session(server)
     db.run(PLAIN.table)
     row = PLAIN.insert(db)
-    standby = server.standby().start()
-    standby.catch_up_with(server)
+    standby = standby_of(server)
     standby.disconnect()
     lost = db.value("SELECT max(snowflake_next_many) FROM snowflake_next_many(5000)")
     bounds = [kind.bound(db) for kind in (PLAIN, GENE)]
@@ -180,16 +164,14 @@ def test_a_standby_refuses_and_a_cursor_outlives_its_promotion(server):
 
 @BOTH_KINDS
 def test_no_id_falls_below_it_after_a_crash_though_another_database_was_ahead(server, kind):
-    busy = in_another_database(server)
-    db = Session(server)
+    add_database(server, "other")
+    busy, db = Session(server, "other"), Session(server)
     db.run(kind.table)
     row = kind.insert(db)
     server.set_clock(HOUR)
     busy.run(f"SELECT {kind.next}")
     bound = kind.bound(db)
-    server.kill()
-    server.set_clock(-HOUR)
-    db = Session(server.start())
+    db = Session(crashed(server, clock=-HOUR))
     assert db.column(kind.poll) == [row]
     after = kind.bound(db)
     assert db.value(f"SELECT {kind.next}") >= after >= bound > row
@@ -197,8 +179,8 @@ def test_no_id_falls_below_it_after_a_crash_though_another_database_was_ahead(se
 
 def test_it_does_not_rely_on_a_mark_that_a_crash_would_lose(box):
     server = box.server(QUIET, clock=True)
-    busy = in_another_database(server)
-    db, set_clock = Session(server), freeze(server)
+    add_database(server, "other")
+    busy, db, set_clock = Session(server, "other"), Session(server), freeze(server)
     db.run("SELECT snowflake_next()")
     set_clock(900)
     busy.run("SELECT snowflake_next()")
@@ -285,7 +267,7 @@ def test_polling_an_idle_server_writes_no_wal(box):
                 assert kind.bound(db) > 2**60
             db.run(IN_FLIGHT)
         assert db.value("SELECT pg_current_wal_insert_lsn()") == before
-        restart(server)
+        restarted(server)
 
 
 def test_an_old_holder_shows_in_the_metrics_and_the_check(box):

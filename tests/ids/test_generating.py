@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.helpers import Session, concurrently, rises, settings
+from support.servers import restarted
 
 
 def test_eight_clients_fill_two_tables_without_a_duplicate(db):
@@ -54,8 +55,7 @@ def test_without_lead_no_id_is_ahead_of_the_clock_even_after_a_restart(box):
     query = """SELECT bool_and(snowflake_time(id) <= clock_timestamp())
                FROM (SELECT snowflake_next_many(20000) AS id) AS made"""
     assert server.value(query)
-    server.stop()
-    assert server.start().value(query)
+    assert restarted(server).value(query)
 
 
 @pytest.mark.parametrize(

@@ -5,25 +5,14 @@ import time
 import pytest
 
 from support.helpers import Session
+from support.servers import crashed, promoted
 
 # The gene IDs of this user have the very bits of worker 1's plain IDs.
 DEFAULTS = {"plain": "snowflake_next()", "gene": "gene_next(4)"}
 
 
-def restart(server):
-    server.kill()
-    return server.start()
-
-
-def promote(server):
-    standby = server.standby()
-    standby.start().catch_up_with(server)
-    standby.promote()
-    return standby
-
-
 @pytest.mark.parametrize(("old", "new"), [("plain", "gene"), ("gene", "plain")])
-@pytest.mark.parametrize("event", [None, restart, promote])
+@pytest.mark.parametrize("event", [None, crashed, promoted])
 def test_the_new_ids_are_above_the_old(server, old, new, event):
     server.execute(f"CREATE TABLE t (id bigint PRIMARY KEY DEFAULT {DEFAULTS[old]})")
     server.execute(f"SELECT {DEFAULTS[new]}")

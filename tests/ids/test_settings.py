@@ -5,6 +5,7 @@ import time
 import pytest
 
 from support.helpers import Session, repeating, rises, settings
+from support.servers import crashed, restarted
 from tools.system import wait_until
 
 WORKER_OF_NEXT = "SELECT worker_id FROM snowflake_parse(snowflake_next())"
@@ -168,8 +169,7 @@ def parallel_session(server):
     server.execute("""CREATE TABLE t AS SELECT generate_series(1, 10);
                       CREATE FUNCTION wrapped() RETURNS bigint PARALLEL RESTRICTED
                       LANGUAGE plpgsql AS 'BEGIN RETURN snowflake_next(); END'""")
-    server.stop()
-    session = Session(server.start())
+    session = Session(restarted(server))
     session.run(
         "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0"
     )
@@ -235,5 +235,4 @@ def test_a_smaller_layout_needs_a_reset_and_the_old_one_does_not(box):
     assert [notice.split(" up to")[0] for notice in session.notices] == [
         "snowflake_next() may now repeat IDs"
     ]
-    server.kill()
-    assert server.start().value("SELECT snowflake_next()") < 2**53
+    assert crashed(server).value("SELECT snowflake_next()") < 2**53

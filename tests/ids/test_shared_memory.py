@@ -3,6 +3,7 @@
 import pytest
 
 from support.helpers import Session, c_library, concurrently, rises
+from support.servers import restarted
 
 FREE = "SELECT size FROM pg_shmem_allocations WHERE name IS NULL"
 OURS = "SELECT name, size FROM pg_shmem_allocations WHERE name LIKE 'snowflake%' ORDER BY 1"
@@ -11,8 +12,7 @@ PRELOADED_OR_NOT = pytest.mark.parametrize("preload", [None, "snowflake_ext"])
 
 def just_started(box, preload):
     server = box.server({"shared_preload_libraries": preload, "autovacuum": "off"})
-    server.stop()
-    return server.start()
+    return restarted(server)
 
 
 def fill_the_lock_table(session):

@@ -3,18 +3,12 @@
 import pytest
 
 from support.helpers import DECADE, Session, settings
+from support.servers import crashed, promoted, restarted_frozen
 
 BOTH = (
     "SELECT snowflake_next() >> 12 & 1023, gene_next(7) >> 6 & 15, worker_id FROM snowflake_status"
 )
 STANDBY = "cannot generate IDs on a standby"
-
-
-def promoted(primary):
-    standby = primary.standby().start()
-    standby.catch_up_with(primary)
-    standby.promote()
-    return standby
 
 
 def metrics(server):
@@ -25,8 +19,7 @@ def test_each_promotion_takes_the_next_worker_id_and_a_restart_keeps_it(box):
     server = box.server(settings(worker_id=4, worker_count=3))
     for worker in (4, 5, 6):
         assert server.execute(BOTH) == [(worker,) * 3]
-        server.kill()
-        session = Session(server.start())
+        session = Session(crashed(server))
         assert session.rows(BOTH) == [(worker,) * 3]
         assert session.notices == []
         old, server = server, promoted(server)
@@ -102,9 +95,8 @@ def test_a_standby_tells_what_would_stop_it_once_promoted(box):
 
 
 def test_the_metrics_are_the_status_as_numbers(server):
-    server.stop()
-    server.freeze_clock(now := 1_900_000_000)
-    server.start().execute("SELECT gene_next(1) FROM snowflake_next_many(5)")
+    restarted_frozen(server, now := 1_900_000_000)
+    server.execute("SELECT gene_next(1) FROM snowflake_next_many(5)")
     server.freeze_clock(now - 60)
     server.execute("CREATE ROLE watcher LOGIN")
     assert dict(Session(server, user="watcher").rows("TABLE snowflake_metrics")) == {

@@ -5,6 +5,7 @@ import pytest
 
 from support.helpers import Session, in_background
 from support.moving import MOVE, PREPARE, UNDO, id_type, interrupted, owner_of, phase, plain_tables
+from support.servers import standby_of
 from tools.system import wait_until
 
 SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"
@@ -157,8 +158,7 @@ def test_a_prepared_transaction_and_a_standby_are_waited_for(box):
     server.execute("CREATE ROLE alice LOGIN")
     plain_tables(alice := owner_of(db := Session(server)))
     interrupted(alice, rows=10)
-    standby = server.standby().start()
-    standby.catch_up_with(server)
+    standby = standby_of(server)
     (reader := Session(standby)).run(SNAPSHOT)
     reported = "SELECT 1 FROM pg_stat_replication WHERE backend_xmin IS NOT NULL"
     wait_until(lambda: db.rows(reported), "the standby reports its snapshot")

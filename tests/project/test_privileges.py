@@ -3,8 +3,9 @@
 import psycopg
 import pytest
 
-from support.helpers import Session, admit, settings
+from support.helpers import Session, add_database, admit, settings
 from support.moving import MOVE, PREPARE, UNDO, interrupted, owner_of, phase, plain_tables
+from support.servers import restarted
 
 MARKS = ["mark", "gene_mark", "dumped_mark", "dumped_gene_mark", "origin"]
 SERVER_WIDE = {
@@ -76,8 +77,7 @@ def test_what_a_powerful_role_can_do_to_a_mark(server, grant):
         strong.fails("42501", "permission denied", lower)
     else:
         strong.run(lower)
-    server.stop()
-    assert server.start().value("SELECT snowflake_next()") > seen
+    assert restarted(server).value("SELECT snowflake_next()") > seen
 
 
 def test_only_routing_can_be_set_in_a_session(db):
@@ -92,8 +92,7 @@ def test_only_routing_can_be_set_in_a_session(db):
 def test_a_value_given_before_the_library_loads_changes_nothing(box, first):
     server = box.server(settings(layout="js", worker_id=3))
     server.execute("CREATE ROLE alice LOGIN")
-    server.stop()
-    server.start()
+    restarted(server)
     if not first:
         server.value("SELECT snowflake_next()")
     query = "SELECT id < 2 ^ 53, (id >> 8) & 15 FROM snowflake_next() AS id"
@@ -162,9 +161,9 @@ def test_an_ordinary_role_uses_the_extension_from_any_schema(db, schema):
 @pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII", "EUC_JP"])
 def test_a_database_that_is_not_utf8(box, encoding):
     server = box.server()
-    server.execute(f"CREATE DATABASE legacy TEMPLATE template0 ENCODING '{encoding}'")
+    add_database(server, "legacy", f"TEMPLATE template0 ENCODING '{encoding}'")
     legacy = Session(server, "legacy", client_encoding="UTF8")
-    legacy.run("CREATE EXTENSION snowflake_ext; SELECT counter_create('café')")
+    legacy.run("SELECT counter_create('café')")
     query = "SELECT gene_hash('café'), ketama_node(k || 'é', '{à,é,ö}') FROM md5('') AS k"
     assert legacy.rows(query) == server.execute(query)
     assert legacy.value("SELECT counter_next('café')") == 1

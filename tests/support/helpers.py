@@ -109,6 +109,12 @@ def remove_servers(sandbox, keep=None):
             server.remove()
 
 
+def add_database(server, name, options=""):
+    """Creates a database that has the extension."""
+    server.execute(f"CREATE DATABASE {name} {options}")
+    server.execute("CREATE EXTENSION snowflake_ext", name)
+
+
 def c_library(sandbox, name):
     return sandbox.compile(REPOSITORY / f"tests/support/c/{name}.c")
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from support.helpers import Session, settings
+from support.helpers import Session, add_database, settings
 
 ID = 1541815603606036481
 FIRST = "SELECT layout, worker_id, gene FROM snowflake_inspect(%s) LIMIT 1"
@@ -61,9 +61,8 @@ def test_the_servers_own_ids_are_told_apart_there_and_on_its_standby(box):
 
 def test_a_database_in_another_encoding_reads_the_same(db):
     name = f"{db.database}_latin1"
-    db.run(f"CREATE DATABASE {name} ENCODING 'LATIN1' TEMPLATE template0 STRATEGY file_copy")
+    add_database(db.server, name, "ENCODING 'LATIN1' TEMPLATE template0 STRATEGY file_copy")
     with Session(db.server, name, client_encoding="UTF8") as latin1:
-        latin1.run("CREATE EXTENSION snowflake_ext")
         assert latin1.value("SELECT snowflake_id(%s)", f"«{ID:,}»".replace(",", "\xa0")) == ID
         assert latin1.value("SELECT snowflake_serial_of(%s, 'é')", ID) == "é2022062816074010517A001"
         latin1.fails("22P02", "not a number", "SELECT * FROM snowflake_inspect('déjà vu')")

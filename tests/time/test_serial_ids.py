@@ -4,7 +4,7 @@ import pytest
 
 from support.helpers import Session, in_background, settings
 from support.plans import rows_read
-from support.upgrading import UPDATE, from_release
+from support.upgrading import UPDATE, from_release, restart_on_this_version
 
 FIRST_ID = 3_600_000 << 22
 TIME = "snowflake_time(id)"
@@ -113,9 +113,7 @@ def test_they_have_no_time_before_the_update_which_names_what_reads_it(old_box):
                        AS 'SELECT id FROM t ORDER BY snowflake_time(id) DESC LIMIT 1';
                        CREATE PROCEDURE purge() BEGIN ATOMIC DELETE FROM t WHERE id < snowflake_floor(now()); END;
                        CREATE FUNCTION bound() RETURNS bigint RETURN snowflake_floor(now())""")
-    server.stop()
-    old_box.install()
-    session = Session(server.start())
+    session = Session(restart_on_this_version(server))
     assert "lowest_id" in session.plan("SELECT id FROM dated WHERE at < now()")
     assert session.column("SELECT id FROM dated WHERE at < now()") == [FIRST_ID]
     assert session.column("SELECT id FROM dated ORDER BY at") == [FIRST_ID, 7]

@@ -11,6 +11,7 @@ import pytest
 
 from support.helpers import Session, repeating, rises
 from support.sample import assert_whole, fill
+from support.servers import restarted
 from support.upgrading import UPDATE
 from tools import builds
 from tools.releases import VERSION
@@ -53,8 +54,7 @@ def test_the_package_is_upgraded_under_running_servers(sandbox, release, package
         plain.execute(INSERT)
 
     for server, last, ids in zip(servers, seen, made, strict=True):
-        server.stop()
-        assert server.start().execute(VERSIONS) == [(release.version, VERSION)]
+        assert restarted(server).execute(VERSIONS) == [(release.version, VERSION)]
         server.execute(UPDATE)
         assert server.execute(VERSIONS) == [(VERSION, VERSION)]
         assert rises([*ids, server.value(INSERT)])

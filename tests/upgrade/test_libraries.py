@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from support.helpers import Session, gene_table, repeating, settings
+from support.servers import restarted
 from support.upgrading import UPDATE
 from tools.system import wait_until
 
@@ -42,16 +43,14 @@ def test_replacing_the_old_library_under_load_asks_for_a_restart(old_box):
         count = len(made)
         wait_until(lambda: len(made) > count, "the old session goes on")
 
-    server.stop()
-    made += Session(server.start()).column(INSERT)
+    made += Session(restarted(server)).column(INSERT)
     assert len(set(made)) == len(made) == server.value("SELECT count(*) FROM t")
     assert max(made) == made[-1]
 
 
 def test_an_old_library_that_comes_second_starts_no_generator(old_box, release):
     server = old_box.server()
-    server.stop()
-    old = Session(server.start())
+    old = Session(restarted(server))
     old.run("SELECT gene_shard(1)")
     old_box.install()
     first = server.value("SELECT snowflake_next()")

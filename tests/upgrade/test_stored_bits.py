@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from support.helpers import Session
+from support.servers import crashed, restarted_frozen
 
 NOW = calendar.timegm((2030, 1, 1, 0, 0, 0))
 ROW = "SELECT last_value, log_cnt, is_called FROM {}"
@@ -13,9 +14,7 @@ ROW = "SELECT last_value, log_cnt, is_called FROM {}"
 
 def test_a_mark_is_an_id_and_a_stamp(any_box):
     server = any_box.server(clock=True)
-    server.stop()
-    server.freeze_clock(NOW)
-    server.start().execute("SELECT snowflake_next(), gene_next(7)")
+    restarted_frozen(server, NOW).execute("SELECT snowflake_next(), gene_next(7)")
     names = ["mark", "dumped_mark", "gene_mark", "dumped_gene_mark"]
     rows = {server.execute(ROW.format(f"snowflake_internal.{name}"))[0] for name in names}
     ((bound, stamp, is_called),) = rows
@@ -24,18 +23,14 @@ def test_a_mark_is_an_id_and_a_stamp(any_box):
     # The sign bit, 16 bits of timeline, and 47 that tell one start of the server from another.
     assert stamp >> 47 == -(2**16) + 1
 
-    server.stop()
-    server.freeze_clock(NOW + 5)
-    server.start().execute("SELECT snowflake_next()")
+    restarted_frozen(server, NOW + 5).execute("SELECT snowflake_next()")
     ((_, later, _),) = server.execute(ROW.format("snowflake_internal.mark"))
     assert later != stamp and later >> 47 == stamp >> 47
 
 
 def test_a_marks_row_ends_with_its_writers_clock_and_the_bound_again(box):
     server = box.server(clock=True)
-    server.stop()
-    server.freeze_clock(NOW)
-    server.start().execute("SELECT snowflake_next()")
+    restarted_frozen(server, NOW).execute("SELECT snowflake_next()")
     file = server.data / server.value("SELECT pg_relation_filepath('snowflake_internal.mark')")
 
     def stored():
@@ -63,8 +58,7 @@ def test_a_counter_is_its_last_value_and_its_credit(any_box):
     # The sign bit, the low 32 bits of the reserving record's LSN, and 31 bits of credit.
     assert (value, is_called, log_cnt < 0, log_cnt % 2**31) == (14, True, True, 95)
     assert before < (log_cnt >> 31) % 2**32 <= after
-    server.kill()
-    assert server.start().execute(ROW.format("snowflake_counter.c")) == [(109, 0, True)]
+    assert crashed(server).execute(ROW.format("snowflake_counter.c")) == [(109, 0, True)]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from tools.sandbox import Sandbox
 from tools.staging import staged_directory
 
 
-def restarted(server, how="stop"):
+def on_the_new_library(server, how="stop"):
     """A release's server, now on the new library with its clock behind."""
     getattr(server, how)()
     server.sandbox.install()
@@ -28,7 +28,7 @@ def restarted(server, how="stop"):
 
 def upgraded(old_box, how="stop"):
     seen = fill(server := old_box.server(clock=True))
-    return restarted(server, how), seen
+    return on_the_new_library(server, how), seen
 
 
 def catalog(server, database="postgres"):
@@ -80,7 +80,7 @@ def assert_has_arrived(server, release, seen, across_18=False):
 def test_in_place(old_box, release, fresh_catalog):
     begin_moves(server := old_box.server(clock=True), release)
     seen = fill(server)
-    restarted(server).execute(UPDATE)
+    on_the_new_library(server).execute(UPDATE)
     assert_has_arrived(server, release, seen)
     assert catalog(server) == fresh_catalog
 
