@@ -4,18 +4,14 @@ import re
 
 import pytest
 
-from support.helpers import Session, gene_table, in_background
+from support.helpers import Session, event_trigger, gene_table, held_up
 from support.manual import code_blocks
+from support.moving import schema
 
 NARROW = """SELECT attrelid::regclass || '.' || attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
             WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p') AND attnum > 0
               AND atttypid IN ('int2'::regtype, 'int4'::regtype) ORDER BY 1"""
 ADOPT = "SELECT snowflake_adopt('t', 'id', dry_run => false)"
-
-
-def schema_of(db):
-    dump = db.server.client("pg_dump", "--schema-only", database=db.database)
-    return [line for line in dump.splitlines() if not line.startswith("\\")]
 
 
 def assert_adopted(db, table="t"):
@@ -47,9 +43,9 @@ def test_each_kind_of_column(db, column, partitioned):
                CREATE TABLE t (id {column}, region text) {"PARTITION BY LIST (region)" * partitioned};
                {"CREATE TABLE rest PARTITION OF t DEFAULT;" * partitioned}
                INSERT INTO t DEFAULT VALUES""")
-    rows, before = db.rows("TABLE t"), schema_of(db)
+    rows, before = db.rows("TABLE t"), schema(db)
     plan = db.column("SELECT snowflake_adopt('t', 'id')")
-    assert schema_of(db) == before
+    assert schema(db) == before
     assert any("rewrites the table" in line for line in plan) != column.startswith("big")
     assert db.column(ADOPT) == plan
     assert db.rows("TABLE t") == rows
@@ -124,10 +120,10 @@ def test_a_refusal_names_its_cause_in_a_dry_run_too(db, setup, sqlstate, pattern
     db.run(
         f"CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE child (t int REFERENCES t); {setup}"
     )
-    before = schema_of(db)
+    before = schema(db)
     db.fails(sqlstate, pattern, "SELECT snowflake_adopt('t', 'id')")
     db.fails(sqlstate, pattern, ADOPT)
-    assert schema_of(db) == before
+    assert schema(db) == before
 
 
 def test_a_view_is_no_obstacle_where_nothing_is_widened(db):
@@ -138,19 +134,16 @@ def test_a_view_is_no_obstacle_where_nothing_is_widened(db):
 def test_a_failure_halfway_undoes_everything(db):
     db.run("""CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE not_hers (t int REFERENCES t);
               ALTER TABLE t OWNER TO alice; GRANT CREATE ON SCHEMA public TO alice""")
-    before = schema_of(db)
+    before = schema(db)
     db.another("alice").fails("42501", "not_hers", ADOPT)
-    assert schema_of(db) == before
+    assert schema(db) == before
 
 
 def test_the_highest_id_cannot_hide(db):
     db.run("CREATE TABLE t (id bigint); ALTER TABLE t OWNER TO alice")
     adopter = db.another("alice")
     db.run("BEGIN; INSERT INTO t VALUES (9e18)")
-    with in_background(adopter.fails, "55000", "would not be above", ADOPT) as refusal:
-        adopter.wait_until_waiting("Lock")
-        db.run("COMMIT")
-        refusal.result(60)
+    held_up(adopter.fails, "55000", "would not be above", ADOPT, by=db)
     db.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
     adopter.fails("42501", "row-level security", ADOPT)
     adopter.fails("25000", "READ COMMITTED", f"BEGIN ISOLATION LEVEL REPEATABLE READ; {ADOPT}")
@@ -229,13 +222,11 @@ def test_a_dry_run_reads_the_catalogs_in_proportion_to_the_partitions(db):
 def test_the_users_code_runs_under_the_callers_search_path(db):
     db.run("""
         CREATE TABLE ddl_log (tag text);
-        CREATE FUNCTION log_ddl() RETURNS event_trigger LANGUAGE plpgsql
-            AS 'BEGIN INSERT INTO ddl_log VALUES (tg_tag); END';
         CREATE FUNCTION lowest() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 0';
         CREATE FUNCTION is_fine(bigint) RETURNS bool IMMUTABLE LANGUAGE sql AS 'SELECT $1 > lowest()';
-        CREATE TABLE t (id serial CHECK (is_fine(id))); INSERT INTO t DEFAULT VALUES;
-        CREATE EVENT TRIGGER log_ddl ON ddl_command_end EXECUTE FUNCTION log_ddl()
+        CREATE TABLE t (id serial CHECK (is_fine(id))); INSERT INTO t DEFAULT VALUES
     """)
+    event_trigger(db, "log_ddl", "ddl_command_end", "INSERT INTO ddl_log VALUES (tg_tag)")
     db.run(f"BEGIN; SET LOCAL search_path = public; {ADOPT}")
     assert db.value("SHOW search_path") == "public"
     assert db.value("SELECT count(*) FROM ddl_log WHERE tag = 'ALTER TABLE'") == 2
@@ -245,11 +236,9 @@ def test_the_users_code_runs_under_the_callers_search_path(db):
 @pytest.mark.parametrize("sqlstate", ["P0001", "55P03", "40P01", "42P01"])
 @pytest.mark.parametrize("tag", ["ALTER SEQUENCE", "ALTER TABLE"])
 def test_an_event_triggers_error_keeps_its_sqlstate(db, sqlstate, tag):
-    db.run(f"""CREATE TABLE t (id serial); SET statement_timeout = '1min';
-               CREATE FUNCTION veto() RETURNS event_trigger LANGUAGE plpgsql
-                   AS $$ BEGIN RAISE 'vetoed' USING ERRCODE = '{sqlstate}'; END $$;
-               CREATE EVENT TRIGGER veto ON ddl_command_start WHEN TAG IN ('{tag}')
-                   EXECUTE FUNCTION veto()""")
+    db.run("CREATE TABLE t (id serial); SET statement_timeout = '1min'")
+    veto = f"RAISE 'vetoed' USING ERRCODE = '{sqlstate}'"
+    event_trigger(db, "veto", f"ddl_command_start WHEN TAG IN ('{tag}')", veto)
     db.fails(sqlstate, "vetoed", ADOPT)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.helpers import in_background, repeating, wait_until_blocked
+from support.helpers import held_up, in_background, repeating, wait_until_blocked
 from tools.system import wait_until
 
 ADOPT = "SELECT snowflake_adopt('users', 'id', dry_run => false)"
@@ -68,20 +68,15 @@ def test_it_gets_through_steady_traffic(db, adopter):
 
 def test_the_plan_covers_what_was_added_during_the_wait(db, adopter):
     db.run("BEGIN; TABLE orders")
-    with in_background(adopter.column, ADOPT) as adoption:
-        wait_until_blocked(adopter, by=db)
-        db.run("""SET LOCAL ROLE alice; CREATE TABLE late (who int REFERENCES users);
-                  DROP TABLE orders; COMMIT""")
-        plan = " ".join(adoption.result(60))
+    change = """SET LOCAL ROLE alice; CREATE TABLE late (who int REFERENCES users);
+                DROP TABLE orders; COMMIT"""
+    plan = " ".join(held_up(adopter.column, ADOPT, by=db, until=change))
     assert "public.late" in plan and "public.orders" not in plan
 
 
 def test_a_table_may_be_dropped_during_the_wait(db, adopter):
     db.run("BEGIN; LOCK members")
-    with in_background(adopter.run, ADOPT) as adoption:
-        wait_until_blocked(adopter, by=db)
-        db.run("DROP TABLE members CASCADE; COMMIT")
-        adoption.result(60)
+    held_up(adopter.run, ADOPT, by=db, until="DROP TABLE members CASCADE; COMMIT")
     assert db.value(NEW_USER) > 2**60
 
 

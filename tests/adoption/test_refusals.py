@@ -2,7 +2,6 @@
 
 import re
 
-import psycopg
 import pytest
 
 from support.helpers import Session, settings
@@ -49,9 +48,8 @@ def test_the_layout_that_the_refusal_names_works(box, sign):
     # Under pg_snowid this ID is a year younger, but the table knows better.
     session.run(f"""CREATE TABLE t AS
                     SELECT snowflake_make(now() - interval '13 months', 1, 0, 'pgedge') AS id; {sign}""")
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState) as refusal:
-        session.run(ADOPT)
-    (layout,) = re.findall(r"snowflake_ext.layout to '(\w+)'", refusal.value.diag.message_hint)
+    refusal = session.fails("55000", "", ADOPT)
+    (layout,) = re.findall(r"snowflake_ext.layout to '(\w+)'", refusal.diag.message_hint)
     assert layout == "pgedge"
     server.reload(settings(layout=layout))
     session.run(ADOPT)
@@ -81,9 +79,8 @@ def test_large_serial_ids_are_refused_until_they_are_backfilled(db, column, star
 def test_a_default_that_was_set_by_hand_overrules_the_refusal(db):
     db.run("CREATE TABLE t (id bigint); INSERT INTO t VALUES (2e13)")
     assert_refused(db, "55000", "would read as a wrong time")
-    with pytest.raises(psycopg.Error) as refusal:
-        db.run(ADOPT)
-    db.run(re.search("ALTER TABLE .*", refusal.value.diag.message_hint)[0])
+    refusal = db.fails("55000", "", ADOPT)
+    db.run(re.search("ALTER TABLE .*", refusal.diag.message_hint)[0])
     db.run(ADOPT)
     assert db.value(IS_ADOPTED)
 

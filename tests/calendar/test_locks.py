@@ -3,7 +3,15 @@
 import pytest
 
 from support.calendars import add_partition, bounds, call, month
-from support.helpers import Session, concurrently, in_background, repeating, wait_until_blocked
+from support.helpers import (
+    Session,
+    concurrently,
+    event_trigger,
+    held_up,
+    in_background,
+    repeating,
+    wait_until_blocked,
+)
 from tools.system import wait_until
 
 CREATE = call()
@@ -64,10 +72,9 @@ def test_every_strong_lock_is_taken_before_the_work(db, keeper, statement, links
         SELECT relation, max(array_position('{{ShareUpdateExclusiveLock, ShareLock, ShareRowExclusiveLock,
                                                ExclusiveLock, AccessExclusiveLock}}', mode)) AS strength
         FROM pg_locks WHERE pid = {keeper.pid} AND relation = ANY (ARRAY{tables}) GROUP BY 1;
-        CREATE TABLE at_first AS TABLE held; GRANT ALL ON held, at_first TO alice;
-        CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql
-            AS $$ BEGIN INSERT INTO at_first SELECT * FROM held WHERE NOT EXISTS (TABLE at_first); END $$;
-        CREATE EVENT TRIGGER note ON ddl_command_start EXECUTE FUNCTION note()""")
+        CREATE TABLE at_first AS TABLE held; GRANT ALL ON held, at_first TO alice""")
+    note = "INSERT INTO at_first SELECT * FROM held WHERE NOT EXISTS (TABLE at_first)"
+    event_trigger(db, "note", "ddl_command_start", note)
     keeper.run(f"BEGIN; {statement}")
     at_first, at_last = (
         keeper.rows(f"SELECT * FROM {view} WHERE strength IS NOT NULL ORDER BY 1")
@@ -91,10 +98,7 @@ def test_every_strong_lock_is_taken_before_the_work(db, keeper, statement, links
 def test_the_application_never_loses_a_deadlock(db, keeper, first):
     add_neighbors(db, keeper)
     db.run(f"BEGIN; {first}")
-    with in_background(keeper.run, CREATE_AND_DROP) as work:
-        wait_until_blocked(keeper, by=db)
-        db.run(f"{INSERT}; LOCK t IN SHARE MODE; COMMIT")
-        work.result(60)
+    held_up(keeper.run, CREATE_AND_DROP, by=db, until=f"{INSERT}; LOCK t IN SHARE MODE; COMMIT")
     assert keeper.notices == [] and "old" not in bounds(db) and len(bounds(db)) == 5
 
 
@@ -136,10 +140,8 @@ def test_it_gives_way_if_the_callers_earlier_lock_is_in_the_way(db, keeper):
 def test_a_writer_does_not_fail_when_its_row_gets_a_partition(db, keeper):
     keeper.run("DROP TABLE present; CREATE TABLE rest PARTITION OF t DEFAULT")
     keeper.run(f"BEGIN; {CREATE}")
-    with in_background(db.value, f"{INSERT} RETURNING tableoid::regclass::text") as work:
-        wait_until_blocked(db, by=keeper)
-        keeper.run("COMMIT")
-        assert work.result(60).startswith("t_")
+    partition = held_up(db.value, f"{INSERT} RETURNING tableoid::regclass::text", by=keeper)
+    assert partition.startswith("t_")
 
 
 @pytest.mark.parametrize(
@@ -155,10 +157,7 @@ def test_a_writer_does_not_fail_when_its_row_gets_a_partition(db, keeper):
 @pytest.mark.once
 def test_the_plan_covers_what_changed_during_the_wait(db, keeper, meanwhile, left):
     db.run("BEGIN; SET LOCAL ROLE alice; LOCK t IN SHARE MODE")
-    with in_background(keeper.column, CREATE_AND_DROP) as work:
-        wait_until_blocked(keeper, by=db)
-        db.run(f"{meanwhile}; COMMIT")
-        statements = work.result(60)
+    statements = held_up(keeper.column, CREATE_AND_DROP, by=db, until=f"{meanwhile}; COMMIT")
     assert len(statements) == left and "DROP TABLE public.old;" not in statements
 
 

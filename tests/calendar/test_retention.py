@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from support.calendars import EVENTS, add_partition, bounds, call, month, session_at, set_time
-from support.helpers import Session, in_background, settings, wait_until_blocked
+from support.helpers import Session, held_up, settings
 
 START = datetime(2031, 8, 14, 15, 20, tzinfo=UTC)
 EXPIRE = call(more="0, keep => '0'")
@@ -173,10 +173,7 @@ def test_a_uuid_without_a_time_keeps_its_partition(db, alice, marks, is_hidden):
 def test_so_does_one_that_arrives_after_the_search(db, alice, setup):
     db.run(setup)
     db.run(f"BEGIN; {RANDOM}")
-    with in_background(alice.run, EXPIRE) as work:
-        wait_until_blocked(alice, by=db)
-        db.run("COMMIT")
-        work.result(60)
+    held_up(alice.run, EXPIRE, by=db)
     alice.run(EXPIRE)
     assert alice.notices == [KEPT] * 2 and "old" in bounds(db)
 

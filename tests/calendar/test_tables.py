@@ -4,6 +4,7 @@ import pytest
 
 from support.calendars import EVENTS, add_partition, bounds, call, month
 from support.checking import assert_well
+from support.helpers import event_trigger
 from support.plans import tables_read
 
 EXPIRE = call(more="0, keep => '0'")
@@ -159,12 +160,10 @@ def test_a_temporary_table(db):
 
 
 def test_event_triggers_run_as_the_caller_with_its_path_and_time_zone(db, alice):
-    db.run("""
-        CREATE TABLE seen (who name, zone text); GRANT ALL ON seen TO alice;
-        CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql
-            AS $$ BEGIN INSERT INTO seen VALUES (current_user, current_setting('timezone')); END $$""")
+    db.run("CREATE TABLE seen (who name, zone text); GRANT ALL ON seen TO alice")
     alice.run(EVENTS)
-    db.run("CREATE EVENT TRIGGER note ON ddl_command_end EXECUTE FUNCTION note()")
+    note = "INSERT INTO seen VALUES (current_user, current_setting('timezone'))"
+    event_trigger(db, "note", "ddl_command_end", note)
     alice.run(call(more="0, time_zone => 'Asia/Tokyo'"))
     assert db.rows("TABLE seen") == [("alice", "UTC")] * 2
     for sqlstate in ["55P03", "42P01", "23514", "42501"]:

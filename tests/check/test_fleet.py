@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from support.helpers import Session, add_database, settings
+from support.helpers import Session, add_database, link, settings
 
 HERE = "(this server)"
 OVERLAP = "its worker IDs overlap with those of "
@@ -12,18 +12,7 @@ OVERLAP = "its worker IDs overlap with those of "
 
 @pytest.fixture
 def coordinator(box):
-    session = Session(box.server(settings(worker_id=0, worker_count=2)))
-    session.run("CREATE EXTENSION postgres_fdw")
-    return session
-
-
-def link(session, name, server, database="postgres"):
-    session.run(f"""
-        CREATE SERVER "{name}" FOREIGN DATA WRAPPER postgres_fdw
-            OPTIONS (host '{server.home}', dbname '{database}');
-        CREATE USER MAPPING FOR PUBLIC SERVER "{name}"
-            OPTIONS (user 'postgres', password_required 'false')""")
-    return server
+    return Session(box.server(settings(worker_id=0, worker_count=2)))
 
 
 def problems(session, *names):

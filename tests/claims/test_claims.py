@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from support.helpers import Session, admit, concurrently, in_background, repeating
+from support.helpers import Session, admit, concurrently, held_up, in_background, repeating
 from support.servers import crashed
 
 CLAIMS = "SELECT count(*) FROM snowflake_internal.claims"
@@ -22,10 +22,7 @@ def test_a_second_claim_waits_for_the_first(db, ending, second):
     admit(db, "alice", "bob")
     alice, bob = db.another("alice"), db.another("bob")
     assert alice.value("BEGIN; SELECT snowflake_claim('s', 1)")
-    with in_background(bob.value, "SELECT snowflake_claim('s', 1)") as claim:
-        bob.wait_until_waiting("Lock")
-        alice.run(ending)
-        assert claim.result(60) == second
+    assert held_up(bob.value, "SELECT snowflake_claim('s', 1)", by=alice, until=ending) == second
 
 
 @pytest.mark.parametrize("expired", [False, True])
@@ -149,10 +146,7 @@ def test_a_claim_beside_rows_that_a_restore_brings(db):
     assert next(arrived) > 10
 
     restore.run("BEGIN; INSERT INTO snowflake_internal.claims VALUES ('s', 1, 'infinity')")
-    with in_background(db.value, "SELECT snowflake_claim('s', 1)") as claim:
-        db.wait_until_waiting("Lock")
-        restore.run("COMMIT")
-        assert claim.result(60) is False
+    assert held_up(db.value, "SELECT snowflake_claim('s', 1)", by=restore) is False
 
 
 def test_an_index_that_a_superuser_has_added_is_kept_up(db):

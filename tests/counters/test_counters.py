@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from support.helpers import Session, admit, concurrently, in_background, repeating
+from support.helpers import Session, admit, concurrently, held_up, repeating
 from support.servers import crashed, restarted
 
 MAX = 2**63 - 1
@@ -187,10 +187,7 @@ def test_a_drop_in_progress_makes_callers_wait_for_its_outcome(db):
     db.run("SELECT counter_create('c'), counter_next('c')")
     caller = db.another()
     db.run("BEGIN; SELECT counter_drop('c')")
-    with in_background(caller.value, "SELECT counter_next('c')") as value:
-        caller.wait_until_waiting("Lock")
-        db.run("ROLLBACK")
-        assert value.result(60) == 2
+    assert held_up(caller.value, "SELECT counter_next('c')", by=db, until="ROLLBACK") == 2
 
 
 def test_bad_calls_take_nothing(db):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.helpers import Session, admit, in_background
+from support.helpers import Session, admit, event_trigger, held_up
 from support.manual import code_blocks
 from support.servers import crashed
 
@@ -68,11 +68,8 @@ def test_a_temporary_table_gets_no_code_run_as_superuser(db):
 )
 def test_an_event_triggers_error_arrives_as_it_was_raised(db, event, tag):
     admit(db, "alice")
-    db.run(f"""
-        CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS $$
-        BEGIN RAISE 'frozen' USING ERRCODE = 'FR0ZE', HINT = 'Ask the DBA.'; END $$;
-        CREATE EVENT TRIGGER refuse ON {event} WHEN TAG IN ('{tag}') EXECUTE FUNCTION refuse()
-    """)
+    refuse = "RAISE 'frozen' USING ERRCODE = 'FR0ZE', HINT = 'Ask the DBA.'"
+    event_trigger(db, "refuse", f"{event} WHEN TAG IN ('{tag}')", refuse)
     alice, both = db.another("alice"), "counter_create('c'), counter_drop('c')"
     alice.fails("FR0ZE", r"frozen.*Ask the DBA.*function refuse\(\)", f"SELECT {both}")
     alice.run(f"""DO $$ BEGIN FOR n IN 1..3 LOOP
@@ -254,10 +251,8 @@ def test_a_second_creator_waits_for_the_first(db, ending, first):
     db.run("BEGIN; SELECT counter_create('c', 100)")
     second = db.another()
     second.run("SELECT counter_create('other')")
-    with in_background(second.value, "SELECT counter_create('c'); SELECT counter_next('c')") as got:
-        second.wait_until_waiting("Lock")
-        db.run(ending)
-        assert got.result(60) == first
+    both = "SELECT counter_create('c'); SELECT counter_next('c')"
+    assert held_up(second.value, both, by=db, until=ending) == first
 
 
 def test_a_stranger_gets_no_place_in_the_queue_for_a_lock(db):

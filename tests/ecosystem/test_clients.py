@@ -84,8 +84,7 @@ def test_copy_through_a_trigger_into_partitions(db):
     db.run("""CREATE TABLE t (id bigint NOT NULL, u bigint) PARTITION BY HASH (u gene_key_ops);
               SELECT gene_partition('t', 4);
               CREATE TRIGGER a BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION gene_assign(id, u)""")
-    with db.connection.cursor().copy("COPY t (u) FROM STDIN") as copy:
-        copy.write("".join(f"{n % 50}\n" for n in range(20_000)))
+    db.copy("t (u)", "".join(f"{n % 50}\n" for n in range(20_000)))
     assert db.value("SELECT count(DISTINCT id) FROM t WHERE gene_matches(id, u)") == 20_000
 
 

@@ -4,7 +4,6 @@ import itertools
 import time
 from datetime import timedelta
 
-import psycopg
 import pytest
 
 from support.helpers import (
@@ -98,16 +97,14 @@ def wait_for_a_standby(server, next_id):
 def test_a_wait_is_visible_holds_no_lock_and_can_be_cancelled(server, next_id, cause):
     query = cause(server, next_id)
     session = Session(server)
-    with in_background(session.run, query) as waiting:
+    with in_background(session.fails, "57014", "", query) as waiting:
         event = session.wait_until_waiting("Extension")
         assert event.startswith("Snowflake" if server.sandbox.major >= 17 else "Extension")
         locks = f"SELECT count(*) FROM pg_locks WHERE pid = {session.pid} AND relation IS NOT NULL"
         wait_until(lambda: server.value(locks) == 0, "no lock is held")
         assert server.value("SELECT comb_uuid() IS NOT NULL FROM snowflake_status")
         session.connection.cancel()
-        with pytest.raises(psycopg.errors.QueryCanceled) as caught:
-            waiting.result(60)
-    assert caught.value.diag.message_detail is None
+        assert waiting.result(60).diag.message_detail is None
     session.run("SET statement_timeout = 200")
     session.fails("57014", "statement timeout", query)
 

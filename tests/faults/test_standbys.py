@@ -2,7 +2,6 @@
 
 import time
 
-import psycopg
 import pytest
 
 from support.helpers import (
@@ -52,11 +51,10 @@ def test_the_status_forgets_a_wait_that_was_cancelled(box):
     server = box.server()
     server.reload({"synchronous_standby_names": "absent"})
     session = Session(server)
-    with in_background(session.run, "SELECT gene_next(7)") as waiting:
+    with in_background(session.fails, "57014", "", "SELECT gene_next(7)") as waiting:
         wait_until(lambda: server.execute(PROBLEMS) == WAITING, "the status says why")
         session.connection.cancel()
-        with pytest.raises(psycopg.errors.QueryCanceled):
-            waiting.result(60)
+        waiting.result(60)
     wait_until(lambda: server.execute(PROBLEMS) == [(None, None)], "the status is clear")
 
 

@@ -1,6 +1,5 @@
 """The trigger gene_assign(), with and without arguments."""
 
-import psycopg
 import pytest
 
 from support.helpers import KEY_FORMS, gene_table
@@ -74,9 +73,8 @@ def test_the_trigger_enforces_a_domain_and_its_error_arrives_whole(db, check, sq
                CREATE TABLE t (id checked, u int);
                CREATE TRIGGER a BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION gene_assign(id, u)""")
     for _ in range(10):
-        with pytest.raises(psycopg.Error) as caught:
-            db.run("INSERT INTO t (u) VALUES (1)")
-        assert (caught.value.sqlstate, caught.value.diag.constraint_name) == (sqlstate, constraint)
+        error = db.fails(sqlstate, "", "INSERT INTO t (u) VALUES (1)")
+        assert error.diag.constraint_name == constraint
     db.run("ALTER DOMAIN checked DROP CONSTRAINT small; ALTER DOMAIN checked ADD CHECK (VALUE > 0)")
     assert db.value("INSERT INTO t (u) VALUES (1) RETURNING id") > 2**53
 
@@ -89,8 +87,7 @@ def test_without_arguments_it_follows_the_check_and_serves_copy(db, sql_type, ke
                ALTER TABLE t DROP gone; SELECT gene_partition('t', 4); {TRIGGER};
                ALTER TABLE t RENAME k TO "The key" """)
     keys = db.column(f"SELECT ({value})::text FROM generate_series(1, 200) AS n")
-    with db.connection.cursor().copy('COPY t ("The key") FROM STDIN') as copy:
-        copy.write("".join(f"{key}\n" for key in keys))
+    db.copy('t ("The key")', "".join(f"{key}\n" for key in keys))
     assert db.rows("SELECT count(DISTINCT id), count(DISTINCT tableoid) FROM t") == [(200, 4)]
     db.fails("23502", 'column "The key" has no gene', "INSERT INTO t DEFAULT VALUES")
 

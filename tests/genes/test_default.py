@@ -227,13 +227,9 @@ def test_a_cell_that_two_columns_read_keeps_its_value(shop):
 
 
 def test_copy_is_told_the_way_out_and_may_bring_its_own_ids(shop):
-    def copy(columns, line):
-        with shop.connection.cursor().copy(f"COPY orders ({columns}) FROM STDIN") as rows:
-            rows.write(line)
-
     with pytest.raises(
         psycopg.errors.FeatureNotSupported, match=r"(?s)for COPY.*temporary table.*gene_assign"
     ):
-        copy("user_id", "5\n")
-    copy("id, user_id", "5120\t5\n")
+        shop.copy("orders (user_id)", "5\n")
+    shop.copy("orders (id, user_id)", "5120\t5\n")
     assert shop.column("SELECT id FROM orders") == [5120]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.checking import assert_well
 from support.helpers import KEY_FORMS, Session, add_database, gene_table
 from support.manual import code_blocks
 from support.plans import partitions_read, tables_read
@@ -31,7 +32,7 @@ def test_either_column_prunes_with_each_form_of_key(db, by_id, sql_type, key, va
                PARTITION BY HASH ({"id gene_id_ops" if by_id else by});
                SELECT gene_partition('t', 7);
                INSERT INTO t (k) SELECT {value} FROM generate_series(1, 30) AS n""")
-    assert db.rows("SELECT * FROM snowflake_check()") == []
+    assert_well(db)
     rows = db.rows("SELECT id, k, tableoid::regclass::text FROM t ORDER BY id")
     for id, k, partition in rows[:3]:
         assert_reads(db.another(), "SELECT * FROM t WHERE k = {}", k, [partition], 1)
@@ -141,7 +142,7 @@ def test_gene_partitions_below_a_range_prune_and_old_rows_are_found(ages):
     assert_reads(ages, f"{by_user} ORDER BY id", 4, ["a_0", "b_1", "old"], 3)
     assert_reads(ages, "SELECT * FROM b WHERE u = {}", 5, ["b_2"], 1)
     assert ages.column("SELECT * FROM t WHERE u = NULL UNION ALL SELECT 1, 1") == [1]
-    assert ages.rows("SELECT * FROM snowflake_check()") == []
+    assert_well(ages)
 
 
 def test_a_level_with_old_rows_is_read_whole_and_the_others_still_prune(ages):
@@ -172,7 +173,7 @@ def test_where_the_key_picks_the_partition_only_a_new_id_prunes(db, exempt):
     assert_reads(db, by_id, -5, every, 1)
     assert_reads(db, "SELECT * FROM t WHERE order_id IN ({}, 1024)", 1023, every, 2)
     assert_reads(db, "SELECT * FROM t WHERE gene_matches(order_id, {})", 0, every, 1)
-    assert db.rows("SELECT * FROM snowflake_check()") == []
+    assert_well(db)
 
 
 def test_a_partition_that_is_split_by_the_same_key_prunes_at_both_levels(db):
@@ -226,4 +227,4 @@ def test_the_manuals_way_in_for_an_existing_table_reads_and_copies_no_row(db):
     assert db.value("SELECT pg_relation_filenode('old_invoices')") == file
     by_user = "SELECT * FROM invoices WHERE user_id = {}"
     assert_reads(db, by_user, 42, ["new_invoices_10", "old_invoices"], 1)
-    assert db.rows("SELECT * FROM snowflake_check()") == []
+    assert_well(db)

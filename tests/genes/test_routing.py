@@ -5,7 +5,6 @@ import hashlib
 import random
 import struct
 import zlib
-from pathlib import Path
 
 import jump
 import psycopg
@@ -13,6 +12,7 @@ import pytest
 from uhashring import HashRing
 
 from support.helpers import Session
+from support.pausing import process_status
 from tools.system import AS_OWNER, run
 
 KEYS = [f"user:{n}:é" for n in range(3000)]
@@ -80,8 +80,7 @@ def test_node_lists_that_alternate_keep_their_rings(db):
 
 def limit_memory(session, megabytes):
     """Lets a backend's address space grow by that much."""
-    status = Path(f"/proc/{session.pid}/status").read_text()
-    limit = int(status.split("VmSize:")[1].split()[0]) * 1024 + megabytes * 2**20
+    limit = int(process_status(session.pid, "VmSize")) * 1024 + megabytes * 2**20
     run("prlimit", f"--pid={session.pid}", f"--as={limit}", **AS_OWNER)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.helpers import Session, gene_table, settings
+from support.helpers import Session, gene_table, link, settings
 
 COLUMNS = "order_id bigint NOT NULL, user_id bigint NOT NULL, note text"
 CHECK = "CHECK (gene_matches(order_id, user_id))"
@@ -17,16 +17,13 @@ def cluster(box, request):
     """A coordinator's session, its two shard servers, and the partition key."""
     by = request.param
     coordinator = Session(box.server(settings(worker_id=0)))
-    coordinator.run("CREATE EXTENSION postgres_fdw")
     shards = [box.server(settings(worker_id=n) | {"log_statement": "all"}) for n in (1, 2)]
     for n, shard in enumerate(shards):
         session = Session(shard)
         gene_table(session, "orders", by, 4, f"note text, PRIMARY KEY ({by}, note)")
         session.run("""CREATE TRIGGER assign BEFORE INSERT ON orders
                        FOR EACH ROW EXECUTE FUNCTION gene_assign(order_id, user_id)""")
-        coordinator.run(f"""
-            CREATE SERVER "shard {n}" FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{shard.home}');
-            CREATE USER MAPPING FOR CURRENT_USER SERVER "shard {n}" OPTIONS (user 'postgres')""")
+        link(coordinator, f"shard {n}", shard)
     opclass = "gene_key_ops" if by == "user_id" else "gene_id_ops"
     coordinator.run(f"""CREATE TABLE orders ({COLUMNS}, {CHECK}) PARTITION BY HASH ({by} {opclass});
                         SELECT gene_partition('orders', 4, '{{"shard 0","shard 1"}}')""")

@@ -2,12 +2,13 @@
 
 import pytest
 
-from support.helpers import Session
+from support.helpers import Session, add_database, link
 from support.moving import interrupted, leftovers, owner_of, shards
 from tools.system import wait_until
 
 COLUMNS = "id bigint NOT NULL, user_id bigint NOT NULL, CHECK (gene_matches(id, user_id))"
 TABLE = f"CREATE TABLE t ({COLUMNS}) PARTITION BY HASH (id gene_id_ops)"
+KEYED = f"{TABLE}; ALTER TABLE t ADD PRIMARY KEY (id)"
 COUNT = "SELECT count(*) FROM t"
 MOVES = ["gene_split('t_0')", "gene_reshard('t', 4)", "gene_reshard('t', 3)"]
 
@@ -16,15 +17,10 @@ def coordinate(box, *databases):
     """A coordinator with two shards and 100 rows, and a session in each shard's database."""
     server = box.server()
     coordinator = Session(server)
-    coordinator.run("CREATE EXTENSION postgres_fdw")
     for name in databases:
-        server.execute(f"CREATE DATABASE {name}")
-        server.execute(f"""CREATE EXTENSION snowflake_ext; {TABLE};
-                           ALTER TABLE t ADD PRIMARY KEY (id); SELECT gene_partition('t', 2)""", name)  # fmt: skip
-        coordinator.run(f"""
-            CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw
-                OPTIONS (host '{server.home}', dbname '{name}');
-            CREATE USER MAPPING FOR CURRENT_USER SERVER {name} OPTIONS (user 'postgres')""")
+        add_database(server, name)
+        server.execute(f"{KEYED}; SELECT gene_partition('t', 2)", name)
+        link(coordinator, name, server, name)
     coordinator.run(f"""{TABLE}; SELECT gene_partition('t', 2, '{{{",".join(databases)}}}');
                         INSERT INTO t SELECT gene_next(n), n FROM generate_series(0, 99) AS n""")
     return coordinator, *(Session(server, name) for name in databases)
@@ -109,7 +105,7 @@ def test_a_server_that_holds_only_its_share_is_known_without_a_connection(box):
 @pytest.mark.parametrize("is_forced", [False, True])
 def test_neither_a_few_rows_nor_the_shards_that_a_call_leaves_empty_are_a_sign(db, is_forced):
     owner = owner_of(db)
-    owner.run(f"{TABLE}; ALTER TABLE t ADD PRIMARY KEY (id); SELECT gene_partition('t', 1)")
+    owner.run(f"{KEYED}; SELECT gene_partition('t', 1)")
     owner.run("INSERT INTO t SELECT gene_next(n), n FROM generate_series(0, 399, 8) AS n")
     if is_forced:
         owner.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")

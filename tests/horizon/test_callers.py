@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.helpers import in_background
+from support.helpers import held_up, in_background
 from support.horizons import BOTH_KINDS, IN_FLIGHT, PLAIN
 from tools.system import wait_until
 
@@ -47,10 +47,8 @@ def test_a_volatile_function_returns_a_horizon_that_is_safe_for_its_callers(db, 
         first, _, _ = kind.insert(db), kind.begin(writer), kind.insert(db)
         writer.run("SELECT pg_advisory_xact_lock(1)")
         # In a new session, the library may be loaded only by the innermost call.
-        with db.another() as reader, in_background(reader.column, query) as read:
-            reader.wait_until_waiting("Lock")
-            writer.run("COMMIT")
-            assert read.result() == [first], query
+        with db.another() as reader:
+            assert held_up(reader.column, query, by=writer) == [first], query
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import pytest
 
-from support.helpers import Session, in_background
+from support.helpers import Session, held_up, in_background
 from support.horizons import BOTH_KINDS, GENE, IN_FLIGHT, PLAIN
+from support.pausing import process_status
 from tools.system import wait_until
 
 COMMITS = (
@@ -130,10 +131,7 @@ def test_a_commit_between_the_snapshot_and_the_call_holds_it_back(db, kind):
         held = kind.begin(writer)
         writer.run("SELECT pg_advisory_xact_lock(1)")
         kind.insert(db)
-        with in_background(reader.value, query) as bound:
-            reader.wait_until_waiting("Lock")
-            writer.run("COMMIT")
-            assert bound.result() == held, query
+        assert held_up(reader.value, query, by=writer) == held, query
 
 
 @pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
@@ -195,18 +193,14 @@ def test_a_loop_within_one_statement_sees_it_move_though_nothing_commits(db):
 
 
 def test_polling_keeps_no_snapshot_and_no_memory(db):
-    def resident_kb():
-        status = db.value("SELECT pg_read_file('/proc/self/status')")
-        return int(status.partition("RssAnon:")[2].split()[0])
-
     loop = "DO 'DECLARE b bigint; BEGIN FOR n IN 1..100000 LOOP b := gene_horizon(); END LOOP; END'"
     db.run("BEGIN; SELECT gene_horizon()")
     assert (
         db.server.value(f"SELECT backend_xmin FROM pg_stat_activity WHERE pid = {db.pid}") is None
     )
-    before = resident_kb()
+    before = int(process_status(db.pid, "RssAnon"))
     db.run(loop)
-    assert resident_kb() - before < 2000
+    assert int(process_status(db.pid, "RssAnon")) - before < 2000
 
 
 def test_it_bounds_an_index_scan_and_prunes_in_a_parallel_plan_too(db):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.helpers import in_background
+from support.helpers import held_up
 from support.horizons import GENE, PLAIN
 from support.upgrading import from_release, recreate_as
 from tools import builds
@@ -161,10 +161,7 @@ def test_a_snapshot_from_before_the_rewrite_of_a_partition(db, is_rewritten):
     old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
     if is_rewritten:
         db.run("BEGIN; ALTER TABLE events_1 SET UNLOGGED")
-        with in_background(reader.fails, "40001", '"events_1"', "EXECUTE poll") as failed:
-            reader.wait_until_waiting("Lock")
-            db.run("COMMIT")
-            failed.result()
+        held_up(reader.fails, "40001", '"events_1"', "EXECUTE poll", by=db)
         old.fails("40001", '"events_1"', PLAIN.poll)
     else:
         db.run("VACUUM FULL events_1")

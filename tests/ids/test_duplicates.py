@@ -1,21 +1,17 @@
 """snowflake_duplicates()."""
 
-from pathlib import Path
-
-from support.helpers import gene_table
+from support.helpers import gene_table, link
+from support.pausing import process_status
 
 
 def test_duplicates_are_found_within_and_across_tables(db):
     gene_table(db, "parts", "user_id", 2, check="")
-    db.run(f"""
+    link(db, "here", db.server, db.database)
+    db.run("""
         INSERT INTO parts VALUES (1, 0), (1, 1), (2, 0), (3, 0);
         CREATE TABLE "it's a table" (order_id int);
         INSERT INTO "it's a table" VALUES (2), (4), (4), (4), (NULL), (NULL);
         CREATE VIEW seen AS SELECT 5 AS order_id;
-        CREATE EXTENSION postgres_fdw;
-        CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw
-            OPTIONS (host '{db.server.home}', dbname '{db.database}');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER here OPTIONS (user 'postgres');
         CREATE FOREIGN TABLE far (order_id int) SERVER here OPTIONS (table_name 'seen');
     """)
     query = "SELECT id, occurrences, found_in::text[] FROM snowflake_duplicates(%s::regclass[], 'order_id')"
@@ -45,6 +41,5 @@ def test_duplicates_stays_within_work_mem(db):
         assert (
             session.column(f"SELECT id FROM snowflake_duplicates('{{{table}}}', 'id')") == expected
         )
-        status = Path(f"/proc/{session.pid}/status").read_text()
-        peaks.append(int(status.split("VmPeak:")[1].split()[0]))
+        peaks.append(int(process_status(session.pid, "VmPeak")))
     assert peaks[1] - peaks[0] < 4096

@@ -3,11 +3,11 @@
 import time
 from collections import Counter
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
 from support.helpers import Session, concurrently, rises, settings
+from support.pausing import process_status
 from support.servers import restarted
 
 
@@ -179,8 +179,7 @@ def test_each_backend_draws_its_own_random_bits(shared):
 
 def test_memory_does_not_grow_with_ids(box):
     def private_kb():
-        status = Path(f"/proc/{session.pid}/status").read_text()
-        return [int(status.split(key)[1].split()[0]) for key in ("RssAnon:", "VmHWM:")]
+        return [int(process_status(session.pid, field)) for field in ("RssAnon", "VmHWM")]
 
     def work(n):
         session.run(f"SELECT count(*) FROM (SELECT snowflake_next_many({n})) AS s")

@@ -1,10 +1,19 @@
 """Other transactions delay a move, and the move doesn't delay them."""
 
-import psycopg
 import pytest
 
 from support.helpers import Session, in_background
-from support.moving import MOVE, PREPARE, UNDO, id_type, interrupted, owner_of, phase, plain_tables
+from support.moving import (
+    MOVE,
+    PREPARE,
+    UNDO,
+    cancelled_before_validating,
+    id_type,
+    interrupted,
+    owner_of,
+    phase,
+    plain_tables,
+)
 from support.servers import standby_of
 from tools.system import wait_until
 
@@ -133,16 +142,7 @@ def test_a_later_call_takes_the_move_over(db, alice):
 
 def test_the_keys_are_enforced_while_they_wait_to_be_validated(db, alice):
     alice.run("CREATE TABLE child (id bigint REFERENCES t); INSERT INTO child VALUES (1)")
-    db.run("""
-        CREATE FUNCTION stop() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
-            IF EXISTS (SELECT FROM public.snowflake_moves WHERE phase = 'validating') THEN
-                RAISE query_canceled;
-            END IF;
-        END $$;
-        CREATE EVENT TRIGGER stop ON ddl_command_start EXECUTE FUNCTION stop()""")
-    with pytest.raises(psycopg.errors.QueryCanceled):
-        alice.run("CALL snowflake_adopt_online('t', 'id')")
-    db.run("DROP EVENT TRIGGER stop")
+    cancelled_before_validating(db, alice, "CALL snowflake_adopt_online('t', 'id')")
     is_valid = "SELECT convalidated FROM pg_constraint WHERE contype = 'f'"
     assert (id_type(db), db.value(is_valid)) == ("bigint", False)
     alice.fails("23503", "child", "DELETE FROM t")

@@ -12,7 +12,6 @@ from support.moving import (
     owner_of,
     phase,
     plain_tables,
-    trigger_function,
 )
 
 
@@ -134,8 +133,9 @@ def test_an_outdated_copy_is_in_the_way_of_no_one(alice, deferral):
 def test_a_trigger_that_changes_its_row_again_leaves_nothing_to_replay(alice):
     """Or else steady inserts would put the switch off for ever."""
     plain_tables(alice)
-    trigger_function(alice, "again", "UPDATE t SET n = 7 WHERE id = NEW.id")
-    alice.run("CREATE TRIGGER again AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION again()")
+    alice.run("""CREATE FUNCTION again() RETURNS trigger LANGUAGE plpgsql
+                 AS 'BEGIN UPDATE t SET n = 7 WHERE id = NEW.id; RETURN NEW; END';
+                 CREATE TRIGGER again AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION again()""")
     alice.run(PREPARE)
     alice.run("INSERT INTO t VALUES (-1)")
     alice.run("BEGIN ISOLATION LEVEL REPEATABLE READ; INSERT INTO t VALUES (-2); COMMIT")

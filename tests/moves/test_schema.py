@@ -3,7 +3,7 @@
 import pytest
 
 from support.helpers import Session
-from support.moving import leftovers, owner_of, schema, shards
+from support.moving import cancelled_before_validating, leftovers, owner_of, schema, shards
 
 # {id} is the type of the IDs.
 FURNISHED = '''
@@ -246,15 +246,7 @@ def test_the_targets_own_design_prevails_until_an_undo(db):
 def test_keys_are_validated_when_a_resharding_is_resumed_with_another_number(db):
     alice = owner_of(db)
     alice.run(SHARDED.format(shards=2))
-    db.run("""
-        CREATE FUNCTION stop() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
-            IF EXISTS (SELECT FROM public.snowflake_moves WHERE phase = 'validating') THEN
-                RAISE query_canceled;
-            END IF;
-        END $$;
-        CREATE EVENT TRIGGER stop ON ddl_command_start EXECUTE FUNCTION stop()""")
-    alice.fails("57014", "", "CALL gene_reshard('orders', 4)")
-    db.run("DROP EVENT TRIGGER stop")
+    cancelled_before_validating(db, alice, "CALL gene_reshard('orders', 4)")
     alice.run("CALL gene_reshard('orders', 1)")
     assert db.column("SELECT conname FROM pg_constraint WHERE NOT convalidated") == []
     assert leftovers(db) == []

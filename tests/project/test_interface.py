@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from support.helpers import assert_matches_file
+from support.upgrading import INSTALLED
 from tools.releases import VERSION
 from tools.system import REPOSITORY
 
@@ -68,6 +69,4 @@ def test_the_operator_classes_are_valid(db):
 
 
 def test_the_extension_has_the_version_in_cargo_toml(db):
-    assert (
-        db.value("SELECT extversion FROM pg_extension WHERE extname = 'snowflake_ext'") == VERSION
-    )
+    assert db.value(INSTALLED) == VERSION

@@ -68,11 +68,16 @@ class Session:
         return value
 
     def fails(self, sqlstate, pattern, query, *parameters):
-        """Asserts an error whose message, detail or hint matches `pattern`."""
+        """Asserts an error whose message, detail or hint matches `pattern`, and returns it."""
         with pytest.raises(psycopg.Error) as caught:
             self.rows(query, *parameters)
         assert caught.value.sqlstate == sqlstate, caught.value
         assert re.search(pattern, str(caught.value), re.DOTALL), caught.value
+        return caught.value
+
+    def copy(self, target, text):
+        with self.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
+            copy.write(text)
 
     def plan(self, query):
         return "\n".join(self.column(f"EXPLAIN (COSTS OFF) {query}"))
@@ -90,6 +95,14 @@ def wait_until_blocked(session, by):
     query = f"SELECT {by.pid} = ANY (pg_blocking_pids({session.pid}))"
     with session.another() as observer:
         wait_until(lambda: observer.value(query), "the session waits for the other")
+
+
+def held_up(method, *arguments, by, until="COMMIT"):
+    """The result of a session's method, which must wait for the session `by` to run `until`."""
+    with in_background(method, *arguments) as call:
+        wait_until_blocked(method.__self__, by)
+        by.run(until)
+        return call.result(60)
 
 
 def assert_no_crash(server):
@@ -113,6 +126,17 @@ def add_database(server, name, options=""):
     """Creates a database that has the extension."""
     server.execute(f"CREATE DATABASE {name} {options}")
     server.execute("CREATE EXTENSION snowflake_ext", name)
+
+
+def link(session, name, server, database="postgres"):
+    """Makes a database a foreign server of the session's, and returns `server`."""
+    session.run(f"""
+        CREATE EXTENSION IF NOT EXISTS postgres_fdw;
+        CREATE SERVER "{name}" FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '{server.home}', dbname '{database}');
+        CREATE USER MAPPING FOR PUBLIC SERVER "{name}"
+            OPTIONS (user 'postgres', password_required 'false')""")
+    return server
 
 
 def c_library(sandbox, name):
@@ -185,6 +209,13 @@ def gene_table(
         CREATE TABLE {name} ({", ".join(filter(None, parts))}) PARTITION BY HASH ({by} {opclass});
         SELECT gene_partition('{name}', {shards})
     """)
+
+
+def event_trigger(session, name, event, body):
+    """Creates it, and a function of the same name that runs these statements."""
+    session.run(f"""CREATE FUNCTION {name}() RETURNS event_trigger LANGUAGE plpgsql
+                    AS $$ BEGIN {body}; END $$;
+                    CREATE EVENT TRIGGER {name} ON {event} EXECUTE FUNCTION {name}()""")
 
 
 def assert_matches_file(lines, path, request):

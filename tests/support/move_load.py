@@ -35,12 +35,12 @@ SCHEMA = """
 class Writer:
     """Has two users of its own. Its ledger has the user, code, n and items of each order."""
 
-    def __init__(self, db, number, seed):
+    def __init__(self, db, number, seed, survives_crashes):
         self.db, self.number, self.rng = db, number, random.Random(f"{seed} {number}")
         self.users = (2 * number, 2 * number + 1)
         self.ledger, self.in_doubt, self.session = {}, None, None
         self.commits = self.hits = 0
-        self.survives_crashes = False
+        self.survives_crashes = survives_crashes
 
     def fresh(self, taken):
         """A number that no other writer uses, anywhere in the range of the keys."""
@@ -154,10 +154,7 @@ def application(db, seed, *, survives_crashes=False):
 
     Yields a function that returns when each writer has committed again.
     """
-    writers = [Writer(db, number, seed) for number in range(len(LEVELS))]
-    for writer in writers:
-        writer.survives_crashes = survives_crashes
-
+    writers = [Writer(db, number, seed, survives_crashes) for number in range(len(LEVELS))]
     with repeating(*writers) as are_running:
 
         def let_all_commit(times=1):

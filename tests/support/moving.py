@@ -2,7 +2,7 @@
 
 import re
 
-from support.helpers import in_background
+from support.helpers import event_trigger, in_background
 from tools import script
 from tools.system import wait_until
 
@@ -56,11 +56,6 @@ def id_type(session, table="t"):
     return session.value(f"SELECT pg_typeof((NULL::{table}).id)::text")
 
 
-def trigger_function(session, name, body):
-    session.run(f"""CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
-                    AS $$ BEGIN {body}; RETURN NEW; END $$""")
-
-
 def interrupted(session, rows, call="snowflake_move('t', 't2'"):
     """Cancels a move in the pause after its first batch. The call lacks its last arguments."""
     watcher = session.another()
@@ -71,3 +66,13 @@ def interrupted(session, rows, call="snowflake_move('t', 't2'"):
         wait_until(lambda: cancelled.done() or watcher.value(copying) > others, "a batch is copied")
         watcher.run(f"SELECT pg_cancel_backend({session.pid})")
         cancelled.result()
+
+
+def cancelled_before_validating(superuser, session, call):
+    """Cancels a move that has switched, and has yet to validate its foreign keys."""
+    stop = """IF EXISTS (SELECT FROM public.snowflake_moves WHERE phase = 'validating') THEN
+                  RAISE query_canceled;
+              END IF"""
+    event_trigger(superuser, "stop", "ddl_command_start", stop)
+    session.fails("57014", "", call)
+    superuser.run("DROP EVENT TRIGGER stop")

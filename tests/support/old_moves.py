@@ -1,7 +1,7 @@
 """Moves that a release leaves unfinished, and what this version must be able to do with them."""
 
 from support.helpers import Session
-from support.moving import interrupted, leftovers, phase, shards
+from support.moving import id_type, interrupted, leftovers, phase, shards
 
 OWNER = "CREATE ROLE shop LOGIN"
 
@@ -79,7 +79,7 @@ def assert_moves_can_end(server, release, across_18=False):
         assert_ended(shop, "integer", [], split=1, resharded=2)
 
 
-def assert_ended(shop, id_type, left, **shard_counts):
+def assert_ended(shop, type, left, **shard_counts):
     assert (phase(shop), leftovers(shop)) == ([], left)
     for table in CALLS:
         rows = shop.rows(f"SELECT id, n FROM {table} ORDER BY id")
@@ -87,7 +87,7 @@ def assert_ended(shop, id_type, left, **shard_counts):
         if table in shard_counts:
             assert len(shards(shop, table)) == shard_counts[table]
         else:
-            assert shop.value(f"SELECT pg_typeof((NULL::{table}).id)::text") == id_type, table
+            assert id_type(shop, table) == type, table
     shop.run("UPDATE switched SET n = 0")
     assert shop.value("TABLE total") == 0
     shop.fails("23503", "lines", "DELETE FROM switched")

@@ -8,7 +8,7 @@ from collections import Counter
 import psycopg
 import pytest
 
-from support.helpers import Session, settings
+from support.helpers import Session, link, settings
 
 ZONES = [
     "UTC",
@@ -140,6 +140,7 @@ class Statements:
 
 
 def create_tables(session):
+    link(session, "far", session.server)
     session.run(f"""
         CREATE TABLE plain (id bigint UNIQUE, n integer);
         CREATE TABLE edges (at timestamptz, n integer);
@@ -152,9 +153,6 @@ def create_tables(session):
         CREATE TABLE ranged_keys (LIKE keyed INCLUDING ALL) PARTITION BY RANGE (id);
         CREATE TABLE ranged_keys_1 PARTITION OF ranged_keys FOR VALUES FROM (10) TO ({1 << 50});
         CREATE TABLE ranged_keys_2 PARTITION OF ranged_keys DEFAULT;
-        CREATE EXTENSION postgres_fdw;
-        CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{session.server.home}');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER far OPTIONS (user 'postgres');
         CREATE FOREIGN TABLE far (id bigint, n integer) SERVER far OPTIONS (table_name 'plain');
         CREATE VIEW united AS SELECT 1::bigint AS id, 0 AS n UNION ALL TABLE ranged UNION ALL TABLE far
     """)

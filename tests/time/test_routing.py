@@ -4,21 +4,21 @@ import re
 
 import pytest
 
-from support.helpers import Session, in_background, settings
+from support.helpers import Session, in_background, link, settings
 from support.plans import nodes, rows_read, tables_read
 
 DAY = "'2025-02-10Z'"
 BY_HAND = f"id >= snowflake_floor({DAY}) AND id < snowflake_floor('2025-02-11Z')"
-ONE_DAY = f">= {DAY} AND {{0}} < '2025-02-11Z'"
 
 
 def one_day(time):
-    return f"{time} {ONE_DAY.format(time)}"
+    return f"{time} >= {DAY} AND {time} < '2025-02-11Z'"
 
 
-def fill(session):
+@pytest.fixture
+def db(db):
     """Ninety days with a row every ten minutes, in one table and in one of three months."""
-    session.run("""
+    db.run("""
         SET TimeZone = UTC;
         CREATE TABLE flat (id bigint PRIMARY KEY, n integer);
         INSERT INTO flat SELECT snowflake_make('2025-01-01Z'::timestamptz + n * interval '10 min', 1, 0), n
@@ -26,15 +26,10 @@ def fill(session):
         CREATE TABLE months (LIKE flat INCLUDING ALL) PARTITION BY RANGE (id)
     """)
     for month in (1, 2, 3):
-        session.run(f"""CREATE TABLE months_{month} PARTITION OF months FOR VALUES
+        db.run(f"""CREATE TABLE months_{month} PARTITION OF months FOR VALUES
             FROM (snowflake_floor('2025-{month}-01Z')) TO (snowflake_floor('2025-{month + 1}-01Z'))""")
-    session.run("INSERT INTO months TABLE flat; ANALYZE flat, months")
-    return session
-
-
-@pytest.fixture
-def db(db):
-    return fill(db)
+    db.run("INSERT INTO months TABLE flat; ANALYZE flat, months")
+    return db
 
 
 def estimate(session, query):
@@ -303,12 +298,9 @@ def test_a_plan_follows_a_new_layout(box):
 @pytest.fixture
 def coordinator(db):
     """The first two months are on a foreign server, which is this database again."""
-    db.run(f"""CREATE EXTENSION postgres_fdw;
-               CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw
-               OPTIONS (host '{db.server.home}', dbname '{db.database}');
-               CREATE USER MAPPING FOR CURRENT_USER SERVER far OPTIONS (user 'postgres');
-               CREATE FOREIGN TABLE far_flat (id bigint, n integer) SERVER far OPTIONS (table_name 'flat');
-               CREATE TABLE spread (LIKE flat) PARTITION BY RANGE (id)""")
+    link(db, "far", db.server, db.database)
+    db.run("""CREATE FOREIGN TABLE far_flat (id bigint, n integer) SERVER far OPTIONS (table_name 'flat');
+              CREATE TABLE spread (LIKE flat) PARTITION BY RANGE (id)""")
     for month in (1, 2):
         db.run(f"""CREATE FOREIGN TABLE far_{month} PARTITION OF spread FOR VALUES
             FROM (snowflake_floor('2025-{month}-01Z')) TO (snowflake_floor('2025-{month + 1}-01Z'))

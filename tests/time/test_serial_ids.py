@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.helpers import Session, in_background, settings
+from support.helpers import Session, held_up, settings
 from support.plans import rows_read
 from support.upgrading import UPDATE, from_release, restart_on_this_version
 
@@ -82,11 +82,8 @@ def test_a_sort_of_a_union_goes_by_the_column_that_each_branch_gives(db):
 
 def test_a_sort_that_waits_for_a_changed_row_still_finds_it(db):
     db.run("BEGIN; UPDATE flat SET n = 0 WHERE n = 1000")
-    reader = db.another()
-    with in_background(reader.value, f"SELECT n FROM flat ORDER BY {TIME} LIMIT 1 FOR UPDATE") as n:
-        reader.wait_until_waiting("Lock")
-        db.run("COMMIT")
-        assert n.result(60) == 0
+    oldest = f"SELECT n FROM flat ORDER BY {TIME} LIMIT 1 FOR UPDATE"
+    assert held_up(db.another().value, oldest, by=db) == 0
 
 
 def test_a_merge_join_on_the_time_passes_them_over(db):
