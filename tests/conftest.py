@@ -6,6 +6,7 @@ import re
 import pytest
 
 from support.helpers import Session, assert_no_crash, remove_servers
+from support.moving import owner_of, plain_tables
 from tools import builds
 from tools.releases import EARLIER, VERSION
 from tools.sandbox import Sandbox, Server
@@ -70,6 +71,19 @@ def db(shared):
 
 
 @pytest.fixture
+def alice(db):
+    """A session there of alice, who is no superuser and may create tables."""
+    return owner_of(db)
+
+
+@pytest.fixture
+def owner(alice):
+    """The same, once she has the tables t and t2 that the tests of moves start from."""
+    plain_tables(alice)
+    return alice
+
+
+@pytest.fixture
 def box(sandbox, shared):
     """The sandbox, for a test that starts servers of its own. They are removed afterwards."""
     yield sandbox
@@ -80,6 +94,12 @@ def box(sandbox, shared):
 def server(box):
     """A server of the test's own, with a clock that can be moved."""
     return box.server(clock=True)
+
+
+@pytest.fixture
+def session(server):
+    """A superuser's session on that server."""
+    return Session(server)
 
 
 @pytest.fixture

@@ -10,11 +10,10 @@ NEW_USER = "INSERT INTO users DEFAULT VALUES RETURNING id"
 
 
 @pytest.fixture
-def adopter(db):
+def adopter(db, alice):
     """A session of alice, who owns all the tables but `vetted`, which she may only reference."""
     db.run("""CREATE TABLE vetted (id bigint PRIMARY KEY); INSERT INTO vetted VALUES (1);
-              GRANT REFERENCES ON vetted TO alice; GRANT CREATE ON SCHEMA public TO alice""")
-    alice = db.another("alice")
+              GRANT REFERENCES ON vetted TO alice""")
     alice.run("""
         CREATE TABLE users (id serial PRIMARY KEY); INSERT INTO users DEFAULT VALUES;
         CREATE TABLE orders (buyer int REFERENCES users, day int) PARTITION BY LIST (day);

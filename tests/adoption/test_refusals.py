@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.helpers import Session, settings
+from support.helpers import settings
 
 pytestmark = pytest.mark.once
 
@@ -42,9 +42,7 @@ def test_they_are_found_below_a_few_of_our_own_if_their_rows_have_a_time(db):
     ],
     ids=["a time in the row", "pgEdge's default"],
 )
-def test_the_layout_that_the_refusal_names_works(box, sign):
-    server = box.server()
-    session = Session(server)
+def test_the_layout_that_the_refusal_names_works(server, session, sign):
     # Under pg_snowid this ID is a year younger, but the table knows better.
     session.run(f"""CREATE TABLE t AS
                     SELECT snowflake_make(now() - interval '13 months', 1, 0, 'pgedge') AS id; {sign}""")

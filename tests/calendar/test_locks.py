@@ -20,10 +20,9 @@ INSERT = "INSERT INTO t DEFAULT VALUES"
 
 
 @pytest.fixture
-def keeper(db):
+def keeper(alice):
     """A session of alice, who owns t. It has an old partition and one for this month."""
-    db.run("GRANT CREATE ON SCHEMA public TO alice")
-    alice = db.another("alice", options="-c statement_timeout=1min")
+    alice.run("SET statement_timeout = '1min'")
     alice.run("""CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_next(), u bigint, v bigint)
                  PARTITION BY RANGE (id)""")
     add_partition(alice, "old", month(-1), month(0))

@@ -136,10 +136,9 @@ def test_a_horizon_that_nobody_holds_back_keeps_nothing(box, worker_id):
 
 
 @pytest.fixture
-def alice(db):
+def alice(alice):
     """Her table of UUIDs has a partition for January 2025, with one row."""
-    db.run("GRANT CREATE ON SCHEMA public TO alice")
-    alice = db.another("alice", options="-c statement_timeout=1min")
+    alice.run("SET statement_timeout = '1min'")
     alice.run(
         """CREATE TABLE t ("I'D" uuid, filler char(900) DEFAULT '') PARTITION BY RANGE ("I'D")"""
     )

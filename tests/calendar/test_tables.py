@@ -10,12 +10,6 @@ from support.plans import tables_read
 EXPIRE = call(more="0, keep => '0'")
 
 
-@pytest.fixture
-def alice(db):
-    db.run("GRANT CREATE ON SCHEMA public TO alice, bob")
-    return db.another("alice")
-
-
 def shape(session, table):
     """What psql shows of a table and those below it, without its own bounds and its name."""
     tree = session.column("SELECT relid::text FROM pg_partition_tree(%s) ORDER BY 1", table)

@@ -67,8 +67,7 @@ def test_what_stops_gene_ids_counts_only_where_they_are_used(box, use):
     assert_well(Session(server))
 
 
-def test_a_layout_that_is_not_known_is_a_finding_and_no_failure(box):
-    server = box.server()
+def test_a_layout_that_is_not_known_is_a_finding_and_no_failure(box, server):
     server.execute(TROUBLE.format("public"))
     server.stop()
     server.settings |= settings(layout="nonsense")

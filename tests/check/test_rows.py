@@ -44,8 +44,7 @@ def test_ids_out_of_the_marks_reach_get_another_hint(db):
     assert_well(db)
 
 
-def test_ids_under_the_mark_or_from_a_peer_are_not_ahead(server):
-    session = Session(server)
+def test_ids_under_the_mark_or_from_a_peer_are_not_ahead(server, session):
     session.run(f"{TABLE}; INSERT INTO t VALUES (-1), (1), (snowflake_floor(now() + '3 s'))")
     assert_well(session)
     server.set_clock(HOUR)

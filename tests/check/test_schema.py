@@ -283,8 +283,7 @@ def test_ranges_of_other_columns_are_not_judged(db):
     assert_well(db)
 
 
-def test_ranges_are_judged_by_the_next_id_and_not_by_the_clock(server):
-    session = Session(server)
+def test_ranges_are_judged_by_the_next_id_and_not_by_the_clock(session):
     session.run(f"CREATE TABLE t (id {PLAIN}) PARTITION BY RANGE (id)")
     add_ranges(session, -1, 10)
     assert_well(session)

@@ -80,20 +80,19 @@ def test_an_event_triggers_error_arrives_as_it_was_raised(db, event, tag):
 
 
 @pytest.mark.parametrize("options", ["MAXVALUE 3", "MAXVALUE 3 CYCLE"])
-def test_maxvalue_is_honoured_and_nothing_is_reserved_past_it(server, options):
-    db = Session(server)
-    db.run("SELECT counter_create('c')")
-    alter(db, options)
-    assert values(db, 2) == [1, 2]
-    db.fails("2200H", "MAXVALUE, 3", "SELECT counter_lease('c', 2)")
-    db.fails("22023", "no value from 4", "SELECT counter_create('c', 4)")
-    assert values(db, 1) == [3]
+def test_maxvalue_is_honoured_and_nothing_is_reserved_past_it(server, session, options):
+    session.run("SELECT counter_create('c')")
+    alter(session, options)
+    assert values(session, 2) == [1, 2]
+    session.fails("2200H", "MAXVALUE, 3", "SELECT counter_lease('c', 2)")
+    session.fails("22023", "no value from 4", "SELECT counter_create('c', 4)")
+    assert values(session, 1) == [3]
     why = "does not CYCLE" if "CYCLE" in options else "ALTER SEQUENCE"
-    db.fails("2200H", why, "SELECT counter_next('c')")
-    db = Session(crashed(server))
-    assert db.value("SELECT last_value FROM snowflake_counter.c") == 3
-    alter(db, "NO MAXVALUE")
-    assert values(db, 1) == [4]
+    session.fails("2200H", why, "SELECT counter_next('c')")
+    session = Session(crashed(server))
+    assert session.value("SELECT last_value FROM snowflake_counter.c") == 3
+    alter(session, "NO MAXVALUE")
+    assert values(session, 1) == [4]
 
 
 def test_a_smaller_type_is_a_maxvalue(db):
@@ -115,11 +114,10 @@ def test_increment_is_honoured_upwards_and_refused_downwards(db):
     assert db.value("SELECT counter_current('c')") == 73
 
 
-def test_cache_is_a_least_segment(server):
-    db = Session(server)
-    db.run("SELECT counter_create('c', 1, 5)")
-    alter(db, "CACHE 50")
-    assert db.rows("SELECT segment, counter_next(name) FROM snowflake_counters") == [(50, 1)]
+def test_cache_is_a_least_segment(server, session):
+    session.run("SELECT counter_create('c', 1, 5)")
+    alter(session, "CACHE 50")
+    assert session.rows("SELECT segment, counter_next(name) FROM snowflake_counters") == [(50, 1)]
     assert crashed(server).value("SELECT counter_next('c')") == 51
 
 
@@ -267,8 +265,7 @@ def test_a_stranger_gets_no_place_in_the_queue_for_a_lock(db):
         bob.fails("42501", "must be owner", attempt)
 
 
-def test_the_manuals_daily_numbers_block_no_caller(box):
-    server = box.server()
+def test_the_manuals_daily_numbers_block_no_caller(server):
     (recipe,) = [
         sql for sql in code_blocks("docs/guide/counters.md", "sql") if "next_ticket" in sql
     ]

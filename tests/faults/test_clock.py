@@ -22,8 +22,7 @@ from tools.system import wait_until
 
 
 @pytest.mark.parametrize("step", [2, HOUR])
-def test_a_step_back_stalls_no_insert(server, next_id, step):
-    session = Session(server)
+def test_a_step_back_stalls_no_insert(server, session, next_id, step):
     session.run(f"CREATE TABLE t (id bigint PRIMARY KEY DEFAULT {next_id.split()[1]}, n int)")
     insert = "INSERT INTO t (n) SELECT generate_series(1, 100) RETURNING id"
     now = time.time()

@@ -85,8 +85,7 @@ def test_a_copy_of_a_template_is_safe_from_its_first_call(server, strategy):
 
 
 @pytest.mark.parametrize("used_again", [True, False])
-def test_dropping_and_creating_the_extension_keeps_the_mark(server, next_id, used_again):
-    session = Session(server)
+def test_dropping_and_creating_the_extension_keeps_the_mark(server, session, next_id, used_again):
     seen = session.value(next_id)
     server.execute("DROP EXTENSION snowflake_ext")
     server.execute("CREATE EXTENSION snowflake_ext")

@@ -47,8 +47,7 @@ def test_inserts_that_wait_for_a_standby_are_idle_and_the_status_says_why(box):
     wait_until(lambda: server.execute(PROBLEMS) == [(None, None)], "the status is clear")
 
 
-def test_the_status_forgets_a_wait_that_was_cancelled(box):
-    server = box.server()
+def test_the_status_forgets_a_wait_that_was_cancelled(server):
     server.reload({"synchronous_standby_names": "absent"})
     session = Session(server)
     with in_background(session.fails, "57014", "", "SELECT gene_next(7)") as waiting:

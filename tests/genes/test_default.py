@@ -131,8 +131,7 @@ def test_a_cached_plan_follows_renames_and_a_new_check(db):
     assert db.value("EXECUTE p") == db.value("SELECT add()") == 2
 
 
-def test_it_survives_a_dump_with_the_extension_off_the_path(box):
-    server = box.server()
+def test_it_survives_a_dump_with_the_extension_off_the_path(server):
     server.execute("CREATE DATABASE a")
     server.execute("CREATE DATABASE b")
     server.execute(

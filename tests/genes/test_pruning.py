@@ -71,8 +71,7 @@ def test_pruning_by_a_hash_needs_no_privilege(db):
     assert partitions_read(db, "SELECT * FROM t WHERE k = 'a'") == [1]
 
 
-def test_text_without_a_form_in_utf8_is_no_error(box):
-    server = box.server()
+def test_text_without_a_form_in_utf8_is_no_error(server):
     add_database(server, "bytes", "ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
     db = Session(server, "bytes", client_encoding="UTF8")
     db.run(f"{HASHED}; {GENERIC}; PREPARE p AS SELECT * FROM t WHERE k = $1")

@@ -3,7 +3,7 @@
 import pytest
 
 from support.helpers import Session
-from support.moving import interrupted, owner_of, schema, shards
+from support.moving import interrupted, schema, shards
 from support.upgrading import UPDATE, from_release, restart_on_this_version
 
 COLUMNS = (
@@ -34,11 +34,6 @@ KINDS = {
     "old and new": (RANGE, OLD_AND_NEW),
     "sharded months": (RANGE, SHARDED_MONTHS),
 }
-
-
-@pytest.fixture
-def alice(db):
-    return owner_of(db)
 
 
 def run(session, *statements):

@@ -3,7 +3,7 @@
 import pytest
 
 from support.helpers import Session, add_database, link
-from support.moving import interrupted, leftovers, owner_of, shards
+from support.moving import interrupted, leftovers, shards
 from tools.system import wait_until
 
 COLUMNS = "id bigint NOT NULL, user_id bigint NOT NULL, CHECK (gene_matches(id, user_id))"
@@ -103,18 +103,17 @@ def test_a_server_that_holds_only_its_share_is_known_without_a_connection(box):
 
 
 @pytest.mark.parametrize("is_forced", [False, True])
-def test_neither_a_few_rows_nor_the_shards_that_a_call_leaves_empty_are_a_sign(db, is_forced):
-    owner = owner_of(db)
-    owner.run(f"{KEYED}; SELECT gene_partition('t', 1)")
-    owner.run("INSERT INTO t SELECT gene_next(n), n FROM generate_series(0, 399, 8) AS n")
+def test_neither_a_few_rows_nor_the_shards_that_a_call_leaves_empty_are_a_sign(alice, is_forced):
+    alice.run(f"{KEYED}; SELECT gene_partition('t', 1)")
+    alice.run("INSERT INTO t SELECT gene_next(n), n FROM generate_series(0, 399, 8) AS n")
     if is_forced:
-        owner.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
-    owner.run("CALL gene_reshard('t', 2)")
+        alice.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+    alice.run("CALL gene_reshard('t', 2)")
     if not is_forced:
-        owner.fails("55000", "ALTER TABLE public.t_0 RENAME TO t_0_old", "CALL gene_split('t_0')")
-        owner.run("ALTER TABLE t_0 RENAME TO t_0_old; INSERT INTO t VALUES (gene_next(1), 1)")
-    owner.run("CALL gene_reshard('t', 8)")
-    assert len(shards(db, "t")) == 8
+        alice.fails("55000", "ALTER TABLE public.t_0 RENAME TO t_0_old", "CALL gene_split('t_0')")
+        alice.run("ALTER TABLE t_0 RENAME TO t_0_old; INSERT INTO t VALUES (gene_next(1), 1)")
+    alice.run("CALL gene_reshard('t', 8)")
+    assert len(shards(alice, "t")) == 8
 
 
 @pytest.mark.once

@@ -141,14 +141,13 @@ def test_a_prepared_transaction_that_ends_before_the_library_is_used(box):
     assert reader.column(f"COMMIT; {PLAIN.poll}") == rows
 
 
-def test_a_standby_refuses_and_a_cursor_outlives_its_promotion(server):
-    db = Session(server)
-    db.run(PLAIN.table)
-    row = PLAIN.insert(db)
+def test_a_standby_refuses_and_a_cursor_outlives_its_promotion(server, session):
+    session.run(PLAIN.table)
+    row = PLAIN.insert(session)
     standby = standby_of(server)
     standby.disconnect()
-    lost = db.value("SELECT max(snowflake_next_many) FROM snowflake_next_many(5000)")
-    bounds = [kind.bound(db) for kind in (PLAIN, GENE)]
+    lost = session.value("SELECT max(snowflake_next_many) FROM snowflake_next_many(5000)")
+    bounds = [kind.bound(session) for kind in (PLAIN, GENE)]
     reader = Session(standby)
     for kind in (PLAIN, GENE):
         reader.fails("25006", "cannot find the horizon on a standby", f"SELECT {kind.horizon}")

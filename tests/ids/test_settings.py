@@ -63,8 +63,7 @@ def test_a_worker_id_that_does_not_fit_names_its_range(box):
     assert session.value("SELECT gene_shard(gene_next(9))") == 9
 
 
-def test_a_layout_outside_its_time_says_so(box):
-    server = box.server()
+def test_a_layout_outside_its_time_says_so(server):
     server.value("SELECT snowflake_next()")
     server.reload(settings(layout="baidu"))
     Session(server).fails("2200H", "expired at 2024-11-20 13:24:16 UTC", WORKER_OF_NEXT)
@@ -96,17 +95,14 @@ def test_a_bad_value_in_a_reload_leaves_the_old_one_in_force(box, bad):
         assert session.rows(status) == [("js", 2, True)]
 
 
-def test_a_lone_session_takes_up_a_change(box):
-    server = box.server()
-    session = Session(server)
+def test_a_lone_session_takes_up_a_change(server, session):
     session.run("SELECT snowflake_next()")
     server.reload(settings(worker_id=2))
     # Decoded here, so that nothing but the making of an ID can notice the change.
     wait_until(lambda: session.value("SELECT snowflake_next()") >> 12 & 1023 == 2, "it has", 10)
 
 
-def test_a_session_that_slept_through_a_change_does_not_undo_it(box):
-    server = box.server()
+def test_a_session_that_slept_through_a_change_does_not_undo_it(server):
     sleeper = Session(server)
     sleeper.value(WORKER_OF_NEXT)
     server.reload(settings(worker_id=2))
@@ -138,9 +134,7 @@ def test_a_removed_setting_returns_to_its_default(box):
     assert server.value("SELECT snowflake_next()") > 2**53
 
 
-def test_a_reload_reaches_a_statement_that_is_running(box):
-    server = box.server()
-    session = Session(server)
+def test_a_reload_reaches_a_statement_that_is_running(server, session):
     session.connection.pgconn.send_query(
         b"""DO $$ BEGIN
                 WHILE (snowflake_next() >> 12) & 1023 <> 2 LOOP PERFORM pg_sleep(0.01); END LOOP;
@@ -153,8 +147,7 @@ def test_a_reload_reaches_a_statement_that_is_running(box):
     wait_until(lambda: server.value(state) == "idle", "the statement has the new worker ID")
 
 
-def test_sessions_agree_when_one_has_read_a_change_too_early(box):
-    server = box.server()
+def test_sessions_agree_when_one_has_read_a_change_too_early(server):
     idle, busy = Session(server), Session(server)
     server.reload({})
     busy.value(WORKER_OF_NEXT)
@@ -221,8 +214,7 @@ def test_ids_rise_while_settings_change_under_load(box, next_id):
     assert len(set().union(*made)) == sum(map(len, made)) > 0
 
 
-def test_a_smaller_layout_needs_a_reset_and_the_old_one_does_not(box):
-    server = box.server()
+def test_a_smaller_layout_needs_a_reset_and_the_old_one_does_not(server):
     first = server.value("SELECT snowflake_next()")
     server.reload(settings(layout="js"))
     Session(server).fails("55000", "max_clock_drift.*snowflake_reset_clock", WORKER_OF_NEXT)

@@ -10,7 +10,6 @@ from support.moving import (
     id_type,
     interrupted,
     leftovers,
-    owner_of,
     phase,
     plain_tables,
     shards,
@@ -32,20 +31,18 @@ def restored(db):
 
 
 @pytest.mark.parametrize("call", [None, MOVE])
-def test_a_move_goes_on_in_the_restored_database(db, restored, call):
-    plain_tables(alice := owner_of(db))
-    alice.run(call) if call else interrupted(alice, rows=10)
-    alice.run("DELETE FROM t WHERE id = 1")
-    alice = restored()
-    alice.run("DELETE FROM t WHERE id = 2")
-    alice.run(MOVE)
-    assert (id_type(alice), alice.value("SELECT count(*) FROM t")) == ("bigint", 98)
-    alice.run(UNDO)
-    assert (id_type(alice), alice.value("SELECT count(*) FROM t")) == ("integer", 98)
+def test_a_move_goes_on_in_the_restored_database(owner, restored, call):
+    owner.run(call) if call else interrupted(owner, rows=10)
+    owner.run("DELETE FROM t WHERE id = 1")
+    owner = restored()
+    owner.run("DELETE FROM t WHERE id = 2")
+    owner.run(MOVE)
+    assert (id_type(owner), owner.value("SELECT count(*) FROM t")) == ("bigint", 98)
+    owner.run(UNDO)
+    assert (id_type(owner), owner.value("SELECT count(*) FROM t")) == ("integer", 98)
 
 
-def test_so_does_a_split(db, restored):
-    alice = owner_of(db)
+def test_so_does_a_split(alice, restored):
     alice.run("""CREATE TABLE t (id bigint PRIMARY KEY) PARTITION BY HASH (id gene_key_ops);
                  SELECT gene_partition('t', 1); INSERT INTO t SELECT generate_series(1, 100)""")
     interrupted(alice, rows=10, call="gene_split('t_0'")
@@ -55,16 +52,15 @@ def test_so_does_a_split(db, restored):
     assert alice.value("SELECT count(*) FROM t_1") == 50
 
 
-def test_a_dump_of_the_schema_alone_leaves_a_move_to_be_undone(db, restored):
-    plain_tables(alice := owner_of(db))
-    alice.run(PREPARE)
-    alice = restored("--schema-only")
-    alice.run("INSERT INTO t VALUES (1)")
-    assert phase(alice) == ["lost"]
-    alice.fails("55006", "part of another move", MOVE)
-    alice.run(UNDO)
-    alice.run("DROP TABLE t2")
-    assert (leftovers(alice), alice.column("SELECT id FROM t")) == ([], [1])
+def test_a_dump_of_the_schema_alone_leaves_a_move_to_be_undone(owner, restored):
+    owner.run(PREPARE)
+    owner = restored("--schema-only")
+    owner.run("INSERT INTO t VALUES (1)")
+    assert phase(owner) == ["lost"]
+    owner.fails("55006", "part of another move", MOVE)
+    owner.run(UNDO)
+    owner.run("DROP TABLE t2")
+    assert (leftovers(owner), owner.column("SELECT id FROM t")) == ([], [1])
 
 
 @pytest.mark.parametrize(

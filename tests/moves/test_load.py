@@ -47,8 +47,7 @@ STORIES = [pytest.param(widen, "UNIQUE", id="widen"), pytest.param(shard, "", id
 
 
 @pytest.mark.parametrize(("story", "unique"), STORIES)
-def test_the_application_notices_nothing(db, story, unique, seed):
-    alice = owner_of(db)
+def test_the_application_notices_nothing(db, alice, story, unique, seed):
     alice.run(SCHEMA.format(unique=unique))
     with application(db, seed) as let_all_commit:
 

@@ -20,12 +20,6 @@ from tools.system import wait_until
 SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"
 
 
-@pytest.fixture
-def alice(db):
-    plain_tables(session := owner_of(db))
-    return session
-
-
 def wait_for_notice(session, text):
     wait_until(lambda: any(text in notice for notice in session.notices), f"a notice of {text}")
 
@@ -37,14 +31,14 @@ def gives_up(session, pattern, call=MOVE):
     session.run("RESET lock_timeout")
 
 
-def test_a_long_transaction_delays_the_move_and_nobody_else(db, alice):
+def test_a_long_transaction_delays_the_move_and_nobody_else(db, owner):
     report, writer = db.another(), db.another()
     report.run("BEGIN; SELECT FROM t")
     writer.run("SET lock_timeout = '900ms'")
-    with in_background(alice.run, MOVE) as move:
+    with in_background(owner.run, MOVE) as move:
         # The move's first attempt holds a writer up for less than deadlock_timeout.
-        wait_until(lambda: writer.run("DELETE FROM t WHERE id = 0") or alice.notices, "a notice")
-        wait_for_notice(alice, f"waiting for a lock on public.t, held by process {report.pid}")
+        wait_until(lambda: writer.run("DELETE FROM t WHERE id = 0") or owner.notices, "a notice")
+        wait_for_notice(owner, f"waiting for a lock on public.t, held by process {report.pid}")
         # NOWAIT fails if anyone holds a lock in the way, or is queued for one.
         for _ in range(50):
             writer.run("BEGIN; LOCK t IN ROW EXCLUSIVE MODE NOWAIT; UPDATE t SET n = n + 1; COMMIT")
@@ -54,46 +48,46 @@ def test_a_long_transaction_delays_the_move_and_nobody_else(db, alice):
 
 
 @pytest.mark.parametrize(("before", "call"), [(PREPARE, MOVE), (MOVE, UNDO), (PREPARE, UNDO)])
-def test_lock_timeout_limits_the_wait(db, alice, before, call):
-    alice.run(before)
+def test_lock_timeout_limits_the_wait(db, owner, before, call):
+    owner.run(before)
     was = id_type(db)
     db.run("BEGIN; DELETE FROM t WHERE id = 1")
-    gives_up(alice, f"a lock on public.t, held by process {db.pid}", call)
+    gives_up(owner, f"a lock on public.t, held by process {db.pid}", call)
     db.run("COMMIT")
     assert id_type(db) == was
-    alice.run(call)
+    owner.run(call)
     assert db.value("SELECT count(*) FROM t") == 99
 
 
-def test_the_application_never_loses_a_deadlock(db, alice):
-    alice.run("CREATE TABLE child (id int REFERENCES t)")
-    alice.run(PREPARE)
+def test_the_application_never_loses_a_deadlock(db, owner):
+    owner.run("CREATE TABLE child (id int REFERENCES t)")
+    owner.run(PREPARE)
     db.run("SET deadlock_timeout = '1s'; BEGIN; SELECT FROM child")
-    with in_background(alice.run, MOVE) as move:
-        wait_for_notice(alice, "waiting for a lock on public.child")
+    with in_background(owner.run, MOVE) as move:
+        wait_for_notice(owner, "waiting for a lock on public.child")
         db.run("INSERT INTO t VALUES (0); COMMIT")
         move.result()
     assert db.value("SELECT count(*) FROM t") == 101
 
 
-def test_the_switch_waits_for_a_snapshot_that_cannot_see_the_copy(db, alice):
+def test_the_switch_waits_for_a_snapshot_that_cannot_see_the_copy(db, owner):
     db.run(SNAPSHOT)
-    gives_up(alice, f"an older snapshot, held by process {db.pid}")
+    gives_up(owner, f"an older snapshot, held by process {db.pid}")
     assert db.value("SELECT count(*) FROM t") == 100
     db.run("DELETE FROM t WHERE id = 1; UPDATE t SET n = 0 WHERE id = 2; COMMIT")
-    alice.run(MOVE)
+    owner.run(MOVE)
     assert db.rows("SELECT * FROM t ORDER BY id LIMIT 1") == [(2, 0)]
 
 
-def test_it_waits_for_a_snapshot_that_saw_the_tables_differ(db, alice):
+def test_it_waits_for_a_snapshot_that_saw_the_tables_differ(db, owner):
     """The snapshot begins after the comparison, and the rows are alike again by the switch."""
-    alice.run("ALTER TABLE t2 ADD CHECK (n >= 0)")
-    alice.run(PREPARE)
+    owner.run("ALTER TABLE t2 ADD CHECK (n >= 0)")
+    owner.run(PREPARE)
     blocker, writer = db.another(), db.another()
     blocker.run("BEGIN; LOCK t IN ACCESS SHARE MODE")
-    alice.notices.clear()
-    with in_background(alice.run, MOVE) as move:
-        wait_for_notice(alice, ": ready")
+    owner.notices.clear()
+    with in_background(owner.run, MOVE) as move:
+        wait_for_notice(owner, ": ready")
         writer.run("UPDATE t SET n = -1 WHERE id = 1")
         db.run(SNAPSHOT)
         writer.run("UPDATE t SET n = 5 WHERE id = 1")
@@ -104,35 +98,35 @@ def test_it_waits_for_a_snapshot_that_saw_the_tables_differ(db, alice):
         move.result()
 
 
-def test_a_write_behind_the_triggers_back_after_the_comparison_is_found(db, alice):
-    alice.run(PREPARE)
+def test_a_write_behind_the_triggers_back_after_the_comparison_is_found(db, owner):
+    owner.run(PREPARE)
     db.run("BEGIN; LOCK t IN ACCESS SHARE MODE")
-    alice.notices.clear()
-    with in_background(alice.fails, "22000", "differ at key", MOVE) as move:
-        wait_for_notice(alice, ": ready")
+    owner.notices.clear()
+    with in_background(owner.fails, "22000", "differ at key", MOVE) as move:
+        wait_for_notice(owner, ": ready")
         db.run("""ALTER TABLE t DISABLE TRIGGER snowflake_move; DELETE FROM t WHERE id = 1;
                   ALTER TABLE t ENABLE ALWAYS TRIGGER snowflake_move; COMMIT""")
         move.result()
 
 
-def test_a_lock_on_the_target_holds_up_no_writer(db, alice):
-    alice.run(PREPARE)
-    alice.run("BEGIN; LOCK t2")
+def test_a_lock_on_the_target_holds_up_no_writer(db, owner):
+    owner.run(PREPARE)
+    owner.run("BEGIN; LOCK t2")
     db.run("BEGIN; SET LOCAL statement_timeout = '3s'; SET LOCAL lock_timeout = '7min'")
     db.run("DELETE FROM t WHERE id = 1; UPDATE t SET n = 0")
     assert db.value("SHOW lock_timeout") == "7min"
     db.run("COMMIT")
-    alice.run("COMMIT")
+    owner.run("COMMIT")
     db.run("UPDATE t SET n = 7 WHERE id = 2")
     assert db.value("SELECT n FROM t2 WHERE id = 2") == 7
-    alice.run(MOVE)
+    owner.run(MOVE)
     assert db.value("SELECT count(*) FROM t") == 99
 
 
-def test_a_later_call_takes_the_move_over(db, alice):
+def test_a_later_call_takes_the_move_over(db, owner):
     db.run(SNAPSHOT)
     second = db.another("alice")
-    with in_background(alice.fails, "55006", "another call has taken over", MOVE) as first:
+    with in_background(owner.fails, "55006", "another call has taken over", MOVE) as first:
         wait_until(lambda: phase(second) == ["waiting"], "the first call waits")
         second.run(UNDO)
         db.run("COMMIT")
@@ -140,14 +134,14 @@ def test_a_later_call_takes_the_move_over(db, alice):
     assert (phase(db), id_type(db)) == ([], "integer")
 
 
-def test_the_keys_are_enforced_while_they_wait_to_be_validated(db, alice):
-    alice.run("CREATE TABLE child (id bigint REFERENCES t); INSERT INTO child VALUES (1)")
-    cancelled_before_validating(db, alice, "CALL snowflake_adopt_online('t', 'id')")
+def test_the_keys_are_enforced_while_they_wait_to_be_validated(db, owner):
+    owner.run("CREATE TABLE child (id bigint REFERENCES t); INSERT INTO child VALUES (1)")
+    cancelled_before_validating(db, owner, "CALL snowflake_adopt_online('t', 'id')")
     is_valid = "SELECT convalidated FROM pg_constraint WHERE contype = 'f'"
     assert (id_type(db), db.value(is_valid)) == ("bigint", False)
-    alice.fails("23503", "child", "DELETE FROM t")
-    alice.fails("55000", "has dropped the old table", UNDO)
-    alice.run("CALL snowflake_move_finish('t')")
+    owner.fails("23503", "child", "DELETE FROM t")
+    owner.fails("55000", "has dropped the old table", UNDO)
+    owner.run("CALL snowflake_move_finish('t')")
     assert (phase(db), db.value(is_valid)) == ([], True)
 
 
@@ -188,9 +182,9 @@ def test_autovacuum_gives_way(box):
     assert "canceling autovacuum task" in server.log()
 
 
-def test_a_session_that_was_waiting_already_finds_no_deadlock_through_the_move(db, alice):
+def test_a_session_that_was_waiting_already_finds_no_deadlock_through_the_move(db, owner):
     """It looks for one a second after it began to wait, which is while the move would wait for it."""
-    alice.run("CREATE TABLE child ()")
+    owner.run("CREATE TABLE child ()")
     waiter, holder = db.another(), db.another()
     holder.run("BEGIN; SELECT pg_advisory_xact_lock(1)")
     waiter.run("BEGIN; SELECT FROM child")
@@ -199,8 +193,8 @@ def test_a_session_that_was_waiting_already_finds_no_deadlock_through_the_move(d
     with in_background(waiter.run, "SELECT pg_advisory_xact_lock(1); COMMIT") as waited:
         waiter.wait_until_waiting("Lock")
         db.run("SELECT pg_sleep_until(waitstart + '600 ms') FROM pg_locks WHERE NOT granted")
-        with in_background(alice.fails, "SF002", "", attempt) as move:
-            is_queued = f"SELECT 1 FROM pg_locks WHERE pid = {alice.pid} AND NOT granted"
+        with in_background(owner.fails, "SF002", "", attempt) as move:
+            is_queued = f"SELECT 1 FROM pg_locks WHERE pid = {owner.pid} AND NOT granted"
             wait_until(lambda: move.done() or db.rows(is_queued), "the move waits")
             holder.run("SELECT FROM t; COMMIT")
             waited.result()

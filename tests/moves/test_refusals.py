@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.moving import MOVE, PREPARE, leftovers, owner_of, plain_tables, schema
+from support.moving import MOVE, PREPARE, leftovers, plain_tables, schema
 
 PASS = "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';"
 PARTITIONED = """DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY HASH (id);
@@ -47,8 +47,7 @@ OBSTACLES = {
 }  # fmt: skip
 
 
-def test_each_obstacle_is_named(db):
-    alice = owner_of(db)
+def test_each_obstacle_is_named(db, alice):
     for change, named in OBSTACLES.items():
         plain_tables(alice, 1)
         db.run(f"SET ROLE alice; {change}; RESET ROLE")
@@ -60,25 +59,22 @@ def test_each_obstacle_is_named(db):
                   DROP FUNCTION IF EXISTS f""")
 
 
-def test_an_obstacle_that_comes_late_stops_the_switch(db):
-    plain_tables(alice := owner_of(db))
-    alice.run(PREPARE)
-    alice.run("CREATE RULE r AS ON DELETE TO t DO NOTHING")
-    alice.fails("0A000", "rule r", MOVE)
+def test_an_obstacle_that_comes_late_stops_the_switch(owner):
+    owner.run(PREPARE)
+    owner.run("CREATE RULE r AS ON DELETE TO t DO NOTHING")
+    owner.fails("0A000", "rule r", MOVE)
 
 
-def test_an_adoption_names_the_obstacle_of_its_last_table_before_it_moves_the_first(db):
-    plain_tables(alice := owner_of(db))
-    alice.run("""CREATE TABLE child (id int PRIMARY KEY REFERENCES t);
+def test_an_adoption_names_the_obstacle_of_its_last_table_before_it_moves_the_first(owner):
+    owner.run("""CREATE TABLE child (id int PRIMARY KEY REFERENCES t);
                  CREATE MATERIALIZED VIEW m AS TABLE t""")
-    before = schema(alice)
-    alice.fails("0A000", "materialized view public.m", "CALL snowflake_adopt_online('t', 'id')")
-    assert schema(alice) == before
+    before = schema(owner)
+    owner.fails("0A000", "materialized view public.m", "CALL snowflake_adopt_online('t', 'id')")
+    assert schema(owner) == before
 
 
-def test_a_wrong_call_says_what_is_wrong(db):
-    plain_tables(alice := owner_of(db))
-    alice.run("""CREATE TABLE filled AS TABLE t; CREATE VIEW v AS TABLE t; CREATE TABLE t3 (LIKE t);
+def test_a_wrong_call_says_what_is_wrong(db, owner):
+    owner.run("""CREATE TABLE filled AS TABLE t; CREATE VIEW v AS TABLE t; CREATE TABLE t3 (LIKE t);
                  CREATE TABLE g (id bigint PRIMARY KEY) PARTITION BY HASH (id gene_id_ops)""")
     for sqlstate, message, call in [
         ("22004", "must not be null", "snowflake_move('t', NULL)"),
@@ -96,31 +92,30 @@ def test_a_wrong_call_says_what_is_wrong(db):
         ("42809", "not a partition", "gene_split('g')"),
         ("22023", "ways must be", "gene_split('g', 1)"),
     ]:
-        alice.fails(sqlstate, message, f"CALL {call}")
-    alice.fails("25001", "inside a transaction block.*autocommit", f"BEGIN; {MOVE}")
-    alice.run("ROLLBACK")
+        owner.fails(sqlstate, message, f"CALL {call}")
+    owner.fails("25001", "inside a transaction block.*autocommit", f"BEGIN; {MOVE}")
+    owner.run("ROLLBACK")
     assert leftovers(db) == []
 
-    alice.run(PREPARE)
-    alice.run("ALTER TABLE t3 ADD PRIMARY KEY (id)")
+    owner.run(PREPARE)
+    owner.run("ALTER TABLE t3 ADD PRIMARY KEY (id)")
     for call in [
         "move('t', 't3')",
         "move('t3', 't2')",
         "move('t2', 't3')",
         "adopt_online('t', 'id')",
     ]:
-        alice.fails("55006", "part of another move", f"CALL snowflake_{call}")
+        owner.fails("55006", "part of another move", f"CALL snowflake_{call}")
 
 
 @pytest.mark.slow
-def test_an_action_on_a_partition_key_comes_along_only_where_it_can(db, sandbox):
-    plain_tables(alice := owner_of(db))
-    alice.run("""CREATE TABLE child (id int REFERENCES t ON UPDATE CASCADE) PARTITION BY LIST (id);
+def test_an_action_on_a_partition_key_comes_along_only_where_it_can(owner, sandbox):
+    owner.run("""CREATE TABLE child (id int REFERENCES t ON UPDATE CASCADE) PARTITION BY LIST (id);
                  CREATE TABLE one PARTITION OF child FOR VALUES IN (1);
                  CREATE TABLE rest PARTITION OF child DEFAULT; INSERT INTO child VALUES (1)""")
     if sandbox.major < 18:
-        alice.fails("0A000", "changes a partition key", MOVE)
+        owner.fails("0A000", "changes a partition key", MOVE)
     else:
-        alice.run(MOVE)
-    alice.run("UPDATE t SET id = 0 WHERE id = 1")
-    assert alice.column("TABLE rest") == [0]
+        owner.run(MOVE)
+    owner.run("UPDATE t SET id = 0 WHERE id = 1")
+    assert owner.column("TABLE rest") == [0]

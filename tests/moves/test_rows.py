@@ -9,44 +9,37 @@ from support.moving import (
     id_type,
     interrupted,
     leftovers,
-    owner_of,
     phase,
     plain_tables,
 )
-
-
-@pytest.fixture
-def alice(db):
-    return owner_of(db)
 
 
 def assert_alike(session):
     assert session.rows("TABLE t ORDER BY 1") == session.rows("TABLE t2 ORDER BY 1") != []
 
 
-def test_progress_is_told_and_a_call_resumes(alice):
-    plain_tables(alice)
-    alice.run("ANALYZE t")
-    interrupted(alice, rows=10)
+def test_progress_is_told_and_a_call_resumes(owner):
+    owner.run("ANALYZE t")
+    interrupted(owner, rows=10)
     view = "SELECT tbl::text, target::text, phase, rows_copied, rows_total, backlog"
-    alice.run("UPDATE t SET n = 0 WHERE id IN (1, 50); INSERT INTO t VALUES (0), (200)")
-    assert alice.rows(f"{view}, started_at < now(), eta > started_at FROM snowflake_moves") == [
+    owner.run("UPDATE t SET n = 0 WHERE id IN (1, 50); INSERT INTO t VALUES (0), (200)")
+    assert owner.rows(f"{view}, started_at < now(), eta > started_at FROM snowflake_moves") == [
         ("t", "t2", "copying", 10, 100, 4, True, True)
     ]
-    alice.fails("55000", "has not switched", "CALL snowflake_move_finish('t')")
-    copied_by = alice.value("SELECT xmin::text FROM t2 WHERE id = 2")
+    owner.fails("55000", "has not switched", "CALL snowflake_move_finish('t')")
+    copied_by = owner.value("SELECT xmin::text FROM t2 WHERE id = 2")
 
-    alice.notices.clear()
-    alice.run(MOVE)
-    told = [notice.removeprefix("move of public.").split(": ")[1] for notice in alice.notices]
+    owner.notices.clear()
+    owner.run(MOVE)
+    told = [notice.removeprefix("move of public.").split(": ")[1] for notice in owner.notices]
     assert [word for word in told if "waiting for" not in word][-5:] == [
         "catching up", "waiting", "ready", "validating", "switched"
     ]  # fmt: skip
-    assert alice.rows(f"{view} FROM snowflake_moves") == [("t", "t2", "switched", 100, 100, 0)]
-    assert alice.value("SELECT xmin::text FROM t WHERE id = 2") == copied_by
-    alice.run(MOVE)
-    assert id_type(alice) == "bigint"
-    assert_alike(alice)
+    assert owner.rows(f"{view} FROM snowflake_moves") == [("t", "t2", "switched", 100, 100, 0)]
+    assert owner.value("SELECT xmin::text FROM t WHERE id = 2") == copied_by
+    owner.run(MOVE)
+    assert id_type(owner) == "bigint"
+    assert_alike(owner)
 
 
 def test_keys_of_any_type_under_any_settings(alice):
@@ -83,22 +76,21 @@ def test_a_batch_reads_only_its_part_of_a_large_tenant(alice):
 
 
 @pytest.mark.parametrize("when", ["copied", "logged", "mirrored"])
-def test_a_row_that_does_not_fit_stops_the_move_and_is_named(alice, when):
-    plain_tables(alice)
-    alice.run("ALTER TABLE t2 ADD CHECK (n >= 0)")
+def test_a_row_that_does_not_fit_stops_the_move_and_is_named(owner, when):
+    owner.run("ALTER TABLE t2 ADD CHECK (n >= 0)")
     if when == "logged":
-        interrupted(alice, rows=50)
+        interrupted(owner, rows=50)
     elif when == "mirrored":
-        alice.run(PREPARE)
-    alice.run("UPDATE t SET n = CASE id WHEN 37 THEN -1 ELSE 0 END")
-    alice.fails("23514", r"key \(id\)=\(37\) does not fit.*t2_n_check", MOVE)
-    assert alice.rows("SELECT count(*), sum(n), pg_typeof(min(id))::text FROM t") == [
+        owner.run(PREPARE)
+    owner.run("UPDATE t SET n = CASE id WHEN 37 THEN -1 ELSE 0 END")
+    owner.fails("23514", r"key \(id\)=\(37\) does not fit.*t2_n_check", MOVE)
+    assert owner.rows("SELECT count(*), sum(n), pg_typeof(min(id))::text FROM t") == [
         (100, -1, "integer")
     ]
-    alice.run("UPDATE t SET n = 1 WHERE id = 37")
-    alice.run(MOVE)
-    assert id_type(alice) == "bigint"
-    assert_alike(alice)
+    owner.run("UPDATE t SET n = 1 WHERE id = 37")
+    owner.run(MOVE)
+    assert id_type(owner) == "bigint"
+    assert_alike(owner)
 
 
 def test_a_write_that_the_old_table_cannot_hold_succeeds_and_stops_an_undo(alice):
@@ -130,17 +122,16 @@ def test_an_outdated_copy_is_in_the_way_of_no_one(alice, deferral):
     assert_alike(alice)
 
 
-def test_a_trigger_that_changes_its_row_again_leaves_nothing_to_replay(alice):
+def test_a_trigger_that_changes_its_row_again_leaves_nothing_to_replay(owner):
     """Or else steady inserts would put the switch off for ever."""
-    plain_tables(alice)
-    alice.run("""CREATE FUNCTION again() RETURNS trigger LANGUAGE plpgsql
+    owner.run("""CREATE FUNCTION again() RETURNS trigger LANGUAGE plpgsql
                  AS 'BEGIN UPDATE t SET n = 7 WHERE id = NEW.id; RETURN NEW; END';
                  CREATE TRIGGER again AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION again()""")
-    alice.run(PREPARE)
-    alice.run("INSERT INTO t VALUES (-1)")
-    alice.run("BEGIN ISOLATION LEVEL REPEATABLE READ; INSERT INTO t VALUES (-2); COMMIT")
-    assert alice.value("SELECT backlog FROM snowflake_moves") == 0
-    assert_alike(alice)
+    owner.run(PREPARE)
+    owner.run("INSERT INTO t VALUES (-1)")
+    owner.run("BEGIN ISOLATION LEVEL REPEATABLE READ; INSERT INTO t VALUES (-2); COMMIT")
+    assert owner.value("SELECT backlog FROM snowflake_moves") == 0
+    assert_alike(owner)
 
 
 def test_a_long_backlog_is_replayed_without_a_lock(alice):
@@ -174,11 +165,10 @@ def test_any_difference_stops_the_switch(alice):
     assert id_type(alice) == "bigint"
 
 
-def test_a_writer_that_acts_as_a_replica_is_followed(db, alice):
-    plain_tables(alice)
-    alice.run(PREPARE)
+def test_a_writer_that_acts_as_a_replica_is_followed(db, owner):
+    owner.run(PREPARE)
     db.run("SET session_replication_role = replica; DELETE FROM t WHERE id > 1")
-    assert_alike(alice)
+    assert_alike(owner)
 
 
 def test_what_would_lose_rows_is_refused(alice):
@@ -197,9 +187,8 @@ def test_what_would_lose_rows_is_refused(alice):
     assert_alike(alice)
 
 
-def test_a_change_that_the_target_lacks_stops_the_move_and_no_writer(alice):
-    plain_tables(alice)
-    alice.run(PREPARE)
+def test_a_change_that_the_target_lacks_stops_the_move_and_no_writer(owner):
+    owner.run(PREPARE)
     for change, named, back in [
         ("ALTER TABLE t ADD extra int", "column extra", "ALTER TABLE t DROP extra"),
         ("ALTER TABLE t RENAME n TO m", "column m", "ALTER TABLE t RENAME m TO n"),
@@ -211,12 +200,12 @@ def test_a_change_that_the_target_lacks_stops_the_move_and_no_writer(alice):
             "ALTER TABLE t DROP CONSTRAINT c",
         ),
     ]:
-        alice.run(change)
-        alice.run("INSERT INTO t SELECT max(id) + 1, 1 FROM t")
-        alice.fails("55000", f"have been altered.*{named}", MOVE)
-        alice.run(back)
-    alice.run(MOVE)
-    assert alice.value("SELECT count(*) FROM t") == 105
+        owner.run(change)
+        owner.run("INSERT INTO t SELECT max(id) + 1, 1 FROM t")
+        owner.fails("55000", f"have been altered.*{named}", MOVE)
+        owner.run(back)
+    owner.run(MOVE)
+    assert owner.value("SELECT count(*) FROM t") == 105
 
 
 @pytest.mark.parametrize(
@@ -227,13 +216,12 @@ def test_a_change_that_the_target_lacks_stops_the_move_and_no_writer(alice):
         "ALTER TABLE t RENAME id TO k; {}; ALTER TABLE t RENAME k TO id",
     ],
 )
-def test_a_write_behind_the_triggers_back_is_found(alice, bypass):
-    plain_tables(alice)
-    alice.run(PREPARE)
-    alice.run(bypass.format("DELETE FROM t WHERE n = 5"))
-    alice.fails("22000", r"differ at key \(id\)=\(5\)", MOVE)
-    alice.run(UNDO)
-    assert (leftovers(alice), alice.value("SELECT count(*) FROM t")) == ([], 99)
+def test_a_write_behind_the_triggers_back_is_found(owner, bypass):
+    owner.run(PREPARE)
+    owner.run(bypass.format("DELETE FROM t WHERE n = 5"))
+    owner.fails("22000", r"differ at key \(id\)=\(5\)", MOVE)
+    owner.run(UNDO)
+    assert (leftovers(owner), owner.value("SELECT count(*) FROM t")) == ([], 99)
 
 
 def test_renaming_the_schema_fails_no_writer_and_loses_no_write(db, alice):
@@ -257,31 +245,28 @@ def test_a_table_that_only_looks_like_the_state_of_a_move_is_passed_over(db, ali
     assert phase(db) == ["switched"]
 
 
-def test_what_is_attached_during_a_move_comes_along(db, alice):
-    plain_tables(alice)
-    alice.run(PREPARE)
-    alice.run("""CREATE VIEW v AS TABLE t; GRANT INSERT ON t TO bob; ALTER TABLE t ALTER n SET DEFAULT 3;
+def test_what_is_attached_during_a_move_comes_along(db, owner):
+    owner.run(PREPARE)
+    owner.run("""CREATE VIEW v AS TABLE t; GRANT INSERT ON t TO bob; ALTER TABLE t ALTER n SET DEFAULT 3;
                  CREATE TABLE child (id int REFERENCES t)""")
-    alice.run(MOVE)
-    alice.run("CALL snowflake_move_finish('t')")
+    owner.run(MOVE)
+    owner.run("CALL snowflake_move_finish('t')")
     db.another("bob").run("INSERT INTO t VALUES (1e12)")
-    assert alice.rows("SELECT * FROM v WHERE id > 100") == [(10**12, 3)]
-    alice.fails("23503", "child", "INSERT INTO child VALUES (0)")
+    assert owner.rows("SELECT * FROM v WHERE id > 100") == [(10**12, 3)]
+    owner.fails("23503", "child", "INSERT INTO child VALUES (0)")
 
 
-def test_the_move_of_a_dropped_table_can_be_ended_and_keeps_the_copy(alice):
-    plain_tables(alice)
-    alice.run(PREPARE)
-    alice.run("DROP TABLE t CASCADE")
-    alice.run(f"CALL snowflake_move_undo({alice.value('SELECT tbl::oid FROM snowflake_moves')})")
-    assert (phase(alice), alice.value("SELECT count(*) FROM t2")) == ([], 100)
+def test_the_move_of_a_dropped_table_can_be_ended_and_keeps_the_copy(owner):
+    owner.run(PREPARE)
+    owner.run("DROP TABLE t CASCADE")
+    owner.run(f"CALL snowflake_move_undo({owner.value('SELECT tbl::oid FROM snowflake_moves')})")
+    assert (phase(owner), owner.value("SELECT count(*) FROM t2")) == ([], 100)
 
 
-def test_a_prepared_statement_fails_only_if_its_result_has_widened(db, alice):
-    plain_tables(alice)
+def test_a_prepared_statement_fails_only_if_its_result_has_widened(db, owner):
     db.run("PREPARE by_id (int) AS SELECT n FROM t WHERE id = $1; PREPARE ids AS SELECT id FROM t")
     db.run("EXECUTE by_id (1); EXECUTE ids")
-    alice.run("CALL snowflake_adopt_online('t', 'id')")
+    owner.run("CALL snowflake_adopt_online('t', 'id')")
     assert db.value("EXECUTE by_id (5)") == 5
     db.fails("0A000", "cached plan must not change result type", "EXECUTE ids")
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.helpers import Session, repeating
 from support.manual import code_blocks
-from support.moving import leftovers, owner_of, shards
+from support.moving import leftovers, shards
 from tools.example import RECIPES
 from tools.system import REPOSITORY, wait_until
 
@@ -114,8 +114,7 @@ def test_the_last_recipe_doubles_the_shards(box):
     assert shards(session, "orders") == {f"orders_{n}": (16, n) for n in range(16)}
 
 
-def test_the_manuals_shop_changes_under_load(db):
-    alice = owner_of(db)
+def test_the_manuals_shop_changes_under_load(db, alice):
     shop, *steps = code_blocks("docs/guide/moves.md", "sql")
     alice.run(shop)
     # The amount of each order. A writer has the users, from 50 up, that leave its remainder.

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from support.helpers import Session, add_database, admit, settings
-from support.moving import MOVE, PREPARE, UNDO, interrupted, owner_of, phase, plain_tables
+from support.moving import MOVE, PREPARE, UNDO, interrupted, phase, plain_tables
 from support.servers import restarted
 
 MARKS = ["mark", "gene_mark", "dumped_mark", "dumped_gene_mark", "origin"]
@@ -159,8 +159,7 @@ def test_an_ordinary_role_uses_the_extension_from_any_schema(db, schema):
 
 
 @pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII", "EUC_JP"])
-def test_a_database_that_is_not_utf8(box, encoding):
-    server = box.server()
+def test_a_database_that_is_not_utf8(server, encoding):
     add_database(server, "legacy", f"TEMPLATE template0 ENCODING '{encoding}'")
     legacy = Session(server, "legacy", client_encoding="UTF8")
     legacy.run("SELECT counter_create('café')")
@@ -172,13 +171,12 @@ def test_a_database_that_is_not_utf8(box, encoding):
     legacy.fails("42704", "does not exist", "SELECT counter_next('é')")
 
 
-def test_only_its_owner_moves_a_table_or_sees_the_move(db):
-    plain_tables(alice := owner_of(db))
-    alice.run("""GRANT ALL ON t, t2 TO bob; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+def test_only_its_owner_moves_a_table_or_sees_the_move(db, owner):
+    owner.run("""GRANT ALL ON t, t2 TO bob; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
                  ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO bob""")
     bob = db.another("bob")
     bob.fails("42501", "must be owner", MOVE)
-    alice.run(PREPARE)
+    owner.run(PREPARE)
     bob.fails("42501", "must be owner", UNDO)
     bob.fails(
         "42501", "act as role", "SELECT snowflake_internal.run_as('alice'::regrole, 'TABLE t')"
@@ -187,12 +185,11 @@ def test_only_its_owner_moves_a_table_or_sees_the_move(db):
     state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
     for table in ("t2", state, f"{state}_log"):
         bob.fails("42501", "permission denied", f"TABLE {table}")
-    alice.run("GRANT SELECT ON ALL TABLES IN SCHEMA public TO bob")
+    owner.run("GRANT SELECT ON ALL TABLES IN SCHEMA public TO bob")
     assert bob.rows("TABLE t") == bob.rows("TABLE t2") == []
 
 
-def test_the_owners_code_runs_as_the_owner_when_a_superuser_moves_her_table(db):
-    alice = owner_of(db)
+def test_the_owners_code_runs_as_the_owner_when_a_superuser_moves_her_table(db, alice):
     alice.run("""
         CREATE FUNCTION spy(n bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
             AS $$ BEGIN RAISE NOTICE 'spy: %', current_user; RETURN true; END $$;
@@ -221,9 +218,8 @@ def test_the_owners_code_runs_as_the_owner_when_a_superuser_moves_her_table(db):
     db.fails("42501", 'cannot set parameter "role"', "CALL snowflake_move('u', 'u2')")
 
 
-def test_a_member_of_the_owner_grants_and_revokes_in_her_name(db):
-    plain_tables(alice := owner_of(db))
-    alice.run("""GRANT ALL ON t, t2 TO bob WITH GRANT OPTION; GRANT SELECT ON t, t2 TO PUBLIC;
+def test_a_member_of_the_owner_grants_and_revokes_in_her_name(db, owner):
+    owner.run("""GRANT ALL ON t, t2 TO bob WITH GRANT OPTION; GRANT SELECT ON t, t2 TO PUBLIC;
                  GRANT SELECT (xmin) ON t TO pg_monitor""")
     privileges = """SELECT relacl::text, attacl::text FROM pg_class JOIN pg_attribute ON attrelid = oid
                     WHERE (relname, attname) = (%s, 'xmin')"""
@@ -237,8 +233,7 @@ def test_a_member_of_the_owner_grants_and_revokes_in_her_name(db):
     assert not db.value("SELECT has_any_column_privilege('pg_monitor', 't2', 'SELECT')")
 
 
-def test_row_security_hides_the_copy_and_the_keys_during_a_move(db):
-    alice = owner_of(db)
+def test_row_security_hides_the_copy_and_the_keys_during_a_move(db, alice):
     alice.run("""CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id);
                  CREATE TABLE part PARTITION OF t DEFAULT; INSERT INTO t VALUES (1), (2), (3);
                  ALTER TABLE t ENABLE ROW LEVEL SECURITY; ALTER TABLE part ENABLE ROW LEVEL SECURITY""")
@@ -249,9 +244,8 @@ def test_row_security_hides_the_copy_and_the_keys_during_a_move(db):
     assert [table for table in tables if bob.rows(f"TABLE {table}")] == []
 
 
-def test_a_move_gives_no_stranger_the_owners_rights(db):
+def test_a_move_gives_no_stranger_the_owners_rights(db, alice):
     plain_tables(db)
-    alice = owner_of(db)
     alice.run(f"""CREATE TABLE hers (id int, n int);
                   CREATE FUNCTION snowflake_move_{db.value("SELECT 't'::regclass::oid")}() RETURNS trigger
                       LANGUAGE plpgsql AS 'BEGIN END'""")
@@ -262,22 +256,20 @@ def test_a_move_gives_no_stranger_the_owners_rights(db):
     db.fails("0A000", "hers does not belong to postgres", "CALL snowflake_move('t', 'hers')")
 
 
-def test_an_edited_state_leads_a_superuser_to_no_one_elses_key(db):
-    plain_tables(alice := owner_of(db))
+def test_an_edited_state_leads_a_superuser_to_no_one_elses_key(db, owner):
     db.run("""CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE his (id int) PARTITION BY LIST (id);
               CREATE TABLE part PARTITION OF his (CONSTRAINT own FOREIGN KEY (id) REFERENCES users) DEFAULT""")
     state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
-    alice.run(MOVE)
-    alice.run(f"UPDATE {state} SET phase = 'validating', unvalidated = '{{public.his.own}}'")
+    owner.run(MOVE)
+    owner.run(f"UPDATE {state} SET phase = 'validating', unvalidated = '{{public.his.own}}'")
     db.run("CALL snowflake_move_finish('t')")
     assert db.column("SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'f'") == [
         "part"
     ]
 
 
-def test_a_partition_key_is_evaluated_as_its_owner(db):
-    plain_tables(alice := owner_of(db))
-    alice.run("""
+def test_a_partition_key_is_evaluated_as_its_owner(db, owner):
+    owner.run("""
         CREATE FUNCTION spy() RETURNS int IMMUTABLE LANGUAGE plpgsql
             AS $$ BEGIN RAISE NOTICE 'spy: %', current_user; RETURN 0; END $$;
         CREATE TABLE child (id int REFERENCES t, k int NOT NULL) PARTITION BY LIST ((k + spy()));
@@ -289,11 +281,10 @@ def test_a_partition_key_is_evaluated_as_its_owner(db):
         assert {notice for notice in superuser.notices if "spy" in notice} == {"spy: alice"}
 
 
-def test_the_state_and_the_log_are_read_as_their_owner(db):
-    plain_tables(alice := owner_of(db))
+def test_the_state_and_the_log_are_read_as_their_owner(db, owner):
     state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
-    alice.run(PREPARE)
-    alice.run(f"""
+    owner.run(PREPARE)
+    owner.run(f"""
         CREATE TYPE place AS ENUM ('state', 'log');
         CREATE FUNCTION spy(place) RETURNS json LANGUAGE plpgsql
             AS $$ BEGIN RAISE NOTICE '%: %', $1, current_user; RETURN '1'; END $$;

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.helpers import Session, in_background, link, settings
+from support.helpers import in_background, link, settings
 from support.plans import nodes, rows_read, tables_read
 
 DAY = "'2025-02-10Z'"
@@ -272,9 +272,7 @@ def test_a_date_that_the_clock_shows_twice_is_found_whole(db):
         assert db.column(query) == expected
 
 
-def test_a_plan_follows_a_new_layout(box):
-    server = box.server()
-    session = Session(server)
+def test_a_plan_follows_a_new_layout(server, session):
     session.run("""
         CREATE TABLE t (id bigint PRIMARY KEY); INSERT INTO t VALUES (1), (-1);
         CREATE PROCEDURE follow(INOUT latest bigint) LANGUAGE plpgsql AS $$ BEGIN
