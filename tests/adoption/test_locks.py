@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.helpers import held_up, in_background, repeating, wait_until_blocked
+from support.helpers import held_up, in_background, steady_traffic, wait_until_blocked
 from tools.system import wait_until
 
 ADOPT = "SELECT snowflake_adopt('users', 'id', dry_run => false)"
@@ -52,15 +52,8 @@ def test_the_application_never_loses_a_deadlock(db, adopter, first):
 
 
 def test_it_gets_through_steady_traffic(db, adopter):
-    done = []
-
-    def client(transaction):
-        session = db.another()
-        return lambda: done.append(session.run(transaction))
-
     order = "INSERT INTO orders VALUES (1)"
-    with repeating(client(order), client(order), client(f"{NEW_USER}; {order}")):
-        wait_until(lambda: len(done) > 50, "the application runs")
+    with steady_traffic(db, order, order, f"{NEW_USER}; {order}"):
         adopter.run(ADOPT)
     assert db.value(NEW_USER) > 2**60
 

@@ -10,6 +10,7 @@ from support.helpers import (
     held_up,
     in_background,
     repeating,
+    steady_traffic,
     wait_until_blocked,
 )
 from tools.system import wait_until
@@ -163,16 +164,9 @@ def test_the_plan_covers_what_changed_during_the_wait(db, keeper, meanwhile, lef
 @pytest.mark.slow
 def test_calls_at_once_under_steady_traffic(db, keeper):
     add_neighbors(db, keeper)
-    done = []
-
-    def client(transaction):
-        session = db.another()
-        return lambda: done.append(session.run(transaction))
-
     note = f"WITH new AS ({INSERT} RETURNING id) INSERT INTO notes TABLE new"
     keepers = [db.another("alice") for _ in range(3)]
-    with repeating(client(f"DELETE FROM users; {INSERT}"), client(note)):
-        wait_until(lambda: len(done) > 20, "the application runs")
+    with steady_traffic(db, f"DELETE FROM users; {INSERT}", note):
         results = concurrently(3, lambda n: keepers[n].column(CREATE))
     assert sorted(map(len, results)) == [0, 0, 6]
 

@@ -68,11 +68,10 @@ def test_the_owner_of_a_database_restores_it_whole(box, source):
     seen = source.value("SELECT snowflake_next()")
     target = box.server(clock=True)
     target.execute("CREATE ROLE alice LOGIN; ALTER DATABASE postgres OWNER TO alice")
-    target.stop()
-    target.set_clock(-HOUR)
+    restarted(target, clock=-HOUR)
     # A dump of 0.1.0 has a comment on the extension.
     options = ["--no-comments"] * (source.value(INSTALLED) == "0.1.0")
-    restore(target.start(), dump(source), "--username=alice", "--no-owner", *options)
+    restore(target, dump(source), "--username=alice", "--no-owner", *options)
     alice = Session(target, user="alice")
     assert alice.rows(LISTING) == [("c", 5, 11), (LONG, 7, 20)]
     assert alice.rows(f"SELECT snowflake_next() > {seen}, snowflake_claim('s', 1)") == [

@@ -27,12 +27,10 @@ def read_uncommitted(server, next_id):
 
 
 @pytest.mark.parametrize("step", [1, HOUR])
-@pytest.mark.parametrize("fault", ["stop", "kill"])
+@pytest.mark.parametrize("fault", [restarted, crashed])
 def test_ids_resume_above_those_of_an_open_transaction(server, next_id, fault, step):
     _session, seen = read_uncommitted(server, next_id)
-    getattr(server, fault)()
-    server.set_clock(5 - step)
-    assert server.start().value(next_id) > seen
+    assert fault(server, clock=5 - step).value(next_id) > seen
 
 
 def test_a_killed_backend_takes_no_ids_with_it(server, next_id):

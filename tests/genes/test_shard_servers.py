@@ -38,11 +38,7 @@ def forget_writes(shard):
 
 
 def problems(coordinator):
-    return [
-        problem
-        for problem in coordinator.column("SELECT problem FROM snowflake_fleet()")
-        if problem is not None
-    ]
+    return coordinator.column("SELECT problem FROM snowflake_fleet() WHERE problem IS NOT NULL")
 
 
 def test_a_move_is_refused_once_a_coordinator_has_written(box):

@@ -3,7 +3,7 @@
 import pytest
 
 from support.helpers import Session, concurrently, in_background
-from support.horizons import BOTH_KINDS, PLAIN
+from support.horizons import GENE, PLAIN
 from tools.system import wait_until
 
 WRITERS = 8
@@ -25,8 +25,15 @@ POLL = """
     FROM (SELECT id FROM events WHERE id > %s AND id < {} ORDER BY id LIMIT 5000) AS batch"""
 
 
-def race(box, kind, rows):
-    """Returns the count and the sum of the IDs that were read, and of those that there are."""
+@pytest.mark.parametrize(
+    ("kind", "rows"),
+    [
+        pytest.param(PLAIN, 80_000, id="short"),
+        pytest.param(PLAIN, 1_000_000, id="plain", marks=[pytest.mark.slow, pytest.mark.once]),
+        pytest.param(GENE, 1_000_000, id="gene", marks=[pytest.mark.slow, pytest.mark.once]),
+    ],
+)
+def test_no_row_is_lost(box, kind, rows):
     server = box.server({"synchronous_commit": "off", "max_wal_size": "256MB"})
     reader = Session(server)
     reader.run(f"""{kind.table} PARTITION BY HASH (id);
@@ -50,17 +57,5 @@ def race(box, kind, rows):
         writing.result()
     highest = reader.value("SELECT max(id) FROM events")
     wait_until(lambda: poll() == highest, "the reader has caught up")
-    return [(count, total), *server.execute("SELECT count(*), sum(id) FROM events")]
-
-
-def test_a_short_race(box):
-    read, stored = race(box, PLAIN, 80_000)
-    assert read == stored and read[0] == 80_000
-
-
-@pytest.mark.slow
-@pytest.mark.once
-@BOTH_KINDS
-def test_no_row_in_a_million_is_lost(box, kind):
-    read, stored = race(box, kind, 1_000_000)
-    assert read == stored and read[0] == 1_000_000
+    assert server.execute("SELECT count(*), sum(id) FROM events") == [(count, total)]
+    assert count == rows

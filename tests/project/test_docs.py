@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support.manual import assert_examples_hold, code_blocks, pages
+from support.servers import promoted
 from tools.system import REPOSITORY
 
 PAGES = pages()
@@ -24,8 +25,7 @@ def test_the_configurations_survive_a_promotion(box, page, language, worker):
     lines = re.findall(r'(snowflake_ext\.\w+)(?: = |: ")(\w+)', code_blocks(page, language)[-1])
     primary = box.server(dict(lines))
     primary.value("SELECT snowflake_next()")
-    standby = primary.standby().start()
-    standby.promote()
+    standby = promoted(primary)
     assert standby.value("SELECT worker_id FROM snowflake_parse(snowflake_next())") == worker
 
 

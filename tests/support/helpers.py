@@ -199,6 +199,20 @@ def repeating(*jobs):
             future.result()
 
 
+@contextlib.contextmanager
+def steady_traffic(db, *transactions):
+    """Repeats each in a session of its own, from some time before the block until its end."""
+    done = []
+
+    def client(transaction):
+        session = db.another()
+        return lambda: done.append(session.run(transaction))
+
+    with repeating(*map(client, transactions)):
+        wait_until(lambda: len(done) > 50, "the application runs")
+        yield
+
+
 def gene_table(
     session, name, by, shards, columns="", check="CHECK (gene_matches(order_id, user_id))"
 ):
