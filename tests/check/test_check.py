@@ -7,6 +7,7 @@ from support.helpers import Session, gene_table, repeating, settings
 from support.manual import code_blocks
 from tools.releases import VERSION
 from tools.staging import staged_directory
+from tools.system import wait_until
 
 # A fault for each check that looks at tables.
 TROUBLE = """
@@ -220,8 +221,9 @@ def test_tables_may_come_and_go_meanwhile(db):
         other.run("""DROP TABLE "It's", refs, genes, ranges""")
 
     with repeating(churn):
-        problems = [problem for _ in range(50) for _, _, problem, _ in db.rows(CHECK)]
-    assert any("too small" in problem for problem in problems)
+        for _ in range(50):
+            db.run(CHECK)
+        wait_until(lambda: db.rows(f"{CHECK} WHERE problem ~ 'too small'"), "it sees the tables")
     assert_well(db)
 
 

@@ -42,10 +42,16 @@ def test_a_step_back_stalls_no_insert(server, session, next_id, step):
 
 def test_jitter_keeps_ids_and_uuids_rising(server, next_id):
     offsets = itertools.cycle([0.003, -0.002, 0, -0.004, 0.001])
+    rows = []
+
+    def has_stepped_back_often():
+        rows.extend(server.execute(f"{next_id}, comb_uuid() FROM generate_series(1, 50000)"))
+        return server.value("SELECT clock_steps_back FROM snowflake_status") > 10
+
+    # A backend misses the steps that come while it waits for a CPU, so one round may not do.
     with repeating(lambda: server.set_clock(next(offsets))):
-        rows = server.execute(f"{next_id}, comb_uuid() FROM generate_series(1, 50000)")
+        wait_until(has_stepped_back_often, "the clock has stepped back", 300)
     assert all(map(rises, zip(*rows, strict=True)))
-    assert server.value("SELECT clock_steps_back FROM snowflake_status") > 10
 
 
 @pytest.mark.parametrize("policy", ["wait", "error"])

@@ -103,8 +103,11 @@ def test_a_caught_up_standby_resumes_above(server, next_id):
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_standby_that_lost_wal_resumes_above(server, next_id, restart):
-    server.value(next_id)
     standby = server.standby().start()
+    # The margin counts from this ID, so the standby's making must not come after it.
+    first = server.value(next_id)
+    has_mark = f"SELECT greatest(mark, gene_mark) >= {first} FROM snowflake_status"
+    wait_until(lambda: standby.value(has_mark), "the standby has the mark")
     standby.disconnect()
     _session, seen = read_uncommitted(server, next_id)
     fail_over(server, standby)
