@@ -3,6 +3,7 @@
 //! It only reads the command, which SQL can't, so most commands cost no query.
 
 use pgrx::pg_extern;
+use pgrx::pg_sys::Oid;
 
 use crate::errors::Error;
 use crate::pg::backend::role;
@@ -24,32 +25,31 @@ fn guard_partitions(call: Call) -> Outcome {
 
 /// A role that may not use our schema would get an error from the statement. That is right if
 /// it could otherwise leave a shard open, but must not stop its work on other tables.
-fn needs_a_look(change: &Change) -> bool {
-    role::may_use(c"snowflake_internal") || access::is_about_guarded_tree(change)
+fn needs_a_look(&(table, _): &(Option<Oid>, Change)) -> bool {
+    role::may_use(c"snowflake_internal") || access::is_about_guarded_tree(table)
 }
 
-fn statement(change: Change) -> String {
+fn statement((table, change): (Option<Oid>, Change)) -> String {
+    let table = table.map_or(String::new(), |table| format!("'{}',", table.to_u32()));
     let (function, arguments) = match change {
-        Change::Created => ("after_create", String::new()),
-        Change::Attached(table) => ("after_attach", format!("'{}',", table.to_u32())),
-        Change::RowSecurity { table, is_disabled, is_unforced } => {
-            ("after_row_security", format!("'{}', {is_disabled}, {is_unforced},", table.to_u32()))
+        Change::Created => ("after_create", table),
+        Change::Attached => ("after_attach", table),
+        Change::RowSecurity { is_disabled, is_unforced } => {
+            ("after_row_security", format!("{table} {is_disabled}, {is_unforced},"))
         }
-        Change::NewOwner(table) => ("after_new_owner", format!("'{}',", table.to_u32())),
-        Change::Detaching { parent, child, is_concurrent } => {
-            let (parent, child) = (parent.to_u32(), child.to_u32());
-            ("before_detach", format!("'{parent}', '{child}', {is_concurrent},"))
+        Change::NewOwner => ("after_new_owner", table),
+        Change::Detaching { child, is_concurrent } => {
+            ("before_detach", format!("{table} '{}', {is_concurrent},", child.to_u32()))
         }
-        Change::Validating { table, name } => {
+        Change::Validating(name) => {
             let hex: String = name.to_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
-            ("before_key_check", format!("'{}', '{hex}',", table.to_u32()))
+            ("before_key_check", format!("{table} '{hex}',"))
         }
-        Change::Granted => ("after_grant", String::new()),
-        Change::Revoked { table, roles, privileges } => {
+        Change::Granted => ("after_grant", table),
+        Change::Revoked { roles, privileges } => {
             let roles: Vec<String> = roles.iter().map(|role| role.to_u32().to_string()).collect();
-            let (table, roles, privileges) =
-                (table.to_u32(), roles.join(","), privileges.join(","));
-            ("after_revoke", format!("'{table}', '{{{roles}}}', '{{{privileges}}}',"))
+            let (roles, privileges) = (roles.join(","), privileges.join(","));
+            ("after_revoke", format!("{table} '{{{roles}}}', '{{{privileges}}}',"))
         }
     };
     // Beside its other jobs, pg_restore would deadlock on our locks. A dump has the row

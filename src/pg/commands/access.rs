@@ -10,56 +10,39 @@ use crate::pg::backend::user_code;
 use crate::pg::catalog;
 use crate::pg::catalog::expr::cells;
 
+/// What happens to the table that a command names. `Created` and `Granted` come without one.
 pub enum Change {
     /// Tables have been created, which may be partitions.
     Created,
-    Attached(Oid),
+    /// It has become a partition.
+    Attached,
     /// A partitioned table's row security has been set.
     RowSecurity {
-        table: Oid,
         is_disabled: bool,
         is_unforced: bool,
     },
-    NewOwner(Oid),
+    NewOwner,
     /// This and the next are yet to happen, and the caller may lack the right to them.
     Detaching {
-        parent: Oid,
         child: Oid,
         is_concurrent: bool,
     },
     /// A constraint is to be checked against the rows of a partitioned table or a partition.
     /// No name stands for a new foreign key.
-    Validating {
-        table: Oid,
-        name: CString,
-    },
+    Validating(CString),
     Granted,
     /// On a partitioned table as a whole. The invalid OID stands for PUBLIC, and no privilege
     /// for all. The names of privileges are PostgreSQL's, since the command has succeeded.
     Revoked {
-        table: Oid,
         roles: Vec<Oid>,
         privileges: Vec<String>,
     },
 }
 
-impl Change {
-    /// The table that the command names, if it is about one.
-    fn table(&self) -> Option<Oid> {
-        match *self {
-            Change::Created | Change::Granted => None,
-            Change::Attached(table)
-            | Change::RowSecurity { table, .. }
-            | Change::NewOwner(table)
-            | Change::Detaching { parent: table, .. }
-            | Change::Validating { table, .. }
-            | Change::Revoked { table, .. } => Some(table),
-        }
-    }
-}
+type Changes = Vec<(Option<Oid>, Change)>;
 
 /// What a command has changed, or at `ddl_command_start` is about to.
-pub fn changes(event: &Event) -> Vec<Change> {
+pub fn changes(event: &Event) -> Changes {
     let tree = event.0.parsetree;
     // SAFETY: each node is read as what its tag says. A CreateForeignTableStmt starts with
     // a CreateStmt.
@@ -71,12 +54,12 @@ pub fn changes(event: &Event) -> Vec<Change> {
             NodeTag::T_CreateStmt | NodeTag::T_CreateForeignTableStmt
                 if !(*tree.cast::<pg_sys::CreateStmt>()).partbound.is_null() =>
             {
-                vec![Change::Created]
+                vec![(None, Change::Created)]
             }
             NodeTag::T_CreateSchemaStmt
                 if !(*tree.cast::<pg_sys::CreateSchemaStmt>()).schemaElts.is_null() =>
             {
-                vec![Change::Created]
+                vec![(None, Change::Created)]
             }
             NodeTag::T_AlterTableStmt => altered(&*tree.cast()),
             NodeTag::T_GrantStmt => granted_or_revoked(&*tree.cast()),
@@ -99,7 +82,7 @@ unsafe fn partitioned_table(name: *mut pg_sys::RangeVar) -> Option<Oid> {
 
 /// # Safety
 /// `statement` comes from the parser.
-unsafe fn about_to_alter(statement: &pg_sys::AlterTableStmt) -> Vec<Change> {
+unsafe fn about_to_alter(statement: &pg_sys::AlterTableStmt) -> Changes {
     // SAFETY: its list holds AlterTableCmds, whose subtype says what their other fields are. The
     // lookups take any OID.
     unsafe {
@@ -113,16 +96,16 @@ unsafe fn about_to_alter(statement: &pg_sys::AlterTableStmt) -> Vec<Change> {
         let is_checked_key = |constraint: *mut pg_sys::Constraint| {
             (*constraint).contype == ConstrType::CONSTR_FOREIGN && !(*constraint).skip_validation
         };
-        let new_key = || Change::Validating { table, name: CString::default() };
+        let new_key = || Change::Validating(CString::default());
         cells::<pg_sys::AlterTableCmd>(statement.cmds)
             .filter_map(|command| match (*command).subtype {
                 AlterTableType::AT_DetachPartition => {
                     let detach = &*(*command).def.cast::<pg_sys::PartitionCmd>();
                     let (child, is_concurrent) = (resolve(&*detach.name)?, detach.concurrent);
-                    Some(Change::Detaching { parent: table, child, is_concurrent })
+                    Some(Change::Detaching { child, is_concurrent })
                 }
                 AlterTableType::AT_ValidateConstraint => {
-                    Some(Change::Validating { table, name: CStr::from_ptr((*command).name).into() })
+                    Some(Change::Validating(CStr::from_ptr((*command).name).into()))
                 }
                 AlterTableType::AT_AddConstraint => {
                     is_checked_key((*command).def.cast()).then(new_key)
@@ -136,13 +119,14 @@ unsafe fn about_to_alter(statement: &pg_sys::AlterTableStmt) -> Vec<Change> {
                 }
                 _ => None,
             })
+            .map(|change| (Some(table), change))
             .collect()
     }
 }
 
 /// # Safety
 /// `statement` comes from the parser.
-unsafe fn altered(statement: &pg_sys::AlterTableStmt) -> Vec<Change> {
+unsafe fn altered(statement: &pg_sys::AlterTableStmt) -> Changes {
     // SAFETY: its list holds AlterTableCmds, and that of an ATTACH has a PartitionCmd.
     unsafe {
         let Some(table) = partitioned_table(statement.relation) else { return Vec::new() };
@@ -150,27 +134,27 @@ unsafe fn altered(statement: &pg_sys::AlterTableStmt) -> Vec<Change> {
             |kind| cells::<pg_sys::AlterTableCmd>(statement.cmds).find(|&c| (*c).subtype == kind);
         if let Some(attach) = find(AlterTableType::AT_AttachPartition) {
             let name = (*(*attach).def.cast::<pg_sys::PartitionCmd>()).name;
-            return Vec::from_iter(resolve(&*name).map(Change::Attached));
+            return Vec::from_iter(resolve(&*name).map(|child| (Some(child), Change::Attached)));
         }
         let is_disabled = find(AlterTableType::AT_DisableRowSecurity).is_some();
         let is_unforced = find(AlterTableType::AT_NoForceRowSecurity).is_some();
         let is_tightened = find(AlterTableType::AT_EnableRowSecurity).is_some()
             || find(AlterTableType::AT_ForceRowSecurity).is_some();
-        let owner = find(AlterTableType::AT_ChangeOwner).map(|_| Change::NewOwner(table));
+        let owner = find(AlterTableType::AT_ChangeOwner).map(|_| Change::NewOwner);
         let row_security = (is_disabled || is_unforced || is_tightened)
-            .then_some(Change::RowSecurity { table, is_disabled, is_unforced });
-        owner.into_iter().chain(row_security).collect()
+            .then_some(Change::RowSecurity { is_disabled, is_unforced });
+        owner.into_iter().chain(row_security).map(|change| (Some(table), change)).collect()
     }
 }
 
 /// # Safety
 /// `statement` comes from the parser, and has been carried out.
-unsafe fn granted_or_revoked(statement: &pg_sys::GrantStmt) -> Vec<Change> {
+unsafe fn granted_or_revoked(statement: &pg_sys::GrantStmt) -> Changes {
     if statement.objtype != pg_sys::ObjectType::OBJECT_TABLE {
         return Vec::new();
     }
     if statement.is_grant {
-        return vec![Change::Granted];
+        return vec![(None, Change::Granted)];
     }
     // SAFETY: its lists hold AccessPrivs, which have a name unless they have columns, RoleSpecs
     // and, unless it is about whole schemas, RangeVars.
@@ -191,20 +175,15 @@ unsafe fn granted_or_revoked(statement: &pg_sys::GrantStmt) -> Vec<Change> {
                 _ => pg_sys::get_rolespec_oid(role, true),
             })
             .collect();
-        cells(statement.objects)
-            .filter_map(|name| partitioned_table(name))
-            .map(|table| Change::Revoked {
-                table,
-                roles: roles.clone(),
-                privileges: privileges.clone(),
-            })
-            .collect()
+        let revoked = || Change::Revoked { roles: roles.clone(), privileges: privileges.clone() };
+        let tables = cells(statement.objects).filter_map(|name| partitioned_table(name));
+        tables.map(|table| (Some(table), revoked())).collect()
     }
 }
 
 /// Asks the SQL function of this name, whatever the caller's privileges on its schema.
-pub fn is_about_guarded_tree(change: &Change) -> bool {
-    let named = change.table().unwrap_or(Oid::INVALID);
+pub fn is_about_guarded_tree(table: Option<Oid>) -> bool {
+    let named = table.unwrap_or(Oid::INVALID);
     // SAFETY: the function takes an OID, and returns a boolean that is never null.
     let ask = |function| unsafe {
         pg_sys::OidFunctionCall1Coll(function, Oid::INVALID, named.to_u32().into()).value() != 0
