@@ -14,10 +14,8 @@ use crate::pg::storage::{Sequence, wal};
 /// A plan that has a shard without its parent has named that shard.
 pub fn when_asked_remotely(tables: &[Oid]) {
     let is_named_shard = |&table: &Oid| {
-        partition::ancestors(table).first().is_some_and(|parent| {
-            !tables.contains(parent)
-                && partition::with_key(*parent, |key| GeneKey::read(&key)).is_some()
-        })
+        let parent = partition::ancestors(table).first().copied();
+        parent.filter(|parent| !tables.contains(parent)).and_then(GeneKey::of_table).is_some()
     };
     if !backend::is_standby() && !backend::is_parallel_worker() && tables.iter().any(is_named_shard)
     {

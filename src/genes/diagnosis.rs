@@ -30,13 +30,9 @@ pub enum Hindrance {
     RoutingOff,
 }
 
-fn gene_key(table: &Relation) -> Option<GeneKey> {
-    partition::with_key(table.oid(), |key| GeneKey::read(&key))
-}
-
 /// `None` if queries are pruned.
 pub fn hindrance(table: &Relation) -> Option<Hindrance> {
-    let Some(key) = gene_key(table) else { return Some(Hindrance::Key) };
+    let Some(key) = GeneKey::of_table(table.oid()) else { return Some(Hindrance::Key) };
     let (checks, not_null) = inspect::constraints(table);
     let links = Links::read(&checks, key.schema);
     let is_not_null = |number| not_null.contains(&number);
@@ -68,7 +64,7 @@ pub fn hindrance(table: &Relation) -> Option<Hindrance> {
 
 /// The column whose values give the rows of a gene table their genes, if it has one.
 pub fn key_column(table: &Relation) -> Option<i16> {
-    let key = gene_key(table)?;
+    let key = GeneKey::of_table(table.oid())?;
     let links = Links::read(&inspect::all_checks(table), key.schema);
     let partners = key.partners(&links, |_| true, |_| Some(i64::MAX));
     let is_made = |column| links.0.iter().any(|link| link.id == column && link.key.is_some());

@@ -31,8 +31,12 @@ pub struct Partner {
 }
 
 impl GeneKey {
+    pub fn of_table(table: Oid) -> Option<Self> {
+        partition::with_key(table, |key| Self::read(&key))
+    }
+
     /// Most keys are turned away by the first test, without a look at the catalogs.
-    pub fn read(key: &PartitionKey) -> Option<Self> {
+    fn read(key: &PartitionKey) -> Option<Self> {
         if catalog::is_built_in(key.family) {
             return None;
         }
