@@ -60,20 +60,15 @@ impl Settings {
     pub fn policy(&self) -> Result<Policy> {
         Ok(Policy {
             max_lead_ms: self.integer(&MAX_LEAD)?,
-            on_clock_behind: known(self.on_clock_behind(), ON_CLOCK_BEHIND.name)?,
+            on_clock_behind: match self.integer(&ON_CLOCK_BEHIND)? {
+                number if number == Behind::Continue as i64 => OnClockBehind::Continue,
+                number if number == Behind::Wait as i64 => OnClockBehind::Wait,
+                _ => OnClockBehind::Error,
+            },
             max_wait_ms: self.integer(&MAX_WAIT)?,
             max_drift_ms: self.max_drift_ms()?,
             failover_margin_ms: self.integer(&FAILOVER_MARGIN)?,
         })
-    }
-
-    fn on_clock_behind(&self) -> Option<OnClockBehind> {
-        match self.0.number(ON_CLOCK_BEHIND.slot)? {
-            number if number == Behind::Continue as i64 => Some(OnClockBehind::Continue),
-            number if number == Behind::Wait as i64 => Some(OnClockBehind::Wait),
-            number if number == Behind::Error as i64 => Some(OnClockBehind::Error),
-            _ => None,
-        }
     }
 }
 
