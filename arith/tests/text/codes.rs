@@ -1,8 +1,8 @@
 //! Text forms and serial numbers, and a fuzz run of every parser.
 
 use crate::common::{START_MS, layout, rng};
+use crate::mutate;
 use rand::RngExt;
-use rand::rngs::StdRng;
 use snowflake_arith::error::{Invalid, Slip};
 use snowflake_arith::layouts::Layout;
 use snowflake_arith::layouts::layout_text::PRESETS;
@@ -95,42 +95,17 @@ fn serial_numbers_read_back() {
     }
 }
 
-/// A valid input with a few characters or words put in, changed or taken out.
-fn mutate(rng: &mut StdRng, seeds: &[&str]) -> String {
-    const PIECES: [&str; 24] = [
-        "",
-        " ",
-        "=",
-        ",",
-        "-",
-        "+",
-        ":",
-        ".",
-        "0",
-        "9",
-        "62",
-        "z",
-        "T",
-        "é",
-        "订",
-        "\u{2013}",
-        "\0",
-        "99999999999999999999",
-        " time=",
-        " worker=31",
-        " machine=1",
-        " gene=",
-        " tick=1min",
-        "[",
-    ];
-    let mut text: Vec<char> = seeds[rng.random_range(0..seeds.len())].chars().collect();
-    for _ in 0..rng.random_range(1..4) {
-        let start = rng.random_range(0..=text.len());
-        let end = text.len().min(start + rng.random_range(0..3));
-        text.splice(start..end, PIECES[rng.random_range(0..PIECES.len())].chars());
-    }
-    text.into_iter().collect()
-}
+const ALPHABET: &str = " =,-+:.09zTé订\u{2013}\0[";
+const WORDS: &[&str] = &[
+    "",
+    "62",
+    "99999999999999999999",
+    " time=",
+    " worker=31",
+    " machine=1",
+    " gene=",
+    " tick=1min",
+];
 
 #[test]
 fn the_layout_parser_survives_fuzzing() {
@@ -138,7 +113,9 @@ fn the_layout_parser_survives_fuzzing() {
     seeds.extend(["twitter epoch=2021-01-01 08:00:00.5+08:00", "time=62 sequence=2", "js"]);
     let (mut rng, mut accepted) = (rng(6), 0);
     for _ in 0..200_000 {
-        let Ok(layout) = mutate(&mut rng, &seeds).parse::<Layout>() else { continue };
+        let Ok(layout) = mutate(&mut rng, &seeds, ALPHABET, WORDS).parse::<Layout>() else {
+            continue;
+        };
         accepted += 1;
         let fields = [layout.time, layout.worker, layout.gene, layout.sequence];
         assert_eq!(fields.iter().map(|field| field.bits).sum::<u32>(), layout.bits());
@@ -154,7 +131,7 @@ fn the_text_parsers_survive_fuzzing() {
     let seeds = ["1ASD13XH1F800", "1ptWyK4WgZU", "SO-2022062816074010517A000"];
     let (mut rng, mut accepted) = (rng(7), 0);
     for _ in 0..200_000 {
-        let text = mutate(&mut rng, &seeds);
+        let text = mutate(&mut rng, &seeds, ALPHABET, WORDS);
         for format in [Format::Base32, Format::Base62] {
             if let Ok(id) = format.decode(&text) {
                 assert_eq!(format.decode(&format.encode(id).unwrap()), Ok(id));

@@ -1,8 +1,8 @@
 //! An ID's digits as people paste them, and a fuzz run of all that reads pasted text.
 
-use crate::common::{START_MS, layout, rng};
+use crate::common::{START_MS, layout, pick, rng};
+use crate::mutate;
 use rand::RngExt;
-use rand::seq::IndexedRandom;
 use snowflake_arith::ids::Workers;
 use snowflake_arith::text::guess::{OwnLayout, Server};
 use snowflake_arith::text::inspection::{Finding, Form, inspect};
@@ -41,9 +41,9 @@ fn any_id_reads_back_however_it_is_grouped_and_wrapped() {
     let mut rng = rng(1);
     for _ in 0..20_000 {
         let number = (rng.random::<u64>() >> rng.random_range(0..44)).max(1_000_000);
-        let separator = if rng.random() { "" } else { SEPARATORS.choose(&mut rng).unwrap() };
+        let separator = if rng.random() { "" } else { pick(&mut rng, &SEPARATORS) };
         let digits = grouped(&number.to_string(), separator);
-        let text = WRAPPINGS.choose(&mut rng).unwrap().replace('@', &digits);
+        let text = pick(&mut rng, &WRAPPINGS).replace('@', &digits);
         assert_eq!(read(&text), Ok(number.cast_signed()), "{text}");
     }
 }
@@ -153,20 +153,14 @@ fn pasted_text_survives_fuzzing() {
         "订单2022062816074010517A000",
         "{017f22e2-79b0-7000-8000-000000000000}",
     ];
-    let alphabet: Vec<char> = "0019.,, '\"_-+=#eELnzé订’！\u{a0}\u{feff}\n\0".chars().collect();
+    let alphabet = "0019.,, '\"_-+=#eELnzé订’！\u{a0}\u{feff}\n\0";
     let own = |name: &str| OwnLayout { name: name.into(), layout: layout(name), mark: 0 };
     let (plain, gene) = (own("twitter"), own("gene"));
     let server = Server { now_ms: START_MS, plain, gene, workers: Workers::only(1) };
 
     let (mut rng, mut accepted) = (rng(3), 0);
     for _ in 0..100_000 {
-        let mut text: Vec<char> = SEEDS.choose(&mut rng).unwrap().chars().collect();
-        for _ in 0..rng.random_range(1..4) {
-            let at = rng.random_range(0..=text.len());
-            let end = text.len().min(at + rng.random_range(0..3));
-            text.splice(at..end, alphabet.choose(&mut rng).copied().filter(|_| rng.random()));
-        }
-        let text: String = text.into_iter().collect();
+        let text = mutate(&mut rng, &SEEDS, alphabet, &[""]);
         let inspection = inspect(&text, &server, rng.random_range(-1500..1500));
         let Ok(Number { id, .. }) = from_text(&text) else { continue };
         accepted += 1;
