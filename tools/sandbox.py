@@ -44,11 +44,19 @@ DEFAULTS: dict[str, object] = {
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 
-class Sandbox:
-    """A private PostgreSQL installation, and the servers started from it."""
+def spawn(command: list[Any], home: Path, **options: Any) -> subprocess.Popen[bytes]:
+    """Starts a program, whose output goes to the file `log` in its home."""
+    with (home / "log").open("a") as log:
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        return subprocess.Popen([str(word) for word in command], cwd=home, **streams, **options)
+
+
+class Sandbox(contextlib.ExitStack):
+    """A private PostgreSQL installation, and the servers started from it. Closing removes all."""
 
     def __init__(self, pg_config: str | None = None, *, install: bool = True) -> None:
         """Without `install`, uses the PostgreSQL as it is, with whatever it has installed."""
+        super().__init__()
         self.pg_config = pg_config or os.environ["PG_CONFIG"]
         self.version = run(self.pg_config, "--version").split()[1]
         self.major = int("".join(itertools.takewhile(str.isdigit, self.version)))
@@ -60,6 +68,8 @@ class Sandbox:
         self.settings = dict(DEFAULTS)
         self.bindir = staging.directory(self.pg_config, "--bindir")
         self._template = self.root / "template"
+        self.callback(shutil.rmtree, self.root)
+        self.callback(self.remove_servers)
         try:
             if install:
                 self.bindir = staging.stage_installation(self.pg_config, self.stage)
@@ -106,16 +116,6 @@ class Sandbox:
     def remove_servers(self) -> None:
         for server in list(self.servers):
             server.remove()
-
-    def close(self) -> None:
-        self.remove_servers()
-        shutil.rmtree(self.root)
-
-    def __enter__(self) -> Sandbox:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class Server:
@@ -182,17 +182,10 @@ class Server:
 
     def start(self) -> Server:
         self._write_settings()
-        with (self.home / "log").open("a") as log:
-            process = self.process = subprocess.Popen(
-                [self.sandbox.bindir / "postgres", "-D", self.data],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd=self.home,
-                env=self.environment,
-                start_new_session=True,
-                **AS_OWNER,
-            )
+        command = [self.sandbox.bindir / "postgres", "-D", self.data]
+        process = self.process = spawn(
+            command, self.home, env=self.environment, start_new_session=True, **AS_OWNER
+        )
         wait_until(lambda: process.poll() is not None or self.is_up(), "the server starts")
         if process.poll() is not None:
             raise RuntimeError(f"the server did not start:\n{self.log()[-4000:]}")

@@ -5,9 +5,10 @@ import http.client
 import os
 import shutil
 import socket
-import subprocess
 
 import pytest
+
+from tools.sandbox import spawn
 
 HOST = "127.0.0.1"
 
@@ -36,17 +37,7 @@ def bare_environment(home):
 
 
 def launch(command, home, environment=None, **options):
-    """Starts a program, whose output goes to the file `log` in its home."""
-    with (home / "log").open("a") as log:
-        return subprocess.Popen(
-            [str(word) for word in command],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd=home,
-            env=bare_environment(home) | (environment or {}),
-            **options,
-        )
+    return spawn(command, home, env=bare_environment(home) | (environment or {}), **options)
 
 
 @contextlib.contextmanager
