@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import operator
-from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 
@@ -32,11 +31,8 @@ class Verdict:
 
 
 def check(history: Iterable[Batch]) -> Verdict:
-    by_series = defaultdict(list)
-    for batch in history:
-        by_series[batch.series].append(batch)
     verdict = Verdict()
-    for batches in by_series.values():
+    for batches in _grouped(history, "series"):
         verdict.values += sum(len(batch.values) for batch in batches)
         verdict.duplicates += _duplicates(batches)
         verdict.out_of_order += max(
@@ -46,7 +42,7 @@ def check(history: Iterable[Batch]) -> Verdict:
     return verdict
 
 
-def _grouped(batches: list[Batch], *fields: str) -> list[list[Batch]]:
+def _grouped(batches: Iterable[Batch], *fields: str) -> list[list[Batch]]:
     key = operator.attrgetter(*fields)
     return [list(group) for _, group in itertools.groupby(sorted(batches, key=key), key)]
 
