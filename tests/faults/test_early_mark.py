@@ -186,28 +186,16 @@ def test_an_idle_server_writes_no_wal_after_steady_inserts(server, next_id):
         assert (session.value(MARK), session.value(INSERTED)) == (max(marks), before)
 
 
-def restore_an_old_dump(server):
-    for copy in ("dumped_mark", "dumped_gene_mark"):
-        server.execute(f"SELECT setval('snowflake_internal.{copy}', 1)", "first")
-    return "first"
-
-
-def copy_the_database(server, strategy="wal_log"):
-    server.execute(f"CREATE DATABASE second TEMPLATE first STRATEGY {strategy}")
-    return "second"
-
-
-def copy_its_files(server):
-    return copy_the_database(server, "file_copy")
-
-
-def create_the_extension_again(server):
-    server.execute("DROP EXTENSION snowflake_ext; CREATE EXTENSION snowflake_ext", "first")
-    return "first"
-
-
-def use_another_database(_):
-    return "postgres"
+# A statement, the database that runs it, and the one that then makes IDs.
+EVENTS = [
+    # As in the restore of an old dump.
+    ("""SELECT setval('snowflake_internal.dumped_mark', 1),
+               setval('snowflake_internal.dumped_gene_mark', 1)""", "first", "first"),
+    ("CREATE DATABASE second TEMPLATE first STRATEGY wal_log", "postgres", "second"),
+    ("CREATE DATABASE second TEMPLATE first STRATEGY file_copy", "postgres", "second"),
+    ("DROP EXTENSION snowflake_ext; CREATE EXTENSION snowflake_ext", "first", "first"),
+    ("", "postgres", "postgres"),
+]  # fmt: skip
 
 
 def test_what_befalls_an_early_mark_leaves_no_id_uncovered(box):
@@ -216,18 +204,17 @@ def test_what_befalls_an_early_mark_leaves_no_id_uncovered(box):
     server = box.server(QUIET | minimal, clock=True)
     tick = freeze(server)
     many = "SELECT max(snowflake_next()) FROM generate_series(1, 5000)"
-    events = [restore_an_old_dump, copy_the_database, copy_its_files]
-    for event in [*events, create_the_extension_again, use_another_database]:
+    for event, place, database in EVENTS:
         server.execute("DROP DATABASE IF EXISTS first")
         server.execute("DROP DATABASE IF EXISTS second")
         add_database(server, "first")
         for _ in range(2):
             tick()
             server.value("SELECT snowflake_next()", "first")
-        database = event(server)
+        server.execute(event, place)
         with paused(server, "walwriter"):
             for _ in range(3):
                 tick()
                 seen = server.value(many, database)
             server.kill()
-        assert server.start().value(MARK, database) >= seen, event.__name__
+        assert server.start().value(MARK, database) >= seen, event
