@@ -13,7 +13,9 @@ from pathlib import Path
 from tools.system import REPOSITORY, run
 
 # Each asks for no more than a notice, and so leaves the library under the PostgreSQL License.
-PERMITTED = {"Apache-2.0", "MIT", "PostgreSQL", "Unicode-3.0", "Unlicense", "Zlib"}
+# A crate that words its terms in another way needs a look, and then a place here.
+PERMITTED = {"MIT", "MIT OR Apache-2.0", "Apache-2.0 OR MIT", "MIT/Apache-2.0", "Unlicense OR MIT"}
+PERMITTED |= {"Zlib", "(MIT OR Apache-2.0) AND Unicode-3.0"}
 
 PREFACE = """\
 The library of snowflake_ext contains the Rust standard library, which is under MIT OR
@@ -29,16 +31,6 @@ class Crate:
     authors: str
     source: str
     texts: tuple[str, ...]
-
-
-def is_permitted(expression: str) -> bool:
-    """Whether an SPDX expression leaves us a choice of permitted licences. Old crates write OR
-    as a slash. What we can't read, such as an exception, counts as not permitted."""
-    while group := re.search(r"\(([^()]*)\)", expression):
-        stand_in = "MIT" if is_permitted(group[1]) else "unknown"
-        expression = expression.replace(group[0], stand_in)
-    choices = re.split(" OR |/", expression)
-    return any({name.strip() for name in each.split(" AND ")} <= PERMITTED for each in choices)
 
 
 def cargo(*arguments: str) -> str:
@@ -72,7 +64,7 @@ def licence_texts(directory: Path) -> tuple[str, ...]:
 
 def notices(crates: list[Crate]) -> str:
     """Our own licence, a list of the crates, and then each text once, with the crates that have it."""
-    if refused := [f"{c.name} ({c.licence})" for c in crates if not is_permitted(c.licence)]:
+    if refused := [f"{c.name} ({c.licence})" for c in crates if c.licence not in PERMITTED]:
         raise ValueError(
             f"these crates are under no licence that we may ship: {', '.join(refused)}"
         )
