@@ -3392,28 +3392,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WHERE why IS NOT NULL
 $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.find_copy() RETURNS SETOF snowflake_internal.finding
+CREATE OR REPLACE FUNCTION snowflake_internal.find_server_trouble() RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'error', 'server', format('it is a copy of %s, and may repeat its IDs', copied_from),
-           snowflake_internal.copy_advice()
-    FROM snowflake_internal.health WHERE copied_from IS NOT NULL AND obstacle IS NULL
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.find_expiry() RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'warning', 'server', format('its layout will expire at %s', expires_at),
-           'Before then, set snowflake_ext.layout to one with more time bits.'
-    FROM snowflake_internal.health
-    WHERE expires_at > clock AND expires_at <= clock + '5 years'
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.find_clock_trouble() RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'warning', 'server',
-           format('its clock has jumped %s ahead, and IDs do not follow it',
-                  justify_hours(ignored_clock_jump)),
-           'Correct the clock or, if it is right, call snowflake_reset_clock().'
-    FROM snowflake_internal.health WHERE ignored_clock_jump IS NOT NULL
+    SELECT severity, 'server', what, hint FROM snowflake_internal.health, LATERAL (
+        SELECT 'error', format('it is a copy of %s, and may repeat its IDs', copied_from), snowflake_internal.copy_advice()
+        WHERE copied_from IS NOT NULL AND obstacle IS NULL
+        UNION ALL
+        SELECT 'warning', format('its layout will expire at %s', expires_at),
+               'Before then, set snowflake_ext.layout to one with more time bits.'
+        WHERE expires_at > clock AND expires_at <= clock + '5 years'
+        UNION ALL
+        SELECT 'warning', format('its clock has jumped %s ahead, and IDs do not follow it', justify_hours(ignored_clock_jump)),
+               'Correct the clock or, if it is right, call snowflake_reset_clock().'
+        WHERE ignored_clock_jump IS NOT NULL
+    ) AS found (severity, what, hint)
 $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.find_long_transactions() RETURNS SETOF snowflake_internal.finding
@@ -3792,9 +3784,7 @@ BEGIN
     RETURN QUERY
     SELECT * FROM (
         SELECT * FROM snowflake_internal.find_obstacles(ids)
-        UNION SELECT * FROM snowflake_internal.find_copy()
-        UNION SELECT * FROM snowflake_internal.find_expiry()
-        UNION SELECT * FROM snowflake_internal.find_clock_trouble()
+        UNION SELECT * FROM snowflake_internal.find_server_trouble()
         UNION SELECT * FROM snowflake_internal.find_long_transactions()
         UNION SELECT * FROM snowflake_internal.find_version_mismatch()
         UNION SELECT * FROM snowflake_internal.find_rows_ahead(ids)

@@ -11,9 +11,7 @@ BEGIN
     RETURN QUERY
     SELECT * FROM (
         SELECT * FROM snowflake_internal.find_obstacles(ids)
-        UNION SELECT * FROM snowflake_internal.find_copy()
-        UNION SELECT * FROM snowflake_internal.find_expiry()
-        UNION SELECT * FROM snowflake_internal.find_clock_trouble()
+        UNION SELECT * FROM snowflake_internal.find_server_trouble()
         UNION SELECT * FROM snowflake_internal.find_long_transactions()
         UNION SELECT * FROM snowflake_internal.find_version_mismatch()
         UNION SELECT * FROM snowflake_internal.find_rows_ahead(ids)
