@@ -67,7 +67,8 @@ def rust_graph(folder, crate):
 
 def sql_graph():
     """The files of the install script in their order, each with those whose objects it names."""
-    parts = re.findall(r"(?m)^[a-z].*", (SQL / "order").read_text())
+    lines = map(str.split, re.findall(r"(?m)^[a-z].*", (SQL / "order").read_text()))
+    parts = [f"{folder}/{file}" for folder, *files in lines for file in files]
     code = {part: uncommented(SQL / f"{part}.sql") for part in parts}
     creation = r"CREATE (?:FUNCTION|PROCEDURE|TYPE|VIEW|TABLE|SEQUENCE) ([\w.]+)"
     homes = {name: part for part in parts for name in re.findall(creation, code[part])}
