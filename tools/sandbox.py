@@ -20,7 +20,7 @@ import psycopg
 
 from tools import staging
 from tools.builds import Build
-from tools.system import AS_OWNER, hand_over, processes, replace_file, run, wait_until
+from tools.system import AS_OWNER, hand_over, kill_at_once, replace_file, run, wait_until
 
 # No PGHOST or PGSERVICE may lead a client to one of the user's own servers.
 for _name in [name for name in os.environ if name.startswith("PG") and "_" not in name]:
@@ -218,14 +218,9 @@ class Server:
 
     def kill(self) -> None:
         """Kills every process of the server at once, so that none writes anything more."""
-        if self.process:
-            self.process.send_signal(signal.SIGSTOP)
-            children = [pid for pid, parent in processes() if parent == self.process.pid]
-            for how, pid in itertools.product((signal.SIGSTOP, signal.SIGKILL), children):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, how)
+        if process := self.process:
+            kill_at_once(lambda: {process.pid})
             self.stop(signal.SIGKILL)
-            wait_until(lambda: not set(children) & dict(processes()).keys(), "the server is dead")
 
     def kill_backend(self) -> None:
         """Kills one backend, upon which the postmaster discards shared memory and recovers."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -56,3 +57,19 @@ def processes() -> Iterator[tuple[int, int]]:
             state, parent = stat.read_text().rpartition(")")[2].split()[:2]
             if state != "Z":
                 yield int(stat.parent.name), int(parent)
+
+
+def send(how: signal.Signals, *pids: int | None) -> None:
+    for pid in filter(None, pids):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, how)
+
+
+def kill_at_once(roots: Callable[[], set[int | None]]) -> None:
+    """Kills processes and their descendants. All are stopped first, so that none reacts."""
+    victims: set[int | None] = set()
+    while found := (roots() | {pid for pid, parent in processes() if parent in victims}) - victims:
+        send(signal.SIGSTOP, *found)
+        victims |= found
+    send(signal.SIGKILL, *victims)
+    wait_until(lambda: not victims & dict(processes()).keys(), "the processes are dead")

@@ -18,7 +18,7 @@ import psycopg
 import pytest
 
 from support.loopback import HOST, bare_environment, get, launch, reserved_port, running
-from tools.system import AS_OWNER, hand_over, processes, run, wait_until
+from tools.system import AS_OWNER, hand_over, kill_at_once, run, send, wait_until
 
 PATIENCE = 180
 CHATTER = "no action|Lock owner|Connection refused|Is the server running|waiting for WAL"
@@ -102,16 +102,10 @@ class Member:
         return None
 
     def kill(self, *, patroni=True):
-        """Kills PostgreSQL, and Patroni with it. All are stopped first, so none reacts."""
-        victims = set()
+        """Kills PostgreSQL, and Patroni with it."""
         is_running = self.patroni and self.patroni.poll() is None
-        found = {self.patroni.pid} if patroni and is_running else set()
-        while found := (found | {self.postmaster()}) - victims - {None}:
-            send(signal.SIGSTOP, found)
-            victims |= found
-            found = {pid for pid, parent in processes() if parent in victims}
-        send(signal.SIGKILL, victims)
-        wait_until(lambda: not victims & dict(processes()).keys(), f"{self.name} is dead")
+        manager = self.patroni.pid if patroni and is_running else None
+        kill_at_once(lambda: {manager, self.postmaster()})
         if patroni and self.patroni:
             self.patroni.wait()
             self.patroni = None
@@ -121,7 +115,7 @@ class Member:
         try:
             if self.patroni:
                 self.patroni.send_signal(signal.SIGSTOP)
-            send(signal.SIGQUIT, {self.postmaster()} - {None})
+            send(signal.SIGQUIT, self.postmaster())
             wait_until(lambda: not self.postmaster(), "PostgreSQL has stopped")
         finally:
             self.kill()
@@ -146,12 +140,6 @@ class Member:
     def log(self):
         """What Patroni and PostgreSQL wrote."""
         return (self.home / "log").read_text(errors="replace")
-
-
-def send(how, pids):
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, how)
 
 
 class Cluster(contextlib.ExitStack):

@@ -1,11 +1,10 @@
 """Holding one of a server's processes still, so that a test decides when its work gets done."""
 
 import contextlib
-import os
 import signal
 from pathlib import Path
 
-from tools.system import wait_until
+from tools.system import send, wait_until
 
 
 def process_status(pid, field):
@@ -24,16 +23,15 @@ def paused(server, backend_type):
     pid = server.value(activity)
 
     def stop():
-        os.kill(pid, signal.SIGSTOP)
+        send(signal.SIGSTOP, pid)
         wait_until(lambda: process_status(pid, "State") == "T", f"the {backend_type} stops")
         is_idle = server.execute(activity) == [(pid, "Activity")]
         if not is_idle:
-            os.kill(pid, signal.SIGCONT)
+            send(signal.SIGCONT, pid)
         return is_idle
 
     try:
         wait_until(stop, f"the {backend_type} is idle")
         yield
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
+        send(signal.SIGCONT, pid)
