@@ -80,10 +80,10 @@ run-clippy: supported
 	$(CARGO) clippy --release --workspace --all-targets $(FEATURES) -- -D warnings
 
 demo:
-	@$(WITH_POSTGRES) python -m tools.demo
+	@$(WITH_POSTGRES) python -m tools.demo examples/demo.sql
 
 example:
-	@$(WITH_POSTGRES) python -m tools.example
+	@$(WITH_POSTGRES) python -m tools.demo $(sort $(wildcard examples/orders/*.sql))
 
 # The quick tier, and then everything. The arithmetic's tests run while the others' programs are fetched.
 test: TIER = -m 'not slow'

@@ -1,4 +1,4 @@
-"""Shows the extension on a throw-away server, and leaves a person at a terminal in psql."""
+"""Runs the scripts that it is given on a throw-away server, and leaves a person at a terminal in psql."""
 
 import signal
 import subprocess
@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 from tools.sandbox import Sandbox
-from tools.system import REPOSITORY
 
 
 def show(scripts: list[Path]) -> None:
@@ -23,4 +22,4 @@ def show(scripts: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    show([REPOSITORY / "examples/demo.sql"])
+    show([Path(name) for name in sys.argv[1:]])

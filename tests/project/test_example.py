@@ -9,8 +9,9 @@ import pytest
 from support.helpers import Session, repeating
 from support.manual import code_blocks
 from support.moving import leftovers, shards
-from tools.example import RECIPES
 from tools.system import REPOSITORY, wait_until
+
+RECIPES = sorted(REPOSITORY.glob("examples/orders/*.sql"))
 
 
 def cook(server, recipes):
