@@ -1,13 +1,6 @@
 //! snowflake_ext: distributed IDs and shard routing for PostgreSQL.
 //!
-//! Imports go one way, from the last of these to the first:
-//!
-//! - the `snowflake_arith` crate, which knows nothing of PostgreSQL;
-//! - `errors`, how a message reaches PostgreSQL;
-//! - `pg`, PostgreSQL behind safe functions, which knows nothing of IDs;
-//! - `config`, the parameters;
-//! - the features, each with the functions that SQL calls in its `api`;
-//! - `planner`, which calls the features while a query is planned.
+//! `docs/internals/architecture.md` has the layers, whose imports go one way.
 
 #![deny(unsafe_code)]
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -56,18 +55,14 @@ def inserts(server: Server) -> Ratios:
         # The writer is a client that waits for each answer, and the poller never pauses.
         def beside(bound: str) -> float:
             with polling(reader, bound):
-                insert = "INSERT INTO events DEFAULT VALUES"
-                return sum(seconds(writer, insert) for _ in range(1000))
+                return from_client(writer, "INSERT INTO events DEFAULT VALUES", 1000)
 
         ratio = paired(lambda: beside(HORIZON), lambda: beside(CONSTANT))
     return [("one-row inserts beside a poller, with the horizon to without", ratio)]
 
 
 def from_client(connection: Connection, query: str, times: int) -> float:
-    start = time.perf_counter()
-    for _ in range(times):
-        connection.execute(query, prepare=True)
-    return time.perf_counter() - start
+    return sum(seconds(connection, query) for _ in range(times))
 
 
 def polls(server: Server) -> Ratios:

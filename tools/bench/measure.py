@@ -35,6 +35,7 @@ MD5 = "md5(key)"
 FIRST_CALLS = [OURS, NEXTVAL, "gene_next(g)", COUNTER, "comb_uuid()"]
 
 IN_A_SCAN = "SELECT count({call}) FROM (SELECT generate_series(1::bigint, {rows}) AS g) AS s"
+AS_A_SET = "SELECT count(g) FROM (SELECT {call} AS g) AS s"
 ALONE = """DO $$ DECLARE b bool;
            BEGIN FOR g IN 1..{rows} LOOP b := {call} IS NULL; COMMIT; END LOOP; END $$"""
 
@@ -69,13 +70,6 @@ def net_ns(
     return (with_call - seconds(connection, query.format(call=baseline, rows=rows))) / rows * 1e9
 
 
-def many_ns(connection: Connection, rows: int) -> float:
-    """What each ID of one call costs beyond a row of generate_series."""
-    query = "SELECT count(g) FROM (SELECT {call} AS g) AS s"
-    series = f"generate_series(1::bigint, {rows})"
-    return net_ns(connection, f"snowflake_next_many({rows})", rows, series, query)
-
-
 def calls(server: Server, peers: dict[str, str]) -> Figures:
     """Nanoseconds per call. A million IDs fit within max_lead, so none of ours waits."""
     server.execute("CREATE DATABASE crowded")
@@ -90,10 +84,11 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
         slow = ["gen_random_uuid()", *(["uuidv7()"] if server.sandbox.major >= 18 else [])]
         slow += ["snowflake_encode(snowflake_next())", "snowflake_serial()"]
         nodes = "'{" + ",".join(f"10.0.0.{n}:11211" for n in range(100)) + "}'"
+        series = "generate_series(1::bigint, 1000000)"
         cases = {
             **{call: partial(net_ns, one, call, 1_000_000) for call in fast},
             **{call: partial(net_ns, one, call, 200_000) for call in slow},
-            MANY: partial(many_ns, one, 1_000_000),
+            MANY: partial(net_ns, one, "snowflake_next_many(1000000)", 1_000_000, series, AS_A_SET),
             CROWDED: partial(net_ns, many, COUNTER, 1_000_000),
             "clock_timestamp()": partial(net_ns, one, "clock_timestamp()", 1_000_000),
             SHARD: partial(net_ns, one, SHARD, 5_000_000),

@@ -187,14 +187,11 @@ class Campaign:
 
     def _client(self, n: int) -> None:
         sizes = random.Random(f"{self.seed}/{n}")
+        through_outages(partial(self._fetch, n, sizes), self._done)
 
-        def session() -> None:
-            if primary := self._primary_of(n):
-                self._fetch_from(primary, n, sizes)
-
-        through_outages(session, self._done)
-
-    def _fetch_from(self, primary: Primary, n: int, sizes: random.Random) -> None:
+    def _fetch(self, n: int, sizes: random.Random) -> None:
+        if not (primary := self._primary_of(n)):
+            return
         client = CLIENTS[n % len(CLIENTS)]
         series = client.series
         name = f"{series} {primary.losses}" if series == "counter" else series
