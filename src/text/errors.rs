@@ -1,7 +1,6 @@
 //! Pasted text that gives no ID, or a doubtful one.
 
 use pgrx::PgSqlErrorCode as Code;
-use snowflake_arith::text::codec::MAX_LEN;
 use snowflake_arith::text::pasted::{Doubt, Flaw, SPREADSHEET_DIGITS, Unreadable};
 
 use crate::errors::{Error, WARNING};
@@ -17,9 +16,16 @@ impl From<Unreadable> for Error {
     #[cold]
     fn from(unreadable: Unreadable) -> Self {
         match unreadable {
-            Unreadable::TooLong => Error::new(BAD_TEXT, "invalid input syntax for ID")
-                .detail(format!("The text is longer than {MAX_LEN} bytes."))
+            Unreadable::TooLong(limit) => Error::new(BAD_TEXT, "invalid input syntax for ID")
+                .detail(format!("The text is longer than {limit} bytes."))
                 .hint(ONE_AT_A_TIME),
+            Unreadable::Candidates(first, second, count) => {
+                let more =
+                    if count > 2 { format!(", among {count} in all") } else { String::new() };
+                Error::new(BAD_TEXT, "the text holds more than one ID")
+                    .detail(format!("It has {first} and {second}{more}."))
+                    .hint("Pass the one that you mean.")
+            }
             Unreadable::Text(text, flaw) => flawed(&text, flaw),
             Unreadable::Form(invalid) => invalid.into(),
         }
@@ -56,9 +62,9 @@ fn flawed(text: &str, flaw: Flaw) -> Error {
         Flaw::NotANumber => invalid("It is not a number.")
             .hint("snowflake_inspect() also reads codes, serial numbers and UUIDs."),
         Flaw::UnknownForm => invalid(
-            "It is not a number, a base32 or base62 code, a serial number or a UUID.",
+            "It has no number, code, serial number, UUID, ULID or TypeID that reads as an ID.",
         )
-        .hint("Check that no character was lost, and pass the ID without any words around it."),
+        .hint("Check that no character was lost, and pass an old serial ID without any words around it."),
     }
 }
 

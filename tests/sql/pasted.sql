@@ -45,6 +45,12 @@ SELECT form, id FROM snowflake_inspect(snowflake_serial_of(1541815603606036480, 
 WHERE layout = 'twitter';
 RESET timezone;
 
+SELECT pasted, first.*
+FROM unnest('{01ARZ3NDEKTSV4RRFFQ69G5FAV,user_01h455vb4pex5vsknk084sn02q,"Order #1541815603606036480",
+              https://shop.example/orders/1541815603606036480}'::text[]) AS pasted,
+     LATERAL (SELECT * FROM snowflake_inspect(pasted) LIMIT 1) AS first;
+SELECT * FROM snowflake_inspect('1541815603606036480 replaces 1541815603606036481');
+SELECT * FROM snowflake_inspect(repeat('1 ', 1000000));
 SELECT * FROM snowflake_inspect('not an ID');
 SELECT * FROM snowflake_inspect('2.13641E+18');
 SELECT * FROM snowflake_inspect('SO20220230000740105001017');

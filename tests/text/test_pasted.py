@@ -65,5 +65,5 @@ def test_a_database_in_another_encoding_reads_the_same(db):
     with Session(db.server, name, client_encoding="UTF8") as latin1:
         assert latin1.value("SELECT snowflake_id(%s)", f"«{ID:,}»".replace(",", "\xa0")) == ID
         assert latin1.value("SELECT snowflake_serial_of(%s, 'é')", ID) == "é2022062816074010517A001"
-        latin1.fails("22P02", "not a number", "SELECT * FROM snowflake_inspect('déjà vu')")
+        latin1.fails("22P02", "no number", "SELECT * FROM snowflake_inspect('déjà vu')")
     db.run(f"DROP DATABASE {name} (FORCE)")

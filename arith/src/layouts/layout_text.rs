@@ -239,6 +239,7 @@ pub fn date_in_digits(number: i64) -> Option<String> {
 /// leaves no doubt about the rest, so slashes or dots may stand for the hyphens.
 fn iso_8601(value: &str) -> Option<i64> {
     let value = value.strip_suffix(" utc").or(value.strip_suffix(" gmt")).unwrap_or(value);
+    let value = &padded(value);
     // The standard has no place for a zone after a bare date.
     let value = value.strip_suffix('z').filter(|date| date.len() == 10).unwrap_or(value);
     let mut value = value.replace(" +", "+").replace(" -", "-");
@@ -249,6 +250,19 @@ fn iso_8601(value: &str) -> Option<i64> {
     let local = pieces.date().to_datetime(pieces.time().unwrap_or(Time::MIN));
     let at = pieces.to_numeric_offset().unwrap_or(Offset::UTC).to_timestamp(local).ok()?;
     (at.subsec_nanosecond() % 1_000_000 == 0).then(|| at.as_millisecond())
+}
+
+/// Gives a month, a day, an hour or an offset of one digit its leading zero.
+fn padded(value: &str) -> String {
+    let mut text = String::new();
+    for run in value.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        let is_fraction = text.contains(':') && text.ends_with('.');
+        if matches!(run, [b'0'..=b'9']) && !is_fraction {
+            text.push('0');
+        }
+        text.push_str(&String::from_utf8_lossy(run));
+    }
+    text
 }
 
 impl Draft {

@@ -61,11 +61,10 @@ impl Format {
         let form = self.name();
         let values = unpad(text, form)?
             .chars()
-            .filter_map(|typed| Some((typed, self.canonical(typed)?)))
-            .map(|(typed, c)| {
+            .filter(|&typed| self.canonical(typed).is_some())
+            .map(|typed| {
                 let reason = || format!("\"{typed}\" is not a {form} digit.");
-                let value = digits.iter().position(|&digit| char::from(digit) == c);
-                value.ok_or_else(|| Invalid::Text { form, reason: reason() })
+                self.value(typed).ok_or_else(|| Invalid::Text { form, reason: reason() })
             })
             .collect::<Result<Vec<_>, _>>()?;
         if (1..width).contains(&values.len()) {
@@ -77,6 +76,11 @@ impl Format {
         }
         let id = values.iter().fold(0, |id, &value| id * digits.len() as u128 + value as u128);
         i64::try_from(id).map_err(|_| Invalid::Overflow)
+    }
+
+    pub(super) fn value(self, typed: char) -> Option<usize> {
+        let c = self.canonical(typed)?;
+        self.shape().0.iter().position(|&digit| char::from(digit) == c)
     }
 
     /// The digit that a typed character stands for; `None` for a separator.

@@ -1,5 +1,6 @@
 //! What some pasted thing is: its form, and the likely readings of the ID in it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use uuid::Uuid;
@@ -8,12 +9,22 @@ use super::codec::Format;
 use super::guess::{DAY_MS, Reading, Server};
 use super::pasted::{self, Doubt, Flaw, Number, Unreadable};
 use super::serial::{self, Serials};
-use crate::error::Invalid;
+use super::{embedded, ulid};
+use crate::error::{Invalid, quote};
 use crate::ids::comb::{self, Style};
 
 /// The fewest digits that are taken for base 62 without its padding. Less would
 /// make an ID of any short reference, and few IDs are so small.
 const MIN_BASE62_DIGITS: usize = 9;
+
+/// The longest text that is searched for an ID, in bytes.
+const MAX_SEARCHED: usize = 2048;
+
+/// The lowest number of 17 digits.
+const MIN_EMBEDDED: u64 = 10_000_000_000_000_000;
+
+/// The first ULIDs were made in 2016.
+const FIRST_ULID_MS: i64 = 1_451_606_400_000;
 
 /// How far ahead of the clock a burst or a promotion usually leaves an ID, at most.
 const USUAL_LEAD_MS: i64 = 60_000;
@@ -27,6 +38,8 @@ pub enum Form {
         offset_minutes: i64,
     },
     Uuid,
+    Ulid,
+    TypeId,
 }
 
 /// One thing that the text may be.
@@ -37,10 +50,14 @@ pub enum Finding<'a> {
         id: i64,
         reading: Reading<'a>,
     },
-    /// A UUID of the version that it states.
+    /// A UUID of the version that it states, as such or as a TypeID.
     Uuid {
+        form: Form,
         version: usize,
         time_us: Option<i64>,
+    },
+    Ulid {
+        time_ms: i64,
     },
     /// A UUID that has a plausible time where a .NET COMB would.
     Comb {
@@ -59,9 +76,73 @@ pub struct Inspection<'a> {
 
 /// Inspects pasted text. A serial number doesn't state its offset from UTC, so it is
 /// read at UTC and at `local_minutes`, the offset of whoever asks.
-///
-/// A number is never read as a code as well, or old serial IDs would pass for base 62.
 pub fn inspect<'a>(
+    text: &str,
+    server: &'a Server,
+    local_minutes: i64,
+) -> Result<Inspection<'a>, Unreadable> {
+    if text.len() > MAX_SEARCHED {
+        return Err(Unreadable::TooLong(MAX_SEARCHED));
+    }
+    let whole = match read(text, server, local_minutes) {
+        Err(Unreadable::TooLong(_)) => Err(Flaw::UnknownForm.of(text)),
+        whole => whole,
+    };
+    // A code may have spaces in it, so a word and a shorter code can pass for one.
+    let is_code = |finding: &Finding| matches!(finding, Finding::Id { form: Form::Code(_), .. });
+    if whole
+        .as_ref()
+        .is_ok_and(|it| !(it.findings.iter().all(is_code) && text.trim().contains(' ')))
+    {
+        return whole;
+    }
+    let mut found = embedded::find(&pasted::in_plain_characters(text), |piece| {
+        match read(piece, server, local_minutes) {
+            Ok(inspection) => {
+                is_candidate(piece, &inspection, server.now_ms).then_some(Ok(inspection))
+            }
+            Err(rounded @ Unreadable::Text(_, Flaw::Rounded)) if piece.contains('+') => {
+                Some(Err(rounded))
+            }
+            Err(_) => None,
+        }
+    });
+    // The same ID may be there twice, as in a link and its title.
+    let mut seen = BTreeSet::new();
+    found.retain(|(piece, it)| match it.as_ref().map(|it| it.findings[0]) {
+        Ok(Finding::Id { id, .. }) => seen.insert(id.to_string()),
+        _ => seen.insert(piece.to_lowercase()),
+    });
+    match &found[..] {
+        [] => whole,
+        [(_, only)] => only.clone(),
+        [(a, _), (b, _), ..] => Err(Unreadable::Candidates(quote(a), quote(b), found.len())),
+    }
+}
+
+/// Whether a piece of a longer text is unlikely to read as it does by chance.
+fn is_candidate(piece: &str, inspection: &Inspection, now_ms: i64) -> bool {
+    inspection.findings.iter().any(|finding| match *finding {
+        Finding::Id { form: Form::Code(format), reading, .. } => {
+            reading.is_own() && !piece.contains(' ') && format.decode(piece).is_ok()
+        }
+        // A short one is likelier a Unix time or a phone number.
+        Finding::Id { id, reading, .. } => {
+            id.unsigned_abs() >= MIN_EMBEDDED
+                || reading.is_own() && reading.parts.time_ms >= FIRST_ULID_MS
+        }
+        Finding::Ulid { time_ms } => (FIRST_ULID_MS..now_ms + DAY_MS).contains(&time_ms),
+        // Any 32 hex digits, such as a checksum, would do for a UUID.
+        Finding::Uuid { form, time_us, .. } => {
+            form == Form::TypeId || piece.contains('-') || time_us.is_some()
+        }
+        Finding::Comb { .. } => false,
+    })
+}
+
+/// Reads text that is one thing. A number is never read as a code as well, or old serial IDs
+/// would pass for base 62.
+fn read<'a>(
     text: &str,
     server: &'a Server,
     local_minutes: i64,
@@ -76,6 +157,8 @@ pub fn inspect<'a>(
     };
     let findings = if let Ok(uuid) = Uuid::try_parse(bare) {
         of_uuid(uuid, server.now_ms)
+    } else if let Some((bits, has_prefix)) = ulid::read(bare).filter(|_| !serial::has_shape(bare)) {
+        vec![of_ulid(bits, has_prefix, server.now_ms)]
     } else if serial::has_shape(bare) {
         of_serial(bare, server, local_minutes).map_err(|invalid| match flaw {
             Flaw::Several | Flaw::Grouping => flaw.of(text),
@@ -160,7 +243,25 @@ fn of_uuid(uuid: Uuid, now_ms: i64) -> Vec<Finding<'static>> {
         let time_us = style.parse::<Style>().ok()?.time_us(uuid.into_bytes())?;
         plausible_ms.contains(&(time_us / 1000)).then_some(Finding::Comb { style, time_us })
     });
-    combs.chain([Finding::Uuid { version: uuid.get_version_num(), time_us: stated_us }]).collect()
+    combs
+        .chain([Finding::Uuid {
+            form: Form::Uuid,
+            version: uuid.get_version_num(),
+            time_us: stated_us,
+        }])
+        .collect()
+}
+
+/// Some systems put a prefix before a ULID, which then looks like a TypeID of no known version.
+fn of_ulid(bits: Uuid, has_prefix: bool, now_ms: i64) -> Finding<'static> {
+    let (time_ms, version) = (ulid::time_ms(bits), bits.get_version_num());
+    let time_us = comb::time_us(bits.into_bytes());
+    let is_ulid =
+        (FIRST_ULID_MS..now_ms + DAY_MS).contains(&time_ms) && time_us != Some(time_ms * 1000);
+    match has_prefix && !is_ulid {
+        true => Finding::Uuid { form: Form::TypeId, version, time_us },
+        false => Finding::Ulid { time_ms },
+    }
 }
 
 impl fmt::Display for Form {
@@ -174,6 +275,8 @@ impl fmt::Display for Form {
                 write!(f, "serial {sign}{:02}:{:02}", minutes / 60, minutes % 60)
             }
             Form::Uuid => f.write_str("uuid"),
+            Form::Ulid => f.write_str("ulid"),
+            Form::TypeId => f.write_str("typeid"),
         }
     }
 }

@@ -9,7 +9,10 @@ use crate::error::{Invalid, quote};
 /// Why some text gives no ID.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unreadable {
-    TooLong,
+    /// More than this many bytes.
+    TooLong(usize),
+    /// The first two things in the text that may be the ID, quoted, and how many there are.
+    Candidates(String, String, usize),
     /// The text, quoted for a message, and what is wrong with it.
     Text(String, Flaw),
     /// The text has the shape of a code or a serial number, but is not a valid one.
@@ -94,14 +97,18 @@ impl Flaw {
 /// `text` in plain characters, without the spaces, quotes and punctuation around it.
 pub(crate) fn bare(text: &str) -> Result<String, Unreadable> {
     if text.len() > MAX_LEN {
-        return Err(Unreadable::TooLong);
+        return Err(Unreadable::TooLong(MAX_LEN));
     }
-    let text: String = text.chars().filter(|&c| !is_invisible(c)).map(plain).collect();
+    let text = in_plain_characters(text);
     // A spreadsheet keeps text from becoming a number with '123 or ="123".
     let is_wrapping = |c: char| c.is_whitespace() || QUOTES.contains(&c);
     let text = without_full_stop(text.trim()).trim_start_matches(|c| is_wrapping(c) || c == '=');
     let text = text.strip_prefix('#').unwrap_or(text);
     Ok(text.trim_matches(is_wrapping).into())
+}
+
+pub(crate) fn in_plain_characters(text: &str) -> String {
+    text.chars().filter(|&c| !is_invisible(c)).map(plain).collect()
 }
 
 /// The ASCII character that word processors and East Asian keyboards replace with `c`.

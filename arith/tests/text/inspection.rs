@@ -10,7 +10,7 @@ use snowflake_arith::ids::{Kind, Workers};
 use snowflake_arith::layouts::layout_text::PRESETS;
 use snowflake_arith::text::codec::Format;
 use snowflake_arith::text::guess::{self, OwnLayout, Server};
-use snowflake_arith::text::inspection::{Finding, inspect};
+use snowflake_arith::text::inspection::{Finding, Form, inspect};
 use snowflake_arith::text::pasted::{Flaw, Unreadable};
 use snowflake_arith::text::serial::Serials;
 
@@ -39,7 +39,11 @@ fn found(text: &str, server: &Server, local_minutes: i64) -> Vec<String> {
     let findings = inspect(text, server, local_minutes).unwrap().findings;
     let describe = |finding| match finding {
         Finding::Id { form, id, reading } => format!("{form} {} {id}", reading.name),
-        Finding::Uuid { version, time_us } => format!("version {version} {time_us:?}"),
+        Finding::Uuid { form: Form::Uuid, version, time_us } => {
+            format!("version {version} {time_us:?}")
+        }
+        Finding::Uuid { form, version, time_us } => format!("{form} {version} {time_us:?}"),
+        Finding::Ulid { time_ms } => format!("ulid {time_ms}"),
         Finding::Comb { style, time_us } => format!("{style} {time_us}"),
     };
     findings.into_iter().map(describe).collect()
@@ -254,6 +258,95 @@ fn a_uuid_gives_its_version_and_any_time() {
     assert_eq!(found("919108f7-52d1-4320-9bac-f847db4148a8"), ["version 4 None"]);
     let comb = ["sqlserver 1710994751304000", "version 4 None"];
     assert_eq!(found("d01c25cc-63a7-47cc-b5ba-018e5f3bff48"), comb);
+}
+
+#[test]
+fn a_ulid_or_a_typeid_gives_its_time() {
+    for (text, expected) in [
+        ("01ARZ3NDEKTSV4RRFFQ69G5FAV", "ulid 1469922850259"),
+        ("“01arz3ndektsv4rrffq69g5fav”,", "ulid 1469922850259"),
+        ("user_01ARZ3NDEKTSV4RRFFQ69G5FAV", "ulid 1469922850259"),
+        ("line_item_01h455vb4pex5vsknk084sn02q", "typeid 7 Some(1688096058518000)"),
+        ("key_4hj44ffmph8cg9qb7r8zdm2j58", "typeid 4 None"),
+        ("see /users/user_01h455vb4pex5vsknk084sn02q.", "typeid 7 Some(1688096058518000)"),
+        ("event 01ARZ3NDEKTSV4RRFFQ69G5FAV failed", "ulid 1469922850259"),
+    ] {
+        assert_eq!(found(text, &usual(), 0), [expected], "{text}");
+    }
+}
+
+#[test]
+fn an_id_is_found_in_a_label_a_sentence_or_a_link() {
+    let (server, long) = (usual(), "word ".repeat(300));
+    for id in [
+        "1541815603606036480",
+        "1,541,815,603,606,036,480",
+        "1 541 815 603 606 036 480",
+        "1asd-13xh-1f800",
+        "1ptWyK4WgZU",
+        "SO2022062816074010517A000",
+        "017f22e2-79b0-7cc3-98c4-dc0c0c07398f",
+    ] {
+        for around in [
+            "Order #{}",
+            "ID {}",
+            "order_id={};",
+            "WHERE ref LIKE '%{}%'",
+            "**{}** at ts=1656432460105",
+            "ORD-{}",
+            "订单{}已取消",
+            "Hi, my order ({}) of 2022-06-28 16:07 cost 1,299.00 and hasn't come!",
+            r#"{"id": "{}", "status": 404}"#,
+            "https://shop.example/orders/{}",
+            "https://shop.example/a-title-{}?page=2&sum=5d41402abc4b2a76b9719d911017c592#top",
+            "https://shop.example/login?next=%2Forders%2F{}%2Fitems",
+            "[{}](https://shop.example/{}.html)",
+            &format!("{long}{{}}."),
+        ] {
+            let text = around.replace("{}", id);
+            assert_eq!(found(&text, &server, 0), found(id, &server, 0), "{text}");
+        }
+    }
+    assert_eq!(found("order1541815603606036480", &server, 0)[0], format!("digits twitter {ID}"));
+    assert!(found("LIKE '%2041815603606036480%'", &server, 0)[0].ends_with(" 2041815603606036480"));
+    assert!(inspect("Order 1541815603606030000", &server, 0).unwrap().doubt.is_some());
+}
+
+#[test]
+fn two_candidates_are_both_shown() {
+    let other = "1541815603606036481";
+    for first in ["1541815603606036480", "1ASD13XH1F800", "01ARZ3NDEKTSV4RRFFQ69G5FAV"] {
+        for text in [format!("{first}, {other}"), format!("https://chat.example/{first}/{other}")] {
+            let both = Unreadable::Candidates(format!("\"{first}\""), format!("\"{other}\""), 2);
+            assert_eq!(inspect(&text, &usual(), 0).err(), Some(both));
+        }
+    }
+}
+
+#[test]
+fn no_part_of_a_damaged_id_is_taken_for_one() {
+    for text in [
+        "Order 1,541,81,603,606,036,480",
+        "Order 1 541 815 603 606 036 48",
+        "Order 0.1541815603606036480",
+        "Order 1541815603606036480.5",
+        "Order 15418156036060364801541815603606036480",
+        "Order 1.54182E+18 is late",
+        "Order 1541815603606036480x",
+        "154181560360603648\r\n0",
+        "Order 15418156036060364 80 is late",
+        "Order 15-41815603606036480",
+        "Order 15418156036060364_80",
+        "Order 15418156036060364…",
+        "Order 15418156036060364**",
+        "id=-1541815603606036480",
+        "https://shop.example/?q=%2041815603606036480",
+        "Call 8613812345678 about order 48213",
+        r#"{"id":48213,"ts":1656432460105,"us":1656432460105000}"#,
+        "commit a94a8fe5ccb19ba61c4c0873d391e987982fbbd3",
+    ] {
+        assert!(inspect(text, &usual(), 0).is_err(), "{text}");
+    }
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn whatever_could_be_another_id_is_refused() {
             assert_eq!(read(text), Err(flaw), "{text}");
         }
     }
-    assert_eq!(from_text(&"0".repeat(257)), Err(Unreadable::TooLong));
+    assert_eq!(from_text(&"0".repeat(257)), Err(Unreadable::TooLong(256)));
 }
 
 #[test]

@@ -53,8 +53,8 @@ fn server(now: Timestamp) -> Result<Server> {
 type Row = (String, String, Option<i64>, Option<Timestamp>, Option<i32>, Option<i32>, Option<i32>);
 
 fn row(finding: Finding) -> Result<Row> {
-    let uuid = |layout, time_us: Option<i64>| {
-        (Form::Uuid.to_string(), layout, None, time_us.map(Timestamp::from_us), None, None, None)
+    let timed = |form: Form, layout, time_us: Option<i64>| {
+        (form.to_string(), layout, None, time_us.map(Timestamp::from_us), None, None, None)
     };
     Ok(match finding {
         Finding::Id { form, id, reading: Reading { name, parts, .. } } => {
@@ -62,8 +62,11 @@ fn row(finding: Finding) -> Result<Row> {
             let sequence = Some(parts.sequence);
             (form.to_string(), name.into(), Some(id), at, parts.worker, parts.gene, sequence)
         }
-        Finding::Uuid { version, time_us } => uuid(format!("version {version}"), time_us),
-        Finding::Comb { style, time_us } => uuid(style.into(), Some(time_us)),
+        Finding::Uuid { form, version, time_us } => {
+            timed(form, format!("version {version}"), time_us)
+        }
+        Finding::Ulid { time_ms } => timed(Form::Ulid, "ulid".into(), Some(time_ms * 1000)),
+        Finding::Comb { style, time_us } => timed(Form::Uuid, style.into(), Some(time_us)),
     })
 }
 

@@ -1,0 +1,23 @@
+//! ULIDs and TypeIDs: 128 bits as 26 digits of Crockford's base 32. A TypeID has a prefix too.
+
+use uuid::Uuid;
+
+use super::codec::Format;
+
+/// The bits, and whether there was a prefix.
+pub fn read(text: &str) -> Option<(Uuid, bool)> {
+    let (prefix, digits) = text.rsplit_once('_').map_or((None, text), |(a, b)| (Some(a), b));
+    let is_name = |name: &str| {
+        name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
+    };
+    let fits = digits.len() == 26 && digits.starts_with(|c| matches!(c, '0'..='7'));
+    (fits && prefix.is_none_or(is_name)).then_some(())?;
+    let push = |bits: u128, c| Some(bits << 5 | Format::Base32.value(c)? as u128);
+    Some((Uuid::from_u128(digits.chars().try_fold(0, push)?), prefix.is_some()))
+}
+
+/// That of a ULID, which is in its first 48 bits.
+pub fn time_ms(bits: Uuid) -> i64 {
+    (bits.as_u128() >> 80) as i64
+}
