@@ -157,6 +157,8 @@ DROP FUNCTION snowflake_internal.listed(name[], text, text);
 
 DROP FUNCTION snowflake_internal.check_may_move();
 
+DROP FUNCTION snowflake_internal.adopt(regclass, name, boolean, text);
+
 DROP FUNCTION snowflake_internal.highest_id(regclass, name, text);
 
 DROP FUNCTION snowflake_internal.reference_pattern(regclass, name);
@@ -182,6 +184,10 @@ DROP FUNCTION snowflake_internal.check_takes_new_ids(regclass, name);
 DROP FUNCTION snowflake_internal.check_not_gene_id(regclass, name);
 
 DROP FUNCTION snowflake_internal.check_widenable(pg_catalog.pg_attribute[]);
+
+DROP FUNCTION snowflake_internal.find_hotspots(regclass, integer, text);
+
+DROP FUNCTION snowflake_internal.measure_skew(regclass, double precision, text);
 
 DROP FUNCTION snowflake_internal.hash_partitions(regclass);
 
@@ -230,6 +236,14 @@ CREATE OR REPLACE FUNCTION snowflake_internal.shard_of(
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT min(inhparent), min(modulus), min(remainder)
     FROM pg_inherits LEFT JOIN snowflake_internal.read_bounds(ARRAY[rel::oid]) ON true WHERE inhrelid = rel
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lacks_remainders(rel oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    WITH moduli AS (SELECT modulus FROM snowflake_internal.partition_bounds(rel))
+    SELECT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = rel AND partstrat = 'h')
+       AND (SELECT sum((SELECT max(modulus) FROM moduli) / modulus) = max(modulus)
+            FROM moduli) IS NOT TRUE
 $$;
 
 CREATE TYPE snowflake_internal.lock_mode AS ENUM (
@@ -362,6 +376,22 @@ END $$;
 CREATE OR REPLACE FUNCTION snowflake_internal.run_outside_script(statement text) RETURNS void
 AS 'MODULE_PATHNAME', 'run_outside_script_wrapper' LANGUAGE c VOLATILE STRICT;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.attempt(result anyelement, VARIADIC call "any") RETURNS anyelement
+AS 'MODULE_PATHNAME', 'attempt_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.attempt TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.cursor_table(cursor text, target oid) RETURNS oid
+AS 'MODULE_PATHNAME', 'cursor_table_wrapper' LANGUAGE c STABLE STRICT;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.cursor_table TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lowest_id(test text, value anyelement, layout text, negative boolean)
+RETURNS bigint AS 'MODULE_PATHNAME', 'lowest_id_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.highest_id(test text, value anyelement, layout text, negative boolean)
+RETURNS bigint AS 'MODULE_PATHNAME', 'highest_id_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.horizon_support(internal) RETURNS internal
 AS 'MODULE_PATHNAME', 'horizon_support_wrapper' LANGUAGE c STRICT;
 
@@ -463,6 +493,19 @@ CROSS JOIN snowflake_internal.read_counter_label(
     rel.relname::text, pg_catalog.obj_description(rel.oid, 'pg_class')) AS label
 WHERE schema.nspname = 'snowflake_counter';
 
+CREATE OR REPLACE FUNCTION gene_make(at timestamptz, key bigint, worker_id integer, sequence integer) RETURNS bigint
+AS 'MODULE_PATHNAME', 'gene_make_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION gene_make IS 'the gene ID that has these fields';
+
+CREATE OR REPLACE FUNCTION snowflake_internal.note_doubt(is_in_doubt boolean) RETURNS oid
+AS 'MODULE_PATHNAME', 'note_doubt_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_if_in_doubt(gene oid) RETURNS oid
+AS 'MODULE_PATHNAME', 'gene_if_in_doubt_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.note_doubt, snowflake_internal.gene_if_in_doubt TO PUBLIC;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.require_gene_partitioned(parent regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -536,7 +579,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.measure_skew(
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_skew(
     parent regclass, threshold double precision, path text)
 RETURNS TABLE (partition regclass, shard integer, rows bigint, ratio numeric, hot boolean, bar text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -577,7 +620,11 @@ BEGIN
     FROM weighed ORDER BY remainder;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.find_hotspots(parent regclass, top integer, path text)
+CREATE OR REPLACE FUNCTION gene_skew(parent regclass, threshold double precision DEFAULT 1.5)
+RETURNS TABLE (partition regclass, shard integer, rows bigint, ratio numeric, hot boolean, bar text)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c STABLE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_hotspots(parent regclass, top integer, path text)
 RETURNS TABLE (gene integer, partition regclass, rows bigint, share numeric, top_key text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
@@ -613,6 +660,10 @@ BEGIN
     LEFT JOIN snowflake_internal.partition_bounds(parent) ON gene % modulus = remainder
     ORDER BY n DESC, gene;
 END $$;
+
+CREATE OR REPLACE FUNCTION gene_hotspots(parent regclass, top integer DEFAULT 10)
+RETURNS TABLE (gene integer, partition regclass, rows bigint, share numeric, top_key text)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c STABLE STRICT ROWS 10;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.guarded_trees(wanted regclass)
 RETURNS TABLE (root regclass, mark regclass)
@@ -1472,7 +1523,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.adopt(tbl regclass, col name, dry_run boolean, path text)
+CREATE OR REPLACE FUNCTION snowflake_internal.snowflake_adopt(tbl regclass, col name, dry_run boolean, path text)
 RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1505,6 +1556,10 @@ BEGIN
     END IF;
     RETURN QUERY SELECT unnest(plan);
 END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_adopt(tbl regclass, col name, dry_run boolean DEFAULT true)
+RETURNS SETOF text
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.require_may_move() RETURNS void
 AS 'MODULE_PATHNAME', 'check_may_move_wrapper' LANGUAGE c VOLATILE;
@@ -2422,6 +2477,10 @@ BEGIN
         IF NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = run.tbl) THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('%s has no partitions', run.tbl), HINT = 'Make them with gene_partition().';
+        ELSIF snowflake_internal.lacks_remainders(run.tbl) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('%s lacks some of its shards', run.tbl),
+                HINT = 'Attach them again, or make them with gene_partition() and the present number of shards.';
         END IF;
         run.rehearsals := ARRAY(
             SELECT child::oid FROM snowflake_internal.partition_bounds(run.tbl)
@@ -2699,13 +2758,68 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE PROCEDURE gene_split(
-    partition regclass, ways integer DEFAULT 2, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+CREATE OR REPLACE PROCEDURE snowflake_internal.snowflake_move(
+    source regclass, target regclass, batch integer, pause interval, switch boolean)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('move', source, batch, pause, target, switch));
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_move(
+    source regclass, target regclass, batch integer DEFAULT 10000, pause interval DEFAULT '0',
+    switch boolean DEFAULT true)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.snowflake_move_undo(tbl regclass)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('undo', tbl, 10000, '0'));
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_move_undo(tbl regclass)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.snowflake_move_finish(tbl regclass)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('finish', tbl, 10000, '0'));
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_move_finish(tbl regclass)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.snowflake_adopt_online(
+    tbl regclass, col name, batch integer, pause interval)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('adopt', tbl, batch, pause, col => col));
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_adopt_online(
+    tbl regclass, col name, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.gene_split(partition regclass, ways integer, batch integer, pause interval)
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL snowflake_internal.run_moves(
         snowflake_internal.new_run('split', partition, batch, pause, ways => ways));
 END $$;
+
+CREATE OR REPLACE PROCEDURE gene_split(
+    partition regclass, ways integer DEFAULT 2, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.gene_reshard(parent regclass, shards integer, batch integer, pause interval)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(
+        snowflake_internal.new_run('reshard', parent, batch, pause, shards => shards));
+END $$;
+
+CREATE OR REPLACE PROCEDURE gene_reshard(
+    parent regclass, shards integer, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.period_length(every interval) RETURNS interval
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -3705,14 +3819,6 @@ BEGIN
         coming CROSS JOIN snowflake_internal.time_of_bound(lower_end, kind, '-infinity') AS starts
     ) ON true;
 END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.lacks_remainders(rel oid) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
-    WITH moduli AS (SELECT modulus FROM snowflake_internal.partition_bounds(rel))
-    SELECT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = rel AND partstrat = 'h')
-       AND (SELECT sum((SELECT max(modulus) FROM moduli) / modulus) = max(modulus)
-            FROM moduli) IS NOT TRUE
-$$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.find_lack_of_room(rel regclass, col name, kind text, at timestamptz)
 RETURNS SETOF snowflake_internal.finding

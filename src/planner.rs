@@ -4,10 +4,11 @@ use crate::errors::OrRaise;
 use crate::genes::{coordinator, default, prune};
 use crate::horizon::poll;
 use crate::pg::backend;
+use crate::pg::executor::remote;
 use crate::pg::planner::hooks::{self, Hooks};
-use crate::pg::planner::{Query, Rel, remote};
+use crate::pg::planner::{Query, Rel};
 use crate::time::decoder::SeenDecoders;
-use crate::time::{conditions, order};
+use crate::time::{conditions, foreign, order};
 
 /// Without preloading, this runs when the planner loads the support function of
 /// a partition key, of `gene_default()`, of a decoder or of a horizon. Each comes before the
@@ -32,12 +33,13 @@ impl Hooks for Features {
     }
 
     fn before_wrapper(rel: Rel) {
-        SeenDecoders::so_far().inspect(|&seen| conditions::send_bounds(rel, seen));
+        SeenDecoders::so_far().inspect(|&seen| foreign::send_bounds(rel, seen));
     }
 
     fn when_paths_are_made(rel: Rel) {
         if rel.parent().is_none() {
             default::fill(rel.query()).or_raise();
+            default::drop_unread(rel);
             SeenDecoders::so_far().inspect(|_| conditions::when_paths_are_made(rel));
         }
         if let Some(seen) = SeenDecoders::so_far() {
@@ -51,5 +53,6 @@ impl Hooks for Features {
         default::fill(query).or_raise();
         poll::check(query).or_raise();
         prune::when_joins_are_chosen(query);
+        query.skip_tables_off_cursor();
     }
 }

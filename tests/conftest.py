@@ -53,7 +53,8 @@ def sandbox(request):
 @pytest.fixture(scope="session")
 def shared(sandbox):
     """A server for tests that change neither its settings nor its life."""
-    server = sandbox.server()
+    # Autovacuum would take locks and change plans at moments that no test chooses.
+    server = sandbox.server({"autovacuum": "off"})
     server.execute("CREATE EXTENSION snowflake_ext", "template1")
     server.execute("CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN")
     yield server

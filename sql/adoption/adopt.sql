@@ -70,7 +70,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION snowflake_internal.adopt(tbl regclass, col name, dry_run boolean, path text)
+CREATE FUNCTION snowflake_internal.snowflake_adopt(tbl regclass, col name, dry_run boolean, path text)
 RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -106,9 +106,6 @@ END $$;
 
 CREATE FUNCTION snowflake_adopt(tbl regclass, col name, dry_run boolean DEFAULT true)
 RETURNS SETOF text
-LANGUAGE sql
-BEGIN ATOMIC
-    SELECT snowflake_internal.adopt(tbl, col, dry_run, pg_catalog.current_setting('search_path'));
-END;
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON FUNCTION snowflake_adopt(regclass, name, boolean)
 IS 'the statements that move a column over to snowflake_next(); runs them unless dry_run';

@@ -48,3 +48,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = o
     WHERE partrelid = rel AND partstrat = 'r' AND partnatts = 1
       AND (SELECT opcdefault FROM pg_opclass WHERE oid = partclass[0])
 $$;
+
+-- Whether a table is partitioned by hash, and lacks the partition for some remainder. Each
+-- modulus divides the largest, so the partitions' shares can be added up exactly.
+CREATE FUNCTION snowflake_internal.lacks_remainders(rel oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    WITH moduli AS (SELECT modulus FROM snowflake_internal.partition_bounds(rel))
+    SELECT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = rel AND partstrat = 'h')
+       AND (SELECT sum((SELECT max(modulus) FROM moduli) / modulus) = max(modulus)
+            FROM moduli) IS NOT TRUE
+$$;

@@ -3,8 +3,8 @@
 -- Our own code runs under a fixed search_path, so that no user's object can
 -- stand in for one of PostgreSQL's. But a statement on a user's table may run
 -- that user's event triggers, constraints, index expressions and policies, which
--- expect the path of the session. A public function therefore has no SET clause
--- and only passes the path on, and such statements go through the functions
+-- expect the path of the session. A public function therefore only passes that
+-- path on (src/pg/executor/entry.rs), and such statements go through the functions
 -- below. Every name in those statements must carry its schema.
 
 -- The SET clause undoes set_config() when the function returns.

@@ -18,3 +18,7 @@ CREATE FUNCTION gene_assign() RETURNS trigger
 AS 'MODULE_PATHNAME', 'gene_assign_wrapper' LANGUAGE c;
 COMMENT ON FUNCTION gene_assign()
 IS 'trigger that fills a null ID from gene_next(), by the CHECK or by arguments (id_column, key_column)';
+
+CREATE FUNCTION gene_make(at timestamptz, key bigint, worker_id integer, sequence integer) RETURNS bigint
+AS 'MODULE_PATHNAME', 'gene_make_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION gene_make IS 'the gene ID that has these fields';

@@ -55,3 +55,10 @@ CREATE OPERATOR CLASS gene_key_int4_ops FOR TYPE int4 USING hash FAMILY gene_key
 COMMENT ON OPERATOR CLASS gene_id_ops USING hash IS 'partitions by the gene that an ID carries';
 COMMENT ON OPERATOR CLASS gene_key_ops USING hash IS 'partitions by the gene of a bigint key';
 COMMENT ON OPERATOR CLASS gene_key_int4_ops USING hash IS 'partitions by the gene of an integer key';
+
+-- Pruning calls these, so they must not depend on default privileges. See src/genes/clause.rs.
+CREATE FUNCTION snowflake_internal.note_doubt(is_in_doubt boolean) RETURNS oid
+AS 'MODULE_PATHNAME', 'note_doubt_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
+CREATE FUNCTION snowflake_internal.gene_if_in_doubt(gene oid) RETURNS oid
+AS 'MODULE_PATHNAME', 'gene_if_in_doubt_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+GRANT EXECUTE ON FUNCTION snowflake_internal.note_doubt, snowflake_internal.gene_if_in_doubt TO PUBLIC;

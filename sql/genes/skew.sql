@@ -2,7 +2,7 @@
 
 -- A partition's fair share of the rows is its share of the genes, so partitions
 -- are compared by their rows for each gene.
-CREATE FUNCTION snowflake_internal.measure_skew(
+CREATE FUNCTION snowflake_internal.gene_skew(
     parent regclass, threshold double precision, path text)
 RETURNS TABLE (partition regclass, shard integer, rows bigint, ratio numeric, hot boolean, bar text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -45,11 +45,7 @@ END $$;
 
 CREATE FUNCTION gene_skew(parent regclass, threshold double precision DEFAULT 1.5)
 RETURNS TABLE (partition regclass, shard integer, rows bigint, ratio numeric, hot boolean, bar text)
-LANGUAGE sql STABLE STRICT
-BEGIN ATOMIC
-    SELECT * FROM snowflake_internal.measure_skew(
-        parent, threshold, pg_catalog.current_setting('search_path'));
-END;
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c STABLE STRICT;
 COMMENT ON FUNCTION gene_skew(regclass, double precision)
 IS 'the rows in each partition, against its share of the genes';
 
@@ -73,7 +69,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- The table is read twice, so that only the keys of the heaviest genes are counted.
-CREATE FUNCTION snowflake_internal.find_hotspots(parent regclass, top integer, path text)
+CREATE FUNCTION snowflake_internal.gene_hotspots(parent regclass, top integer, path text)
 RETURNS TABLE (gene integer, partition regclass, rows bigint, share numeric, top_key text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
@@ -112,10 +108,6 @@ END $$;
 
 CREATE FUNCTION gene_hotspots(parent regclass, top integer DEFAULT 10)
 RETURNS TABLE (gene integer, partition regclass, rows bigint, share numeric, top_key text)
-LANGUAGE sql STABLE STRICT ROWS 10
-BEGIN ATOMIC
-    SELECT * FROM snowflake_internal.find_hotspots(
-        parent, top, pg_catalog.current_setting('search_path'));
-END;
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c STABLE STRICT ROWS 10;
 COMMENT ON FUNCTION gene_hotspots(regclass, integer)
 IS 'the genes with the most rows, and the most frequent key of each';

@@ -56,6 +56,10 @@ BEGIN
         IF NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = run.tbl) THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('%s has no partitions', run.tbl), HINT = 'Make them with gene_partition().';
+        ELSIF snowflake_internal.lacks_remainders(run.tbl) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('%s lacks some of its shards', run.tbl),
+                HINT = 'Attach them again, or make them with gene_partition() and the present number of shards.';
         END IF;
         run.rehearsals := ARRAY(
             SELECT child::oid FROM snowflake_internal.partition_bounds(run.tbl)

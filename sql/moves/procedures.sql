@@ -136,7 +136,7 @@ EXCEPTION
         RAISE;
 END $$;
 
--- A procedure with a SET clause can't commit. So this one and the public ones run under the
+-- A procedure with a SET clause can't commit. So this one and those below run under the
 -- caller's search_path, and use no operator and no name without its schema. Each statement of
 -- a step must see what was committed before it, whatever the session's isolation level.
 CREATE PROCEDURE snowflake_internal.run_moves(run snowflake_internal.move_run)
@@ -154,52 +154,66 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE PROCEDURE snowflake_move(
-    source regclass, target regclass, batch integer DEFAULT 10000, pause interval DEFAULT '0',
-    switch boolean DEFAULT true)
+CREATE PROCEDURE snowflake_internal.snowflake_move(
+    source regclass, target regclass, batch integer, pause interval, switch boolean)
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL snowflake_internal.run_moves(snowflake_internal.new_run('move', source, batch, pause, target, switch));
 END $$;
+CREATE PROCEDURE snowflake_move(
+    source regclass, target regclass, batch integer DEFAULT 10000, pause interval DEFAULT '0',
+    switch boolean DEFAULT true)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON PROCEDURE snowflake_move
 IS 'starts or resumes moving a live table into an empty one, which then takes its place';
 
-CREATE PROCEDURE snowflake_move_undo(tbl regclass)
+CREATE PROCEDURE snowflake_internal.snowflake_move_undo(tbl regclass)
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL snowflake_internal.run_moves(snowflake_internal.new_run('undo', tbl, 10000, '0'));
 END $$;
+CREATE PROCEDURE snowflake_move_undo(tbl regclass)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON PROCEDURE snowflake_move_undo IS 'abandons a move, or switches back to the old table';
 
-CREATE PROCEDURE snowflake_move_finish(tbl regclass)
+CREATE PROCEDURE snowflake_internal.snowflake_move_finish(tbl regclass)
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL snowflake_internal.run_moves(snowflake_internal.new_run('finish', tbl, 10000, '0'));
 END $$;
+CREATE PROCEDURE snowflake_move_finish(tbl regclass)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON PROCEDURE snowflake_move_finish IS 'drops the old table and the log of a move that has switched';
 
-CREATE PROCEDURE snowflake_adopt_online(
-    tbl regclass, col name, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+CREATE PROCEDURE snowflake_internal.snowflake_adopt_online(
+    tbl regclass, col name, batch integer, pause interval)
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL snowflake_internal.run_moves(snowflake_internal.new_run('adopt', tbl, batch, pause, col => col));
 END $$;
+CREATE PROCEDURE snowflake_adopt_online(
+    tbl regclass, col name, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON PROCEDURE snowflake_adopt_online IS 'does what snowflake_adopt() does, while the tables are in use';
 
-CREATE PROCEDURE gene_split(
-    partition regclass, ways integer DEFAULT 2, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+CREATE PROCEDURE snowflake_internal.gene_split(partition regclass, ways integer, batch integer, pause interval)
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL snowflake_internal.run_moves(
         snowflake_internal.new_run('split', partition, batch, pause, ways => ways));
 END $$;
+CREATE PROCEDURE gene_split(
+    partition regclass, ways integer DEFAULT 2, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON PROCEDURE gene_split IS 'replaces one gene partition by several, while it is in use';
 
-CREATE PROCEDURE gene_reshard(
-    parent regclass, shards integer, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+CREATE PROCEDURE snowflake_internal.gene_reshard(parent regclass, shards integer, batch integer, pause interval)
 LANGUAGE plpgsql AS $$
 BEGIN
     CALL snowflake_internal.run_moves(
         snowflake_internal.new_run('reshard', parent, batch, pause, shards => shards));
 END $$;
+CREATE PROCEDURE gene_reshard(
+    parent regclass, shards integer, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON PROCEDURE gene_reshard IS 'changes the number of gene partitions of a table that is in use';

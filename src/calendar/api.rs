@@ -1,10 +1,12 @@
-//! What calendar partitions need to know of a layout and of the clock.
+//! What calendar partitions need of a layout, of the clock and of the catalogs.
 
+use pgrx::pg_sys::Oid;
 use pgrx::{IntoDatum, pg_extern};
 use snowflake_arith::layouts::layout_text;
 
 use crate::errors::{Error, OrRaise};
 use crate::ids;
+use crate::pg::commands::foreign_key;
 use crate::pg::datum::call::Call;
 use crate::pg::datum::{RowDatum, Text, Timestamp};
 
@@ -19,4 +21,9 @@ fn layout_ticks(layout: Text, call: Call) -> RowDatum {
 #[pg_extern(sql = false)]
 fn credible_now() -> Timestamp {
     ids::credible_now()
+}
+
+#[pg_extern(sql = false)]
+fn drop_key_copy(copy: Oid) {
+    foreign_key::drop_copy(copy).or_raise()
 }

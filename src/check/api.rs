@@ -44,6 +44,19 @@ fn highest_above(index: Oid, bound: i64, call: Call) -> RowDatum {
 }
 
 #[pg_extern(sql = false)]
+fn sequence_position(sequence: Oid, call: Call) -> RowDatum {
+    let opened = inspect::open(sequence);
+    let is_locked = opened.is_err();
+    let row = opened
+        .ok()
+        .flatten()
+        .and_then(inspect::readable_sequence)
+        .map(|it| it.read().or_raise().row());
+    let (value, is_called) = row.map(|row| (row.last_value, row.is_called)).unzip();
+    call.row([value.into_datum(), is_called.into_datum(), is_locked.into_datum()]).or_raise()
+}
+
+#[pg_extern(sql = false)]
 fn pruning_hindrance(table: Oid, call: Call) -> RowDatum {
     let found = inspect::open(table).map(|table| genes::hindrance(&table?));
     let (cause, columns) = match found {

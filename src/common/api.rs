@@ -1,4 +1,4 @@
-//! Expressions, roles and the version of PostgreSQL. Any role may call these, with any arguments.
+//! Expressions, roles, plans and the version of PostgreSQL. Any role may call these, with any arguments.
 
 use pgrx::pg_sys::Oid;
 use pgrx::{IntoDatum, pg_extern};
@@ -10,6 +10,8 @@ use crate::pg::catalog::stored::{Action, Stored};
 use crate::pg::datum::call::Call;
 use crate::pg::datum::outcome::Outcome;
 use crate::pg::datum::{RowDatum, Rows, Text};
+use crate::pg::executor::entry;
+use crate::pg::planner::{attempt, cursor};
 
 type Part = (bool, bool, bool, Option<Oid>, Option<i16>, Option<Oid>);
 
@@ -44,4 +46,19 @@ fn abilities(call: Call) -> RowDatum {
     use abilities::*;
     let all = [HAS_SET_OPTION, SHARES_IDENTITY, POSTPONES_PARTITIONED_KEYS];
     call.row(all.map(IntoDatum::into_datum)).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn enter(call: Call) -> Outcome {
+    entry::enter(&call).into()
+}
+
+#[pg_extern(sql = false)]
+fn attempt(call: Call) -> Outcome {
+    attempt::run(&call).into()
+}
+
+#[pg_extern(sql = false)]
+fn cursor_table(cursor: Text, target: Oid) -> Outcome {
+    cursor::table_of(cursor, target).into()
 }

@@ -5,7 +5,7 @@ use snowflake_arith::error::{Invalid, Slip, utc};
 use snowflake_arith::layouts::layout_text;
 use snowflake_arith::text::serial;
 
-use super::report::{BAD_ARGUMENT, Error, NOT_READY, WARNING};
+use super::report::{BAD_ARGUMENT, DENIED, Error, NOT_READY, WARNING};
 
 const BAD_NUMBER: Code = Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE;
 const BAD_TIME: Code = Code::ERRCODE_DATETIME_FIELD_OVERFLOW;
@@ -131,6 +131,15 @@ impl Error {
     pub fn not_a_time_test() -> Self {
         Error::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, "not a comparison with a time")
             .hint("This function is for plans. Write the comparison, or use snowflake_floor().")
+    }
+
+    pub fn not_an_attempt() -> Self {
+        Error::new(BAD_ARGUMENT, "not a call that can be attempted")
+            .hint("This function is for plans. Call the function itself.")
+    }
+
+    pub fn not_a_key_copy() -> Self {
+        Error::new(DENIED, "not the copy of a foreign key between tables that this role owns")
     }
 
     pub fn time_overflow() -> Self {

@@ -27,6 +27,7 @@ struct Report {
     hint: Option<String>,
     /// If set, the error is this one of PostgreSQL's, and the other fields have only its gist.
     caught: Option<NonNull<pg_sys::ErrorData>>,
+    lacks_callers: bool,
 }
 
 /// pgrx moves errors by panicking, and under RUST_BACKTRACE would append a Rust
@@ -56,7 +57,14 @@ impl Error {
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let message = message.into();
-        Error(Box::new(Report { code, message, detail: None, hint: None, caught: None }))
+        Error(Box::new(Report {
+            code,
+            message,
+            detail: None,
+            hint: None,
+            caught: None,
+            lacks_callers: false,
+        }))
     }
 
     /// Takes over the error that PostgreSQL has just jumped to us with.
@@ -79,6 +87,52 @@ impl Error {
     /// The error as PostgreSQL had it, if it was `caught`.
     pub fn into_caught(self) -> Result<NonNull<pg_sys::ErrorData>> {
         self.0.caught.ok_or(self)
+    }
+
+    /// Whether it was `caught`, and its SQLSTATE starts with one of these.
+    pub fn is_in_class(&self, classes: &[&str]) -> bool {
+        // SAFETY: the error is a copy that is still there. The text is in a static buffer.
+        let state = |data: NonNull<pg_sys::ErrorData>| unsafe {
+            CStr::from_ptr(pg_sys::unpack_sql_state(data.as_ref().sqlerrcode)).to_string_lossy()
+        };
+        self.0
+            .caught
+            .map(state)
+            .is_some_and(|state| classes.iter().any(|&it| state.starts_with(it)))
+    }
+
+    /// Cuts the context of one that was `caught` at the first of our own functions. What comes
+    /// before that is the user's code, or the statement that failed. An internal error keeps it all.
+    pub fn without_our_calls(mut self) -> Self {
+        const OURS: &[u8] = b"snowflake_internal.";
+        let Some(mut data) = self.0.caught.filter(|_| !self.is_in_class(&["XX"])) else {
+            return self;
+        };
+        // SAFETY: the error is our copy. Its context is null or a C string, which is only shortened.
+        unsafe {
+            let data = data.as_mut();
+            let text =
+                data.context.as_ref().map_or(&b""[..], |text| CStr::from_ptr(text).to_bytes());
+            let Some(ours) = text.windows(OURS.len()).position(|window| window == OURS) else {
+                return self;
+            };
+            // A statement may have several lines, and is in quotes.
+            let is_between_calls = |&at: &usize| {
+                text[at] == b'\n'
+                    && text[..at].iter().filter(|&&byte| byte == b'"').count() % 2 == 0
+            };
+            match (0..ours).rfind(is_between_calls) {
+                Some(end) => *data.context.add(end) = 0,
+                None => data.context = std::ptr::null_mut(),
+            }
+        }
+        self.0.lacks_callers = true;
+        self
+    }
+
+    /// Whether its context has been cut, and so must be completed when it is raised again.
+    pub fn lacks_callers(&self) -> bool {
+        self.0.lacks_callers
     }
 
     pub fn detail(mut self, detail: impl Into<String>) -> Self {

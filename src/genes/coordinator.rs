@@ -7,7 +7,7 @@ use super::table::GeneKey;
 use crate::errors::{OrRaise, Result};
 use crate::pg::backend;
 use crate::pg::catalog::partition;
-use crate::pg::planner::remote;
+use crate::pg::executor::remote;
 use crate::pg::storage::page::Row;
 use crate::pg::storage::{Sequence, wal};
 

@@ -14,11 +14,13 @@ use std::cell::Cell;
 use once_cell::unsync::OnceCell;
 use pgrx::pg_sys::{INT4OID, INT8OID, OIDOID, Oid};
 
+use super::choice::Choice;
 use super::link::Links;
 use crate::errors::{Error, Result};
+use crate::pg::catalog::Check;
 use crate::pg::planner::build::{self, NewExpr, call, constant};
 use crate::pg::planner::insert::{Insert, Row};
-use crate::pg::planner::{Query, Simplify};
+use crate::pg::planner::{Query, Rel, Simplify};
 use crate::pg::{backend, catalog};
 
 thread_local! {
@@ -49,6 +51,9 @@ pub fn fill(query: Query) -> Result<()> {
             else {
                 break;
             };
+            if query.is_from_rule() && !filler.links.has_id(column) {
+                return Err(Error::default_in_rule());
+            }
             site.replace(filler.gene_next, filler.key(row, column)?);
         }
         Ok(())
@@ -59,19 +64,29 @@ pub fn fill(query: Query) -> Result<()> {
     })
 }
 
-struct Filler {
+/// A rule's action has a copy of the statement's VALUES list, and a scan of that works out every
+/// cell. So this takes out the markers that the query doesn't read.
+pub fn drop_unread(rel: Rel) {
+    MARKER.get().inspect(|&marker| rel.blank_unread_calls(marker));
+}
+
+struct Filler<'p> {
     table: Oid,
+    schema: Oid,
+    checks: Vec<Check<'p>>,
     links: Links,
     gene_next: Oid,
 }
 
-impl Filler {
-    fn new(query: Query, insert: Insert, marker: Oid) -> Result<Option<Self>> {
+impl<'p> Filler<'p> {
+    fn new(query: Query, insert: Insert<'p>, marker: Oid) -> Result<Option<Self>> {
         let found = || {
-            let schema = catalog::signature(marker)?.schema;
+            let (schema, checks) = (catalog::signature(marker)?.schema, insert.checks());
             Some(Filler {
                 table: insert.table(),
-                links: Links::read(&insert.checks(), schema),
+                links: Links::read(&checks, schema),
+                schema,
+                checks,
                 gene_next: catalog::function(schema, c"gene_next", &[INT8OID])?,
             })
         };
@@ -83,10 +98,15 @@ impl Filler {
     fn key(&self, row: Row, column: i16) -> Result<NewExpr> {
         let keys = self.links.keys_for(self.table, column)?;
         let mut choices = Vec::new();
+        if self.links.has_choice(column, &keys) {
+            let (table, schema, checks) = (self.table, self.schema, &self.checks[..]);
+            let choice = Choice { table, schema, checks, id: column, keys: &keys };
+            choices.push(choice.right_key(|column| row.evaluate_once(column).map(build::copy))?);
+        }
         for key in &keys {
             let volatile = || Error::volatile_key(&catalog::column_name(self.table, key.number));
             let value = row.evaluate_once(key.number).ok_or_else(volatile)?;
-            if value.is_never_null() {
+            if value.is_never_null() && choices.is_empty() {
                 return Ok(key.form.as_key(value));
             }
             choices.push(key.form.as_key(value));

@@ -49,7 +49,7 @@ impl Error {
     pub fn no_gene_check(id: &CStr) -> Self {
         let message = format!("no CHECK says whose gene column {} carries", named(id.to_bytes()));
         Error::new(NOT_READY, message)
-            .detail("The column must be the first argument of gene_matches.")
+            .detail("The column must be the first argument of gene_matches, with only AND and OR around that call.")
             .hint(Self::CHECK_HINT)
     }
 
@@ -76,6 +76,24 @@ impl Error {
             )
     }
 
+    pub fn ambiguous_key(first: &CStr, second: &CStr) -> Self {
+        let (first, second) = (named(first.to_bytes()), named(second.to_bytes()));
+        let message =
+            format!("it is ambiguous whether the new ID takes the gene of {first} or of {second}");
+        Error::new(Code::ERRCODE_AMBIGUOUS_COLUMN, message)
+            .detail("The CHECK decides that by a value that is generated or volatile, or by the whole row.")
+            .hint("Call gene_next(key) in the INSERT, or compute that value in its SELECT.")
+    }
+
+    pub fn default_in_rule() -> Self {
+        Error::new(
+            Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+            "a rule cannot read an ID that gene_default() makes",
+        )
+        .detail("A rule evaluates the default again, and so would get another ID than the row has.")
+        .hint("Use an AFTER INSERT trigger instead of the rule.")
+    }
+
     pub fn default_in_copy() -> Self {
         Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "gene_default() cannot make IDs for COPY")
             .detail("COPY evaluates a default without the planner, which supplies the key.")
@@ -90,7 +108,7 @@ impl Error {
         let message = "gene_default() works only as a column's DEFAULT, in INSERT and MERGE";
         Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
             .detail("It takes its key from the row that is being inserted.")
-            .hint("Anywhere else, call gene_next(key).")
+            .hint("Anywhere else, call gene_next(key). If a rule reads the new ID, use an AFTER INSERT trigger instead.")
     }
 
     pub fn no_id_to_assign() -> Self {

@@ -113,18 +113,26 @@ impl Links {
     }
 
     /// The keys that a new ID for a column of `table` can take its gene from. There is at
-    /// least one, and those that are not null in a row agree.
+    /// least one. Those that are not null in a row agree, unless it `has_choice`.
     pub fn keys_for(&self, table: Oid, id: i16) -> Result<Vec<GeneColumn>> {
         let name = |number| catalog::column_name(table, number);
         let links = || self.0.iter().filter(|link| link.id.number == id);
         let mut keys: Vec<GeneColumn> = links().filter_map(|link| link.key).collect();
-        let first = match keys.first() {
+        let may_need_other =
+            links().any(|link| link.key.is_none() && link.exempt == Exempt::Unknown);
+        let first = match keys.first().filter(|_| !may_need_other) {
             Some(key) => key.number,
             None if links().next().is_some() => return Err(Error::unusable_key(&name(id))),
             None => return Err(Error::no_gene_check(&name(id))),
         };
         keys.retain(|key| !catalog::is_generated(table, key.number));
         if keys.is_empty() { Err(Error::generated_key(&name(first))) } else { Ok(keys) }
+    }
+
+    /// Whether it depends on the row which of several keys an ID must match.
+    pub fn has_choice(&self, id: i16, keys: &[GeneColumn]) -> bool {
+        keys.iter().any(|key| *key != keys[0])
+            && self.0.iter().any(|link| link.id.number == id && link.exempt == Exempt::Unknown)
     }
 
     /// The one column that holds IDs and is not the key of another, as the ID of an item's

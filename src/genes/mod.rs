@@ -5,6 +5,7 @@
 //! column that the table is not partitioned by. Each explains why it is correct.
 
 mod api;
+mod choice;
 mod clause;
 pub mod coordinator;
 pub mod default;

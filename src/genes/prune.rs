@@ -42,9 +42,7 @@ const MAX_CLAUSES: usize = 8;
 const MAX_UNLIKE_TABLES: usize = 64;
 
 fn is_wanted(query: Query) -> bool {
-    // WHERE CURRENT OF fails unless its cursor opens every partition that the
-    // statement using it does.
-    query.has_unusual_partitioning() && GENE_ROUTING.get() && !query.may_be_locking_cursor()
+    query.has_unusual_partitioning() && GENE_ROUTING.get()
 }
 
 /// Adds one clause, with the genes that all conditions on constants allow.
@@ -52,7 +50,7 @@ pub fn when_set_up(rel: Rel) {
     if !rel.query().has_unusual_partitioning() {
         return;
     }
-    for ancestor in std::iter::successors(rel.parent(), |rel| rel.parent()) {
+    for ancestor in rel.lineage().skip(1) {
         ancestor.restrictions().remove(OURS);
     }
     if is_wanted(rel.query())
@@ -80,7 +78,8 @@ fn restrict_to_constants(rel: Rel, table: GeneTable) -> Option<()> {
         common
     })?;
     let key = build::copy(table.key);
-    let clause = clause::has_gene(key, gene_columns.key.has_gene, &genes, table.modulus)?;
+    let clause =
+        clause::has_gene(rel.query(), key, gene_columns.key.has_gene, &genes, table.modulus)?;
     holder.restrictions().add(clause, OURS);
     Some(())
 }
@@ -147,7 +146,8 @@ impl<'p> Tree<'p> {
             let (inference, operator) =
                 (inference(&table.gene_columns), table.gene_columns.key.has_gene);
             let stable = useful_genes(&inference, quals.clone()).filter(|g| !g.stable.is_empty());
-            let clauses = stable.filter_map(|g| clause::has_gene(key(), operator, &g, modulus));
+            let clauses = stable
+                .filter_map(|g| clause::has_gene(self.top.query(), key(), operator, &g, modulus));
             clauses.take(MAX_CLAUSES).for_each(|clause| conditions.add(clause, OURS));
         };
 

@@ -14,7 +14,7 @@ use crate::ids::marks::{self, Marks};
 use crate::ids::{in_force, shared};
 use crate::pg::backend::clock::SystemClock;
 use crate::pg::backend::{self, prepared, transaction};
-use crate::pg::planner::snapshot::{self, PerSnapshot};
+use crate::pg::executor::snapshot::{self, PerSnapshot};
 use crate::pg::storage::wal;
 
 thread_local! {

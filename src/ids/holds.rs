@@ -20,7 +20,7 @@ use crate::errors::Result;
 use crate::pg::backend::prepared::{self, Note};
 use crate::pg::backend::transaction::{self, Ending};
 use crate::pg::backend::{self, portal};
-use crate::pg::planner::snapshot;
+use crate::pg::executor::snapshot;
 
 /// This backend's way to the ledger, whose records have begun.
 #[derive(Clone, Copy)]

@@ -9,6 +9,7 @@ pub mod backend;
 pub mod catalog;
 pub mod commands;
 pub mod datum;
+pub mod executor;
 pub mod planner;
 pub mod storage;
 

@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use pgrx::{Internal, pg_extern};
 use snowflake_arith::ids::Kind;
-use snowflake_arith::time::span::{Span, Test};
+use snowflake_arith::time::span::{Limit, Span};
 
-use super::{conditions, decoder};
-use crate::errors::{Error, OrRaise, Result};
+use super::decoder;
+use crate::errors::{Error, OrRaise};
 use crate::ids;
 use crate::ids::api::decoding::{given, in_force};
 use crate::pg::datum::Text;
@@ -24,31 +24,43 @@ fn time_support(call: Call) -> Internal {
     support::no_answer()
 }
 
-fn passing(
-    call: &Call,
-    test: Text,
-    value: AnyTime,
-    layout: Text,
-    negative: bool,
-) -> Result<Option<RangeInclusive<i64>>> {
-    let span = || match test.bytes().strip_prefix(conditions::BY_DATE.as_bytes()) {
-        Some(symbol) => Some(value.day()?.passing(Test::from_symbol(symbol)?)),
-        None => Some(value.span()?.passing(Test::from_symbol(test.bytes())?)),
+/// The arguments of a bound. Only the value may be null.
+type Bound<'a> = (Option<Text<'a>>, Option<AnyTime>, Option<Text<'a>>, Option<bool>);
+
+fn passing(call: &Call, (limit, value, layout, negative): Bound) -> Option<RangeInclusive<i64>> {
+    let (limit, layout, negative) = (Limit::from_text(limit?.bytes()), layout?, negative?);
+    let limit = limit.ok_or_else(Error::not_a_time_test).or_raise();
+    let span = match value {
+        None => Some(limit.is_open_if_null.then_some(Span::ALL)?),
+        Some(value) if limit.is_by_date => value.day().map(|day| day.passing(limit.test)),
+        Some(value) => value.span().map(|span| span.passing(limit.test)),
     };
-    let span = span().ok_or_else(Error::not_a_time_test)?.and(instants::FINITE);
+    let span = span.ok_or_else(Error::not_a_time_test).or_raise().and(instants::FINITE);
     if layout.bytes().is_empty() {
         let layout = in_force();
-        return Ok(span.and(Span { first: layout.opens_ms(), ..Span::ALL }).ids(&layout, negative));
+        return span.and(Span { first: layout.opens_ms(), ..Span::ALL }).ids(&layout, negative);
     }
-    Ok(span.ids(&given(call, layout), negative))
+    span.ids(&given(call, layout), negative)
 }
 
 #[pg_extern(sql = false)]
-fn lowest_id(test: Text, value: AnyTime, layout: Text, negative: bool, call: Call) -> Option<i64> {
-    passing(&call, test, value, layout, negative).or_raise().map(|ids| *ids.start())
+fn lowest_id(
+    limit: Option<Text>,
+    value: Option<AnyTime>,
+    layout: Option<Text>,
+    negative: Option<bool>,
+    call: Call,
+) -> Option<i64> {
+    passing(&call, (limit, value, layout, negative)).map(|ids| *ids.start())
 }
 
 #[pg_extern(sql = false)]
-fn highest_id(test: Text, value: AnyTime, layout: Text, negative: bool, call: Call) -> Option<i64> {
-    passing(&call, test, value, layout, negative).or_raise().map(|ids| *ids.end())
+fn highest_id(
+    limit: Option<Text>,
+    value: Option<AnyTime>,
+    layout: Option<Text>,
+    negative: Option<bool>,
+    call: Call,
+) -> Option<i64> {
+    passing(&call, (limit, value, layout, negative)).map(|ids| *ids.end())
 }

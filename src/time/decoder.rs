@@ -79,7 +79,7 @@ impl Decoded<'_> {
 
 /// Finds the times of one relation's IDs, where we may plan them as IDs.
 pub struct Decoders<'p> {
-    rel: Rel<'p>,
+    pub rel: Rel<'p>,
     seen: SeenDecoders,
     /// For `snowflake_time` and `snowflake_parse` with a layout, whether the catalogs use it.
     is_indexed: [OnceCell<bool>; 2],

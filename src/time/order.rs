@@ -10,15 +10,15 @@
 
 use pgrx::pg_sys::{self, INT8OID};
 
-use super::conditions;
 use super::decoder::{Decoded, Decoders, SeenDecoders};
+use super::range;
 use crate::pg::planner::Rel;
 use crate::pg::planner::build::{self, call, constant};
 use crate::pg::planner::order::{Order, SortKey};
 
 /// Replaces each key that sorts as the ID does. The conditions must still be as they were written.
 pub fn sort_by_id(rel: Rel, has_children: bool, seen: SeenDecoders) {
-    let keys = if rel.parent().is_none() { rel.query().sort_keys() } else { Vec::new() };
+    let keys = if rel.parent().is_none() { sort_keys(rel, has_children) } else { Vec::new() };
     for (i, key) in keys.iter().enumerate() {
         let Some((time, order)) = last_but_for_id(&keys[i..], rel, seen) else { continue };
         let has_no_serials = time.given.is_some()
@@ -42,34 +42,34 @@ pub fn sort_by_id(rel: Rel, has_children: bool, seen: SeenDecoders) {
 
 /// Offers the two ranges for a sort that had to stay, on a table or on one of its partitions.
 pub fn offer_two_ranges(rel: Rel, seen: SeenDecoders) -> Option<()> {
-    let keys = rel.query().sort_keys();
-    let lineage = || std::iter::successors(Some(rel), |each| each.parent());
-    let top = lineage().last()?;
+    let keys = sort_keys(rel, rel.parent().is_some());
+    let top = rel.lineage().last()?;
     let (time, order) = last_but_for_id(&keys, top, seen)?;
     let is_ours = time.given.is_none()
         && order.nulls_are_highest()
         && time.layout.opens_ms() < time.layout.expires_ms()
-        && lineage().all(|each| !each.is_union())
+        && rel.lineage().all(|each| !each.is_union())
         && time.id.bare_column().is_some()
         && keys[0].expr.bare_column().is_none()
         && rel.query().never_nulled().contains(&top.number());
     is_ours.then_some(())?;
 
-    let in_top = |number| {
-        let mut members = lineage().take_while(|each| each.parent().is_some());
-        members.try_fold(number, |number, member| member.column_in_parent(number))
-    };
     let index = rel.ordered_indexes().find(|index| {
-        in_top(index.column) == Some(time.column.number) && is_not_null(rel, index.column)
+        rel.column_at_top(index.column) == Some(time.column.number)
+            && is_not_null(rel, index.column)
     })?;
     let id = || build::over_column(time.id, rel.column(index.column));
-    let last_serial =
-        call(pg_sys::F_INT8MI, INT8OID, [conditions::first_id()?, constant(INT8OID, 1)]);
-    let dated = build::compare(id(), true, conditions::first_id()?);
+    let last_serial = call(pg_sys::F_INT8MI, INT8OID, [range::first_id()?, constant(INT8OID, 1)]);
+    let dated = build::compare(id(), true, range::first_id()?);
     let serial = build::compare(id(), false, last_serial);
     let ranges = if order.is_descending { [serial, dated] } else { [dated, serial] };
     index.offer_in_turn(ranges, order.is_descending, keys.len().min(2));
     Some(())
+}
+
+/// A sort can be read backward, which the merging of partitions can't. So a cursor keeps it.
+fn sort_keys(rel: Rel, is_merged: bool) -> Vec<SortKey> {
+    if is_merged && rel.query().may_scroll() { Vec::new() } else { rel.query().sort_keys() }
 }
 
 /// The first of `keys`, if it is the time of an ID, and any next key is that ID in its direction.

@@ -98,7 +98,11 @@ def outcome(session, execute, shown):
     try:
         rows = session.rows(execute)
         return Counter(session.rows(shown) if shown else rows)
-    except psycopg.IntegrityError as error:
+    except (
+        psycopg.IntegrityError,
+        psycopg.DataError,
+        psycopg.errors.CardinalityViolation,
+    ) as error:
         return error.sqlstate
 
 
@@ -128,13 +132,18 @@ def test_routing_never_changes_a_result(tables, seed, request):
                        SET LOCAL enable_partitionwise_join = {queries.pick("on", "off")};
                        SET LOCAL enable_hashjoin = {others}; SET LOCAL enable_mergejoin = {others};
                        SET LOCAL enable_seqscan = {others};"""
+        # An index scan works its values out beforehand, and which plan has one is PostgreSQL's affair.
+        can_fail = ".x = 99" in statement
+        settings += (
+            "SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off;" * can_fail
+        )
         results, plans = [], []
         for session in sessions:
             session.run(f"BEGIN; {settings} DEALLOCATE ALL; {prepare}")
-            plans.append(n < 100 and session.plan(execute))
+            plans.append(n < 100 and not can_fail and session.plan(execute))
             results.append(outcome(session, execute, shown))
             session.run("ROLLBACK")
-        assert results[0] == results[1] == results[2], f"{settings}\n{prepare};\n{execute}"
+        assert all(each == results[0] for each in results), f"{settings}\n{prepare};\n{execute}"
         differing_plans += plans[0] != plans[1]
         inserts += shown is not None and isinstance(results[0], Counter)
     assert differing_plans > 8 and inserts > 20

@@ -134,6 +134,53 @@ def test_a_guarded_expression_is_not_evaluated_early(db):
     assert db.rows("EXECUTE p('abc')") == []
 
 
+@pytest.mark.parametrize(
+    ("value", "sqlstate", "prunes"),
+    [
+        ("current_setting('my.key')::bigint", "22P02", True),
+        ("(SELECT current_setting('my.key')::bigint)", "22P02", True),
+        ("my_user()", "22P02", True),
+        ("(SELECT id FROM users WHERE strpos(name, current_setting('my.key')) = 1)", "21000", False),
+    ],
+)  # fmt: skip
+def test_a_value_fails_only_for_a_row_that_reaches_it(db, value, sqlstate, prunes):
+    gene_table(db, "t", "order_id", 4, "note text")
+    count = "SELECT count(*) FROM t WHERE"
+    db.run(f"""INSERT INTO t VALUES (5 << 10, 5), (6 << 10, 6); SET my.key = 5;
+               CREATE TABLE users AS SELECT id, id::text AS name FROM generate_series(5, 6) AS id;
+               CREATE FUNCTION my_user() RETURNS bigint STABLE LANGUAGE plpgsql
+               AS $$ BEGIN RETURN current_setting('my.key'); END $$;
+               PREPARE bare AS {count} user_id = {value};
+               PREPARE guarded AS {count} note IS NOT NULL AND user_id = {value} OR user_id = 6""")
+    assert db.value("EXECUTE bare") == db.value("EXECUTE guarded") == 1
+    assert (partitions_read(db, "EXECUTE bare") == [1]) == prunes
+    db.run("SET my.key = ''")
+    assert db.value("EXECUTE guarded") == 1
+    db.fails(sqlstate, "", "EXECUTE bare")
+
+
+def test_a_subquery_of_an_outer_row_is_followed(db):
+    gene_table(db, "t", "order_id", 4)
+    db.run("INSERT INTO t SELECT n << 10, n FROM generate_series(1, 4) AS n")
+    count = "SELECT count(*) FROM t WHERE user_id = (SELECT n + 1)"
+    assert db.column(f"SELECT ({count}) FROM generate_series(0, 3) AS n") == [1] * 4
+
+
+def test_a_token_in_a_setting_prunes(db):
+    gene_table(db, "t", "order_id", 4)
+    claim = "nullif(current_setting('my.claims', true), '')::jsonb ->> 'sub'"
+    value = f"coalesce(nullif(current_setting('my.sub', true), ''), {claim})::bigint"
+    db.run("""SET my.claims = '{"sub": 5}'""")
+    assert partitions_read(db, f"SELECT * FROM t WHERE user_id = (SELECT {value})") == [1]
+
+
+def test_a_lookup_by_a_unique_key_prunes(db):
+    gene_table(db, "t", "order_id", 4)
+    db.run("CREATE TABLE users (id bigint, email text UNIQUE); INSERT INTO users VALUES (5, 'a')")
+    query = "SELECT * FROM t WHERE user_id = (SELECT id FROM users WHERE email = 'a')"
+    assert partitions_read(db, query) == [1]
+
+
 @pytest.mark.parametrize("value", ["5", "5 + 0 * length(current_user)"])
 def test_thousands_of_conditions_are_planned_and_prune(db, value):
     """Work that grew with the cube of their number would take a quarter of an hour."""
@@ -159,14 +206,13 @@ def test_a_chain_of_equalities_and_a_huge_array_prune(db):
 
 @pytest.mark.parametrize("value", ["5", "length(current_user) - 3"])
 @pytest.mark.parametrize("fraction", [0, 0.1, 1])
-def test_a_cursor_for_update_can_be_updated(db, value, fraction):
+@pytest.mark.parametrize("end", ["", "LIMIT 1 FOR UPDATE", "FOR UPDATE"])
+def test_a_cursors_row_can_be_updated(db, value, fraction, end):
     gene_table(db, "t", "order_id", 4, "note text")
     db.run("INSERT INTO t VALUES (5 << 10, 5)")
     assert partitions_read(db, "SELECT * FROM t WHERE user_id = 5 FOR UPDATE") == [1]
     db.run(f"SET cursor_tuple_fraction = {fraction}")
-    db.run(
-        f"BEGIN; DECLARE c CURSOR FOR SELECT * FROM t WHERE user_id = {value} FOR UPDATE; FETCH c"
-    )
+    db.run(f"BEGIN; DECLARE c CURSOR FOR SELECT * FROM t WHERE user_id = {value} {end}; FETCH c")
     assert db.value("UPDATE t SET note = 'x' WHERE CURRENT OF c RETURNING user_id") == 5
 
 

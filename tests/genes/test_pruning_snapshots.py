@@ -60,3 +60,20 @@ def test_an_older_writer_keeps_nobody_else_from_pruning(db, change):
     writer.run("BEGIN; SELECT pg_current_xact_id()")
     db.run(f"{REPAIR}; {change}")
     assert partitions_read(db, QUERY) == [1]
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_cached_plan_is_not_run_under_an_open_cursors_snapshot(db, change, is_own):
+    report = db.another()
+    db.run(
+        f"CREATE FUNCTION counted() RETURNS bigint STABLE LANGUAGE plpgsql AS $$ BEGIN RETURN ({QUERY}); END $$"
+    )
+    report.run("BEGIN; DECLARE c CURSOR FOR SELECT counted() FROM generate_series(1, 1)")
+    db.run(REPAIR)
+    (report if is_own else db).run(change)
+    assert report.value("SELECT counted()") == 1 == report.value("FETCH c")
+
+
+def test_a_transaction_prunes_by_what_it_has_just_validated(db, change):
+    db.run(f"BEGIN; {REPAIR}; {change}")
+    assert db.plan(QUERY).count("Scan") == 1

@@ -17,7 +17,15 @@ FEATURES |= {"adoption", "moves", "calendar", "check"}
 # From the lowest up. Within a set, any order will do that has no cycle.
 LAYERS = {
     SOURCE: [{"errors"}, {"pg"}, {"config"}, {"common", *FEATURES}, {"planner"}],
-    SOURCE / "pg": [{"datum"}, {"backend"}, {"storage"}, {"catalog"}, {"planner"}, {"commands"}],
+    SOURCE / "pg": [
+        {"datum"},
+        {"backend"},
+        {"storage"},
+        {"catalog"},
+        {"executor"},
+        {"planner"},
+        {"commands"},
+    ],
 }
 CODE = ["arith", "src", "sql", "tests", "tools", "docs"]
 

@@ -29,3 +29,11 @@ def django_project(db, home, models):
         return run(sys.executable, "-m", "django", *arguments, env=environment, cwd=home)
 
     return manage
+
+
+def run_module(db, source):
+    """The output of a module of JavaScript, whose clients connect to the session's database."""
+    # An import ignores NODE_PATH, and looks for node_modules in the working directory.
+    home = os.path.dirname(os.environ["NODE_PATH"])
+    environment = db.server.client_environment(db.database)
+    return run("node", "--input-type=module", input=source, cwd=home, env=environment)

@@ -42,7 +42,11 @@ class Session:
         return self
 
     def __exit__(self, *_):
-        self.connection.close()
+        # A thread that is still waiting for a result would go on to read the freed connection,
+        # and take the results of the next one to be opened.
+        if self.connection.lock.acquire(blocking=False):
+            self.connection.close()
+            self.connection.lock.release()
 
     def __del__(self):
         with contextlib.suppress(AttributeError):

@@ -14,7 +14,9 @@ def tables_read(session, query, pattern=r"\w+"):
     session.run("BEGIN")
     lines = session.column(f"EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) {query}")
     session.run("ROLLBACK")
-    assert not any("snowflake_internal" in line for line in lines)
+    assert not any(
+        "snowflake_internal" in re.sub(r"\w+\.(lowest|highest)_id", "", it) for it in lines
+    )
     scans = [
         s for s in lines if "Scan" in s and "never executed" not in s and "Bitmap Index" not in s
     ]
@@ -38,3 +40,7 @@ def rows_read(session, query):
             for scan in scans
         )
     )
+
+
+def estimate(session, query):
+    return nodes(session, query)[0]["Plan Rows"]

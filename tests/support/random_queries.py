@@ -55,6 +55,19 @@ class Queries:
             f"gene_matches({order}, {self.key(alias)})",
         )
 
+    def guarded(self, alias):
+        """A condition whose value can fail, behind one that no row passes.
+
+        None compares a partition key, for which PostgreSQL itself would work the value out early.
+        """
+        value = self.pick("6 / $1", "generate_series(0, $1)", "6 / (0 * $1)")
+        risky, safe = self.pick(
+            (f"{alias}.tenant = (SELECT 'é' || {value})", f"{alias}.tenant = 'é1'"),
+            (f"gene_matches({alias}.order_id, (SELECT {value}))", f"{alias}.user_id = 1"),
+            (f"gene_key_shard({alias}.user_id, 4) = (SELECT {value})", f"{alias}.user_id = 1"),
+        )
+        return f"((({alias}.x = 99) IS TRUE AND {risky}) OR {safe})"
+
     def condition(self, scope, depth=2):
         name = self.pick(*KEYS, "x")
         column, other = (f"{self.pick(*scope)}.{name}" for _ in range(2))
@@ -69,6 +82,7 @@ class Queries:
             f"{column} = {self.pick('ANY', 'ALL')} ({array})",
             f"{column} {self.pick('<>', '>=', '<', 'IS NOT DISTINCT FROM')} {value}",
             f"{column} IS NULL",
+            lambda: self.guarded(self.pick(*scope)),
             f"coalesce({column}, {self.constant(name)}) = {value}",
         ]
         if depth == 0 or self.random.random() < 0.5:

@@ -1,4 +1,7 @@
-"""Random conditions on the times of IDs give the same rows with time_routing on and off."""
+"""Random conditions on the times of IDs give the same rows with time_routing on and off.
+
+Routing adds no error. It may spare one, as any plan does that reads fewer rows.
+"""
 
 import math
 import random
@@ -44,9 +47,23 @@ QUERIES = [
     "SELECT array(SELECT x.id FROM {table} x, {parse} p ORDER BY p.created_at {direction}, x.id {tie})",
     "SELECT array(SELECT {t} FROM edges e LEFT JOIN {table} x ON {e} ORDER BY 1 {direction})",
     "SELECT x.id FROM {table} x WHERE {t} IS NULL OR {c}",
+    "SELECT x.id FROM {table} x WHERE {c} AND EXISTS (SELECT FROM far y WHERE y.id::text > x.id::text)",
+    "SELECT y.id FROM far y WHERE EXISTS (SELECT FROM {table} x WHERE {c} AND x.id::text > y.id::text)",
     "WITH gone AS (DELETE FROM plain x WHERE {c} RETURNING id) TABLE gone",
 ]
-TABLES = ["plain", "keyed", "ranged", "ranged_keys", "united", "far"]
+TABLES = ["plain", "keyed", "ranged", "ranged_keys", "united", "far", "spread"]
+# Conditions on the time {0} whose value fails for some number {1}, and the guards that keep it out.
+GUARDED = [
+    "({1} = 2147483647 OR {0} > '2200-01-01Z'::timestamptz - {1} * interval '1 day')",
+    "({1} < 9 AND {0}::date <= current_date + {1})",
+    "({1} = 0 OR {0} < (SELECT to_timestamp(2e9 / {1})))",
+    "({1} <> 0 AND {0} <@ tstzrange((SELECT to_timestamp(2e9 / {1})), NULL))",
+    "({1} > 1 OR {0} >= (SELECT at FROM edges WHERE n <= {1}))",
+    "({1} > 1 OR {0} >= (SELECT max(at) FROM edges WHERE n <= {1}))",
+    "({1} = 0 OR {0} < (SELECT now() FROM spread WHERE 1 / {1} >= 0 LIMIT 1))",
+    "(x.n < 0 AND {0} > now() + {1} * interval '1 day')",
+    "{0} > now() - {1} * interval '1 day'",
+]
 DIRECTIONS = ["ASC", "DESC", "DESC NULLS LAST", "ASC NULLS FIRST"]
 
 
@@ -85,7 +102,8 @@ class Statements:
         self.layout = rng.choice(["", "", f", '{layout}'"])
 
     def value(self, sql_type):
-        text = self.rng.choice(self.times if self.rng.random() < 0.9 else EXTREMES)
+        usual = self.times if self.rng.random() < 0.9 else EXTREMES
+        text = self.rng.choice(["0", "1", "2", "2147483647", None] if sql_type == "int" else usual)
         literal = f"'{text}'::{sql_type}" if text else f"NULL::{sql_type}"
         if self.rng.random() < 0.5:
             return literal
@@ -105,6 +123,7 @@ class Statements:
             ]
         )
         forms = [
+            lambda: pick(GUARDED).format(time, self.value("int")),
             lambda: f"{time} {operator} {value(sql_type)}",
             lambda: f"{value(sql_type)} {operator} {time}",
             lambda: f"{time} BETWEEN {value(sql_type)} AND {value('timestamptz')}",
@@ -138,6 +157,22 @@ class Statements:
         arguments = f"({', '.join(self.parameters)})" if self.parameters else ""
         return text, arguments
 
+    def cursor(self):
+        """A block that deletes each row of a cursor, and a query that shows the rest."""
+        pick = self.rng.choice
+        table = pick(TABLES[:4])
+        condition = self.condition(f"snowflake_time(x.id{self.layout})", self.value)
+        variables = "".join(
+            f"v{n} {it.split('::')[-1]} := {it};" for n, it in enumerate(self.parameters, 1)
+        )
+        query = f"SELECT FROM {table} x WHERE {condition.replace('$', 'v')} {pick(['', 'FOR UPDATE', 'LIMIT 99'])}"
+        return (
+            f"""SET LOCAL plan_cache_mode = force_{pick(["generic", "custom"])}_plan;
+                   DO $$ DECLARE {variables} c CURSOR FOR {query};
+                   BEGIN FOR r IN c LOOP DELETE FROM {table} WHERE CURRENT OF c; END LOOP; END $$""",
+            f"TABLE {table}",
+        )
+
 
 def create_tables(session):
     link(session, "far", session.server)
@@ -154,6 +189,14 @@ def create_tables(session):
         CREATE TABLE ranged_keys_1 PARTITION OF ranged_keys FOR VALUES FROM (10) TO ({1 << 50});
         CREATE TABLE ranged_keys_2 PARTITION OF ranged_keys DEFAULT;
         CREATE FOREIGN TABLE far (id bigint, n integer) SERVER far OPTIONS (table_name 'plain');
+        CREATE TABLE spread (LIKE plain) PARTITION BY RANGE (id);
+        CREATE TABLE spread_1 PARTITION OF spread DEFAULT;
+        INSERT INTO spread VALUES (NULL, 0);
+        ALTER SERVER far OPTIONS (async_capable 'true', use_remote_estimate 'false');
+        CREATE FOREIGN TABLE spread_2 PARTITION OF spread FOR VALUES FROM (0) TO ({1 << 40})
+            SERVER far OPTIONS (table_name 'ranged_2');
+        CREATE FOREIGN TABLE spread_3 PARTITION OF spread FOR VALUES FROM ({1 << 40}) TO ({1 << 62})
+            SERVER far OPTIONS (table_name 'ranged_3');
         CREATE VIEW united AS SELECT 1::bigint AS id, 0 AS n UNION ALL TABLE ranged UNION ALL TABLE far
     """)
 
@@ -176,16 +219,17 @@ def fill(session, layout, rng):
 
 
 def outcome(session, setup, execute):
-    session.run(f"BEGIN; {setup}")
+    """The rows, or the SQLSTATE."""
     try:
+        session.run(f"BEGIN; {setup}")
         # psycopg can't read the latest times.
         result = session.connection.execute(execute).pgresult
         rows = [
             [result.get_value(r, c) for c in range(result.nfields)] for r in range(result.ntuples)
         ]
         return Counter(map(tuple, rows))
-    except psycopg.DataError:
-        return None
+    except psycopg.DatabaseError as error:
+        return error.sqlstate
     finally:
         session.run("ROLLBACK")
 
@@ -212,14 +256,23 @@ def test_time_routing_never_changes_a_result(box, seed, request):
             prepared.append((f"EXECUTE {name}{arguments}", text, rng.choice(["generic", "custom"])))
             for session in (on, off):
                 session.run(f"PREPARE {name} AS {text}")
+        on.run(f"ALTER SERVER far OPTIONS (SET use_remote_estimate '{rng.random() < 0.3}')")
         for execute, text, mode in prepared:
             setup = f"""SET LOCAL plan_cache_mode = force_{mode}_plan; SET LOCAL TimeZone = '{rng.choice(ZONES)}';
                         SET LOCAL enable_seqscan = {rng.choice(["on", "off"])}"""
-            expected = outcome(off, setup, execute)
-            if expected is not None:
-                assert outcome(on, setup, execute) == expected, (
-                    f"{layout}\n{setup};\n{text}\n{execute}"
-                )
+            expected, found = outcome(off, setup, execute), outcome(on, setup, execute)
+            if isinstance(expected, Counter):
+                assert found == expected, f"{layout}\n{setup};\n{text}\n{execute}"
                 tally["compared"] += 1
                 tally["routed"] += tally["compared"] <= 100 and "_id(" in on.plan(execute)
+            else:
+                assert isinstance(found, Counter) or found[:2] in ("21", "22", expected[:2]), text
+                tally["spared" if isinstance(found, Counter) else "failed"] += 1
+        for _ in range(count // 4):
+            setup, shown = Statements(rng, layout, times).cursor()
+            expected = outcome(off, setup, shown)
+            if isinstance(expected, Counter):
+                assert outcome(on, setup, shown) == expected, f"{layout}\n{setup}"
+                tally["cursors"] += 1
     assert tally["compared"] > tally["prepared"] // 2 and tally["routed"] > 30, tally
+    assert tally["failed"] and tally["cursors"], tally

@@ -4,36 +4,14 @@ import re
 
 import pytest
 
-from support.helpers import in_background, link, settings
-from support.plans import nodes, rows_read, tables_read
-
-DAY = "'2025-02-10Z'"
-BY_HAND = f"id >= snowflake_floor({DAY}) AND id < snowflake_floor('2025-02-11Z')"
-
-
-def one_day(time):
-    return f"{time} >= {DAY} AND {time} < '2025-02-11Z'"
+from support.helpers import in_background, settings
+from support.plans import estimate, nodes, rows_read, tables_read
+from support.timed import BY_HAND, DAY, fill, one_day
 
 
 @pytest.fixture
 def db(db):
-    """Ninety days with a row every ten minutes, in one table and in one of three months."""
-    db.run("""
-        SET TimeZone = UTC;
-        CREATE TABLE flat (id bigint PRIMARY KEY, n integer);
-        INSERT INTO flat SELECT snowflake_make('2025-01-01Z'::timestamptz + n * interval '10 min', 1, 0), n
-        FROM generate_series(0, 90 * 144 - 1) AS n;
-        CREATE TABLE months (LIKE flat INCLUDING ALL) PARTITION BY RANGE (id)
-    """)
-    for month in (1, 2, 3):
-        db.run(f"""CREATE TABLE months_{month} PARTITION OF months FOR VALUES
-            FROM (snowflake_floor('2025-{month}-01Z')) TO (snowflake_floor('2025-{month + 1}-01Z'))""")
-    db.run("INSERT INTO months TABLE flat; ANALYZE flat, months")
-    return db
-
-
-def estimate(session, query):
-    return nodes(session, query)[0]["Plan Rows"]
+    return fill(db)
 
 
 def test_each_spelling_of_a_day_reads_only_that_day(db):
@@ -146,14 +124,6 @@ def test_an_index_can_be_built_in_a_statement_that_decodes(db):
     assert db.value("SELECT count(*) FROM dated") == 90 * 144
 
 
-@pytest.mark.parametrize("time", ["snowflake_time(id)", "snowflake_time(id, 'twitter')"])
-def test_a_cursors_row_can_be_updated(db, time):
-    db.run(
-        f"BEGIN; DECLARE c CURSOR FOR SELECT FROM months WHERE {one_day(time)} FOR UPDATE; FETCH c"
-    )
-    assert db.value("UPDATE months SET n = -n WHERE CURRENT OF c RETURNING n") == -40 * 144
-
-
 def test_the_latest_and_the_earliest_come_from_the_index(db):
     for query, most in [
         ("SELECT * FROM flat ORDER BY snowflake_time(id) DESC LIMIT 10", 10),
@@ -199,33 +169,6 @@ def test_what_was_built_on_a_decoder_is_still_used(db, table, setup):
         "used"
     }
     assert rows_read(db, f"SELECT * FROM months_1 WHERE {time} < '2025-01-02Z'") == 144
-
-
-def test_no_new_error_comes_from_a_value_that_was_never_reached(db):
-    db.run("""SET plan_cache_mode = force_generic_plan; SET enable_hashjoin = off; SET enable_mergejoin = off;
-              CREATE TABLE empty (id bigint PRIMARY KEY)""")
-    for n, (parameters, arguments, condition) in enumerate(
-        [
-            ("text", "'soon'", "> $1::timestamptz"),
-            ("text", "'Mars'", "> now() AT TIME ZONE $1"),
-            ("integer", "0", "> now() - interval '1 day' / $1"),
-            ("integer", "13", "> make_date(2025, $1, 1)"),
-            ("timestamptz, timestamptz", "now(), 'epoch'", "<@ tstzrange($1, $2)"),
-            ("bigint", "1e15", "> to_timestamp($1)"),
-            ("tstzrange", "'[2001-01-01, 2002-01-01)'", "<@ ($1 + tstzrange(now(), NULL))"),
-            ("timestamptz", "'infinity'", "> now() - ($1 - $1)"),
-            ("date", "'5000000-01-01'", "< $1"),
-            ("timestamptz", "'infinity'", ">= $1"),
-        ]
-    ):
-        db.run(f"""PREPARE p{n} ({parameters}) AS
-                   SELECT FROM empty WHERE snowflake_time(id) {condition} ORDER BY id""")
-        assert db.rows(f"SET enable_seqscan = off; EXECUTE p{n}({arguments})") == [], condition
-    assert db.rows("SELECT FROM empty WHERE snowflake_time(id, 'no such layout') < now()") == []
-
-    db.run("SET enable_indexscan = off; SET enable_bitmapscan = off")
-    guarded = "snowflake_time(id) >= '2025-01-01 00:10Z'::timestamptz AND 1 / n >= 0"
-    assert db.value(f"SELECT count(*) FROM flat WHERE {guarded}") == 90 * 144 - 1
 
 
 def test_a_number_that_is_no_id_has_no_time(db):
@@ -291,49 +234,3 @@ def test_a_plan_follows_a_new_layout(server, session):
         server.reload(settings(layout="discord"))
         assert session.column("EXECUTE late") == [-1]
         assert followed.result() == -1
-
-
-@pytest.fixture
-def coordinator(db):
-    """The first two months are on a foreign server, which is this database again."""
-    link(db, "far", db.server, db.database)
-    db.run("""CREATE FOREIGN TABLE far_flat (id bigint, n integer) SERVER far OPTIONS (table_name 'flat');
-              CREATE TABLE spread (LIKE flat) PARTITION BY RANGE (id)""")
-    for month in (1, 2):
-        db.run(f"""CREATE FOREIGN TABLE far_{month} PARTITION OF spread FOR VALUES
-            FROM (snowflake_floor('2025-{month}-01Z')) TO (snowflake_floor('2025-{month + 1}-01Z'))
-            SERVER far OPTIONS (table_name 'months_{month}')""")
-    db.run("CREATE TABLE near PARTITION OF spread DEFAULT; ANALYZE far_flat, spread")
-    return db
-
-
-def test_the_bounds_reach_a_foreign_server(coordinator):
-    stable = "id >= snowflake_floor(now() - (now() - {0}), 'twitter') AND id < snowflake_floor({0}::date + 1)"
-    for table in ("far_flat", "spread"):
-        for condition in [BY_HAND, stable.format(DAY), one_day("snowflake_time(id)")]:
-            query = f"SELECT * FROM {table} WHERE {condition}"
-            with coordinator.another(options="-c TimeZone=UTC") as session:
-                assert rows_read(session, query) == len(session.rows(query)) == 144, query
-                assert estimate(session, query) == pytest.approx(144, abs=6), query
-
-    # The bound is worked out again for each row of an outer query.
-    count = "SELECT count(*) FROM far_flat WHERE snowflake_time(id) < date '2025-01-01' + days"
-    query = f"SELECT ({count}) FROM generate_series(0, 2) AS days"
-    assert coordinator.column(query) == [0, 144, 288]
-    assert "count(*) FROM public.flat WHERE" in str(nodes(coordinator, query))
-
-    latest = f"SELECT max(id) FROM spread WHERE {one_day('snowflake_time(id)')}"
-    assert "Limit" in coordinator.plan(latest)
-    assert coordinator.value(latest) == coordinator.value(
-        f"SELECT max(id) FROM flat WHERE {BY_HAND}"
-    )
-
-    deletion = f"DELETE FROM spread WHERE {one_day('snowflake_time(id)')}"
-    assert "DELETE FROM public.months_2 WHERE ((id >= $1" in str(nodes(coordinator, deletion))
-    assert coordinator.value("SELECT count(*) FROM months") == 89 * 144
-
-
-def test_a_guarded_floor_is_not_sent(coordinator):
-    coordinator.run("""SET plan_cache_mode = force_generic_plan;
-        PREPARE p (timestamptz) AS SELECT count(*) FROM far_flat WHERE $1 = 'infinity' OR id < snowflake_floor($1)""")
-    assert coordinator.value("EXECUTE p('infinity')") == 90 * 144

@@ -31,6 +31,17 @@ pub fn layout(worker_bits: u32) -> Layout {
     }
 }
 
+/// The gene ID that has these fields, and the gene of `key`.
+pub fn make(
+    layout: &Layout,
+    ms: i64,
+    key: i64,
+    worker: i64,
+    sequence: i64,
+) -> Result<i64, Invalid> {
+    Ok(layout.make(ms, worker, sequence)? | IN_ID.put(of_key(key)))
+}
+
 /// The text of a layout that decodes IDs as `layout(worker_bits)` does.
 pub fn layout_text(worker_bits: u32) -> String {
     let layout = layout(worker_bits);

@@ -1,5 +1,6 @@
 //! From a comparison with a time to the IDs that pass it.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use crate::layouts::Layout;
@@ -32,7 +33,7 @@ impl Test {
         }
     }
 
-    pub fn from_symbol(symbol: &[u8]) -> Option<Self> {
+    fn from_symbol(symbol: &[u8]) -> Option<Self> {
         Self::ALL.into_iter().find(|test| test.symbol().as_bytes() == symbol)
     }
 
@@ -42,6 +43,37 @@ impl Test {
 
     pub const fn has_upper_bound(self) -> bool {
         !matches!(self, Test::From | Test::After)
+    }
+}
+
+/// A test, and how its value is meant. As text it is like `>=` or `open date <`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub test: Test,
+    /// The date of the time is compared, and not the time.
+    pub is_by_date: bool,
+    /// A null value lets every time pass, and not none.
+    pub is_open_if_null: bool,
+}
+
+impl From<Test> for Limit {
+    fn from(test: Test) -> Self {
+        Limit { test, is_by_date: false, is_open_if_null: false }
+    }
+}
+
+impl Limit {
+    pub fn from_text(mut text: &[u8]) -> Option<Self> {
+        let mut take = |word: &[u8]| text.strip_prefix(word).map(|rest| text = rest).is_some();
+        let (is_open_if_null, is_by_date) = (take(b"open "), take(b"date "));
+        Some(Limit { test: Test::from_symbol(text)?, is_by_date, is_open_if_null })
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let open = if self.is_open_if_null { "open " } else { "" };
+        write!(f, "{open}{}{}", if self.is_by_date { "date " } else { "" }, self.test.symbol())
     }
 }
 

@@ -20,6 +20,7 @@ fn guard_partitions(call: Call) -> Outcome {
         .and_then(|changes| {
             changes.into_iter().filter(needs_a_look).map(statement).try_for_each(access::run)
         })
+        .map_err(Error::without_our_calls)
         .into()
 }
 

@@ -8,6 +8,8 @@ use pgrx::pg_extern;
 use pgrx::pg_sys::{self, Oid};
 use snowflake_arith::genes::gene;
 
+use crate::genes::clause::IS_IN_DOUBT;
+
 use crate::genes::diagnosis;
 use crate::pg::storage::Relation;
 
@@ -29,4 +31,16 @@ fn key_partition_hash(key: i64, _seed: i64) -> i64 {
 #[pg_extern(sql = false)]
 fn gene_key_column(table: Oid) -> Option<i16> {
     diagnosis::key_column(&Relation::open(table, pg_sys::AccessShareLock)?)
+}
+
+#[pg_extern(sql = false)]
+fn note_doubt(is_in_doubt: Option<bool>) -> Option<Oid> {
+    IS_IN_DOUBT.set(is_in_doubt == Some(true));
+    None
+}
+
+/// In SQL the gene is an `oid`, for which pgrx would turn 0 into null.
+#[pg_extern(sql = false)]
+fn gene_if_in_doubt(gene: i32) -> Option<i32> {
+    IS_IN_DOUBT.get().then_some(gene)
 }

@@ -26,7 +26,7 @@ unsafe extern "C" {
 ///
 /// # Safety
 /// `call` does nothing but call C, and owns nothing that needs dropping.
-unsafe fn catching(call: impl FnOnce()) -> Result<()> {
+pub(in crate::pg) unsafe fn catching(call: impl FnOnce()) -> Result<()> {
     // SAFETY: this is what PG_TRY and PG_CATCH do. The jump skips only `call`.
     unsafe {
         let (handler, context) = (pg_sys::PG_exception_stack, pg_sys::error_context_stack);
@@ -42,6 +42,19 @@ unsafe fn catching(call: impl FnOnce()) -> Result<()> {
         }
         pg_sys::CurrentMemoryContext = memory;
         Err(Error::caught())
+    }
+}
+
+/// `FunctionCallInvoke`
+///
+/// # Safety
+/// `frame` is ready for its function.
+pub(in crate::pg) unsafe fn invoke(frame: pg_sys::FunctionCallInfo) -> Result<Option<Datum>> {
+    let mut result = Datum::null();
+    // SAFETY: the caller's promise.
+    unsafe {
+        catching(|| result = (*(*frame).flinfo).fn_addr.unwrap_unchecked()(frame))?;
+        Ok((!(*frame).isnull).then_some(result))
     }
 }
 

@@ -14,7 +14,7 @@ const REFERENCED_CLASS: Column = 4;
 const REFERENCED: Column = 5;
 
 /// `pg_constraint`, and its column `conrelid`.
-const CONSTRAINTS: Oid = Oid::from_u32(2606);
+pub(in crate::pg) const CONSTRAINTS: Oid = Oid::from_u32(2606);
 pub(in crate::pg) const CONSTRAINED_TABLE: i16 = if cfg!(feature = "before_18") { 8 } else { 9 };
 
 /// Whether the planner could use a condition on `function` to choose among the indexes of one of
@@ -34,7 +34,7 @@ pub fn guides_planner(function: Oid, tables: &[Oid]) -> Result<bool> {
                 let table = indexed_table(object).unwrap_or(object);
                 tables.contains(&table) || is_below(table)
             }
-            CONSTRAINTS => constrained_table(object).is_some_and(is_below),
+            CONSTRAINTS => constraint_column(object, CONSTRAINED_TABLE).is_some_and(is_below),
             _ => false,
         };
         Ok(guides.then_some(()))
@@ -42,11 +42,12 @@ pub fn guides_planner(function: Oid, tables: &[Oid]) -> Result<bool> {
     Ok(found.is_some())
 }
 
-fn constrained_table(constraint: Oid) -> Option<Oid> {
+/// A column of `pg_constraint` that holds an OID.
+pub(in crate::pg) fn constraint_column(constraint: Oid, column: i16) -> Option<Oid> {
     // SAFETY: a catalog lookup, with the one key that this cache has. It returns the column,
     // which is an OID, or the invalid OID if there is no such row.
     valid(unsafe {
         let (cache, none) = (SysCacheIdentifier::CONSTROID as i32, 0.into());
-        pg_sys::GetSysCacheOid(cache, CONSTRAINED_TABLE, constraint.into(), none, none, none)
+        pg_sys::GetSysCacheOid(cache, column, constraint.into(), none, none, none)
     })
 }

@@ -9,7 +9,7 @@ use pgrx::pg_sys::{self, AclResult, Oid, ScanDirection};
 use super::partition;
 use crate::pg::backend::{self, role};
 use crate::pg::catalog;
-use crate::pg::storage::{Locked, Relation, relation};
+use crate::pg::storage::{Locked, Relation, Sequence, relation};
 
 /// Why a look was given up.
 #[derive(Clone, Copy)]
@@ -46,7 +46,9 @@ pub fn all_checks(table: &Relation) -> Vec<catalog::Check<'_>> {
 pub fn highest_above(index: Oid, bound: i64) -> Result<Option<i64>, Skipped> {
     let Some(table) = relation::indexed_table(index) else { return Ok(None) };
     // As everywhere, the table is locked before its index.
-    let Some(table) = open(table)?.filter(has_rows_here) else { return Ok(None) };
+    let Some(table) = open(table)?.filter(|it| it.is_heap_table() && is_at_hand(it)) else {
+        return Ok(None);
+    };
     let Some(index) = open(index)? else { return Ok(None) };
     match leading_bigint(&index, &table) {
         Some(column) if may_read(&table, column) => scan_down_to(bound, &table, &index, column),
@@ -54,16 +56,23 @@ pub fn highest_above(index: Oid, bound: i64) -> Result<Option<i64>, Skipped> {
     }
 }
 
-/// Whether a relation is an ordinary table whose pages this backend can read.
-fn has_rows_here(table: &Relation) -> bool {
-    // SAFETY: the relation is open.
-    let is_our_temp = unsafe { (*table.raw).rd_islocaltemp };
-    let is_at_hand = match table.class().relpersistence as u8 {
-        pg_sys::RELPERSISTENCE_TEMP => is_our_temp,
+/// `None` unless it is a sequence whose value the current role may know. Monitoring may know all.
+pub fn readable_sequence(relation: Relation) -> Option<Sequence> {
+    let (role, monitors) = (backend::current_role(), Oid::from_u32(pg_sys::ROLE_PG_READ_ALL_STATS));
+    // SAFETY: a catalog lookup.
+    let is_monitoring = unsafe { pg_sys::has_privs_of_role(role, monitors) };
+    let may_know = is_monitoring || relation.allows(role, pg_sys::ACL_SELECT | pg_sys::ACL_USAGE);
+    Sequence::new(relation).filter(|it| may_know && is_at_hand(it))
+}
+
+/// Whether this backend can read a relation's pages.
+fn is_at_hand(relation: &Relation) -> bool {
+    match relation.class().relpersistence as u8 {
+        // SAFETY: the relation is open.
+        pg_sys::RELPERSISTENCE_TEMP => unsafe { (*relation.raw).rd_islocaltemp },
         pg_sys::RELPERSISTENCE_UNLOGGED => !backend::is_standby(),
         _ => true,
-    };
-    table.is_heap_table() && is_at_hand
+    }
 }
 
 /// The column that leads a valid B-tree of `table`, if it is a bigint in the usual order.

@@ -20,6 +20,25 @@ pub fn is_built_in(object: Oid) -> bool {
     object.to_u32() < pg_sys::FirstNormalObjectId
 }
 
+/// Whether a function came with PostgreSQL, and has one of these names.
+pub fn is_built_in_as(function: Oid, names: &[&CStr]) -> bool {
+    is_built_in(function) && signature(function).is_some_and(|it| names.contains(&&*it.name))
+}
+
+pub fn is_clock(function: Oid) -> bool {
+    use pg_sys::{F_CLOCK_TIMESTAMP, F_NOW, F_STATEMENT_TIMESTAMP, F_TRANSACTION_TIMESTAMP};
+    [F_NOW, F_TRANSACTION_TIMESTAMP, F_STATEMENT_TIMESTAMP, F_CLOCK_TIMESTAMP]
+        .contains(&function.to_u32())
+}
+
+/// `pg_type.typcategory`, of a type that exists.
+pub fn type_category(sql_type: Oid) -> u8 {
+    let mut category = 0;
+    // SAFETY: a catalog lookup, which raises an error if there is no such type.
+    unsafe { pg_sys::get_type_category_preferred(sql_type, &mut category, &mut false) };
+    category as u8
+}
+
 /// The name of an operator, if it came with PostgreSQL.
 pub fn built_in_operator(operator: Oid) -> Option<CString> {
     // SAFETY: a catalog lookup, which returns null or a C string.
@@ -47,11 +66,15 @@ pub fn hash_operator(family: Oid, left: Oid, right: Oid) -> Option<Oid> {
     valid(unsafe { pg_sys::get_opfamily_member(family, left, right, 1) })
 }
 
+const INTERNAL_LANGUAGE: u32 = 12;
+
 /// What tells one function from another.
 pub struct Signature {
     pub schema: Oid,
     pub name: Name,
     pub arguments: Vec<Oid>,
+    /// Whether it is C code of the server's own.
+    pub is_internal: bool,
 }
 
 pub fn signature(function: Oid) -> Option<Signature> {
@@ -64,8 +87,9 @@ pub fn signature(function: Oid) -> Option<Signature> {
         let types = (&raw const (*form).proargtypes.values).cast::<Oid>();
         let arguments = std::slice::from_raw_parts(types, (*form).pronargs as usize).to_vec();
         let (schema, name) = ((*form).pronamespace, Name((*form).proname));
+        let is_internal = (*form).prolang.to_u32() == INTERNAL_LANGUAGE;
         pg_sys::ReleaseSysCache(tuple);
-        Some(Signature { schema, name, arguments })
+        Some(Signature { schema, name, arguments, is_internal })
     }
 }
 

@@ -3,5 +3,6 @@
 pub mod access;
 pub mod ddl;
 pub mod event;
+pub mod foreign_key;
 pub mod trigger;
 pub mod utility;

@@ -10,6 +10,7 @@ use crate::pg::catalog::expr::{Exprs, Shape};
 use crate::pg::catalog::{self, partition};
 use crate::pg::datum::RowDatum;
 use crate::pg::datum::call::Call;
+use crate::pg::planner::build::{self, NewExpr};
 use crate::pg::planner::value::Scalar;
 
 pub struct NewRow<'a>(&'a pg_sys::TriggerData);
@@ -99,6 +100,18 @@ impl<'a> NewRow<'a> {
             let datum = pg_sys::SPI_getbinval(tuple, self.row_type(), column.into(), &mut null);
             if null { None } else { Scalar::new(datum, sql_type) }
         }
+    }
+
+    /// The value of an ordinary column, for an expression that the call outlives.
+    pub fn constant(&self, column: i16) -> NewExpr {
+        let new = build::null(self.declared_type(column));
+        // SAFETY: the node is a constant of the column's type.
+        unsafe {
+            let (node, tuple) = (&mut *new.0.cast::<pg_sys::Const>(), self.0.tg_trigtuple);
+            node.constvalue =
+                pg_sys::SPI_getbinval(tuple, self.row_type(), column.into(), &mut node.constisnull);
+        }
+        new
     }
 
     pub fn unchanged(&self) -> RowDatum {

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 
 use once_cell::unsync::OnceCell;
 use pgrx::callconv::{Arg, ArgAbi};
-use pgrx::pg_sys::{self, Datum};
+use pgrx::pg_sys::{self, Datum, NullableDatum};
 use pgrx::{PgMemoryContexts, impl_sql_translatable};
 
 use super::RowDatum;
@@ -84,6 +84,29 @@ impl Call {
     pub fn function(&self) -> pg_sys::Oid {
         // SAFETY: a call from SQL always has an `flinfo`.
         unsafe { (*(*self.0).flinfo).fn_oid }
+    }
+
+    pub(in crate::pg) fn arguments(&self) -> &[NullableDatum] {
+        // SAFETY: the call has that many.
+        unsafe { (*self.0).args.as_slice((*self.0).nargs as usize) }
+    }
+
+    /// The frame of a call of another function, under this call's collation.
+    pub(in crate::pg) fn frame_for(
+        &self,
+        info: *mut pg_sys::FmgrInfo,
+        arguments: &[NullableDatum],
+    ) -> pg_sys::FunctionCallInfo {
+        type Frame = pg_sys::FunctionCallInfoBaseData;
+        // SAFETY: the frame is zeroed, and has room for the arguments.
+        unsafe {
+            let frame =
+                pg_sys::palloc0(size_of::<Frame>() + size_of_val(arguments)).cast::<Frame>();
+            ((*frame).flinfo, (*frame).fncollation) = (info, (*self.0).fncollation);
+            (*frame).nargs = arguments.len() as i16;
+            (*frame).args.as_mut_slice(arguments.len()).copy_from_slice(arguments);
+            frame
+        }
     }
 
     /// What the function keeps at this call site. It must always ask for one type.

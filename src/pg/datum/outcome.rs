@@ -22,19 +22,27 @@ impl<T: IntoDatum> From<Result<T>> for Outcome {
 // Declared here to be free of pgrx's guard.
 unsafe extern "C" {
     fn ReThrowError(error: *mut pg_sys::ErrorData) -> !;
+    fn ThrowErrorData(error: *mut pg_sys::ErrorData);
 }
 
 // SAFETY: the install script declares the type that the datum was made from.
 unsafe impl BoxRet for Outcome {
     unsafe fn box_into<'a>(self, fcinfo: &mut FcInfo<'a>) -> Returned<'a> {
-        let caught = match self.0 {
+        let (lacks_callers, caught) = match self.0 {
             // SAFETY: the datum is by value, or in the caller's context.
             Ok(Some(datum)) => return unsafe { fcinfo.return_raw_datum(datum) },
             Ok(None) => return fcinfo.return_null(),
-            Err(error) => error.into_caught().unwrap_or_else(|own| own.raise()),
+            Err(error) => {
+                (error.lacks_callers(), error.into_caught().unwrap_or_else(|own| own.raise()))
+            }
         };
         // SAFETY: the error is a copy that is still there. The jump passes only this frame and
         // those of pgrx's wrapper, which have nothing left to drop.
-        unsafe { ReThrowError(caught.as_ptr()) }
+        unsafe {
+            if lacks_callers {
+                ThrowErrorData(caught.as_ptr());
+            }
+            ReThrowError(caught.as_ptr())
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! New expressions, in the planner's memory.
 
+use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use pgrx::PgBox;
 use pgrx::pg_sys::{self, CoercionForm, Datum, InvalidOid, Node, NodeTag, Oid};
+use pgrx::{PgBox, pg_guard};
 
+use crate::errors::Result;
+use crate::pg::backend::user_code;
 use crate::pg::catalog::expr::{Column, Expr, cells};
 
 /// An expression that no other tree has a share in.
@@ -22,25 +25,51 @@ pub fn copy(expr: Expr) -> NewExpr {
     NewExpr(unsafe { pg_sys::copyObjectImpl(expr.as_ptr().cast()) }.cast())
 }
 
-/// A copy of an expression over one column, with `column` in its place. They have one type.
-pub fn over_column(expr: Expr, column: Column) -> NewExpr {
-    let new = copy(expr);
-    // SAFETY: the copy is ours to change, and the cast follows a test of the tag.
-    unsafe {
-        Expr::new(new.0).inspect(|new| {
-            new.has_part(|part| {
-                if part.tag() == NodeTag::T_Var {
-                    let var = part.as_ptr().cast::<pg_sys::Var>();
-                    ((*var).varno, (*var).varattno) = (column.relation, column.number);
-                }
-                false
-            });
-        });
-    }
-    new
+type Replace<'a> = &'a mut dyn FnMut(Expr) -> Option<NewExpr>;
+
+/// A copy in which `replace` may put something in the place of each part, the innermost first.
+/// It is shown the copy's parts. As with `has_part`, one may have no type.
+pub fn mapped(expr: Expr, mut replace: impl FnMut(Expr) -> Option<NewExpr>) -> NewExpr {
+    let mut replace: Replace = &mut replace;
+    // SAFETY: the context is what `mutate` expects.
+    NewExpr(unsafe { mutate(expr.as_ptr(), (&raw mut replace).cast()) })
 }
 
-/// A `boolean`, an `integer`, an `oid`, a `bigint` or a `timestamptz`.
+/// A tree mutator, whose context points to a `Replace`.
+#[pg_guard]
+unsafe extern "C-unwind" fn mutate(node: *mut Node, context: *mut c_void) -> *mut Node {
+    let mutator: unsafe extern "C-unwind" fn(_, _) -> _ = mutate;
+    // SAFETY: `node` is null or part of an expression, which is what the mutator takes. Before 16,
+    // its callback is declared without its parameters.
+    unsafe {
+        #[cfg(feature = "before_16")]
+        let new = {
+            type Bare = unsafe extern "C-unwind" fn() -> *mut Node;
+            let mutator = std::mem::transmute::<*const (), Bare>(mutator as *const ());
+            pg_sys::expression_tree_mutator(node, Some(mutator), context)
+        };
+        #[cfg(not(feature = "before_16"))]
+        let new = pg_sys::expression_tree_mutator_impl(node, Some(mutator), context);
+        Expr::new(new).and_then(&mut *context.cast::<Replace>()).map_or(new, |other| other.0)
+    }
+}
+
+/// A copy of an expression over one column, with `column` in its place. They have one type.
+pub fn over_column(expr: Expr, column: Column) -> NewExpr {
+    mapped(expr, |part| {
+        let var = part.bare_column().map(|_| part.as_ptr().cast::<pg_sys::Var>())?;
+        // SAFETY: the part is a column, and is the copy's.
+        unsafe { ((*var).varno, (*var).varattno) = (column.relation, column.number) };
+        None
+    })
+}
+
+pub fn null(sql_type: Oid) -> NewExpr {
+    // SAFETY: looks the type up, and fills in a node.
+    NewExpr(unsafe { pg_sys::makeNullConst(sql_type, -1, InvalidOid) }.cast())
+}
+
+/// A `boolean`, an `integer`, an `oid` or its like, a `bigint` or a `timestamptz`.
 pub fn constant(sql_type: Oid, value: i64) -> NewExpr {
     let len = match sql_type {
         pg_sys::BOOLOID => 1,
@@ -62,7 +91,11 @@ pub fn text(value: &[u8]) -> NewExpr {
 }
 
 /// A call of a function that needs no collation.
-pub fn call<const N: usize>(function: impl Into<Oid>, result: Oid, args: [NewExpr; N]) -> NewExpr {
+pub fn call(
+    function: impl Into<Oid>,
+    result: Oid,
+    args: impl IntoIterator<Item = NewExpr>,
+) -> NewExpr {
     let form = CoercionForm::COERCE_EXPLICIT_CALL;
     // SAFETY: only allocates a node and fills it in.
     let call = unsafe {
@@ -86,7 +119,7 @@ pub fn only_if(condition: NewExpr, result: NewExpr) -> NewExpr {
     unsafe {
         let mut case = PgBox::<pg_sys::CaseExpr>::alloc_node(NodeTag::T_CaseExpr);
         (case.casetype, case.location) = (pg_sys::exprType(result.0), -1);
-        case.defresult = pg_sys::makeNullConst(case.casetype, -1, InvalidOid).cast();
+        case.defresult = null(case.casetype).0.cast();
         let mut when = PgBox::<pg_sys::CaseWhen>::alloc_node(NodeTag::T_CaseWhen);
         (when.expr, when.result, when.location) = (condition.0.cast(), result.0.cast(), -1);
         case.args = list([NewExpr(when.into_pg().cast())]);
@@ -123,6 +156,20 @@ pub fn evaluated(expr: NewExpr) -> NewExpr {
     NewExpr(unsafe { pg_sys::evaluate_expr(expr.0.cast(), pg_sys::INT8OID, -1, InvalidOid) }.cast())
 }
 
+/// The same for one that may run a user's code.
+pub fn value_of(expr: NewExpr) -> Result<Option<i64>> {
+    // Declared here to be free of pgrx's guard.
+    unsafe extern "C" {
+        fn evaluate_expr(expr: *mut Node, result: Oid, typmod: i32, collation: Oid) -> *mut Node;
+    }
+    let mut value = null_mut();
+    // SAFETY: as for `evaluated`.
+    unsafe {
+        user_code::catching(|| value = evaluate_expr(expr.0, pg_sys::INT8OID, -1, InvalidOid))
+    }?;
+    Ok(NewExpr(value).expr().integer())
+}
+
 /// `left >= right`, or `left <= right`, between bigints.
 pub fn compare(left: NewExpr, is_at_least: bool, right: NewExpr) -> NewExpr {
     // PostgreSQL's headers have no names for these operators.
@@ -142,22 +189,38 @@ pub fn unestimated(condition: NewExpr) -> NewExpr {
     is_not_null(only_if(condition, constant(pg_sys::BOOLOID, 1)))
 }
 
+pub fn is_null(value: NewExpr) -> NewExpr {
+    null_test(value, pg_sys::NullTestType::IS_NULL)
+}
+
 pub fn is_not_null(value: NewExpr) -> NewExpr {
+    null_test(value, pg_sys::NullTestType::IS_NOT_NULL)
+}
+
+fn null_test(value: NewExpr, kind: pg_sys::NullTestType::Type) -> NewExpr {
     // SAFETY: the node starts out zeroed, and gets each field that must not be 0.
     let mut test = unsafe { PgBox::<pg_sys::NullTest>::alloc_node(NodeTag::T_NullTest) };
-    (test.arg, test.nulltesttype) = (value.0.cast(), pg_sys::NullTestType::IS_NOT_NULL);
-    test.location = -1;
+    (test.arg, test.nulltesttype, test.location) = (value.0.cast(), kind, -1);
     NewExpr(test.into_pg().cast())
 }
 
-/// The conditions, all of which must hold, that say that all of one of the `arms` hold. They
-/// are flat, and rid of constants, as the planner expects. Null may have become false.
-pub fn either(arms: impl IntoIterator<Item = Vec<NewExpr>>) -> Vec<NewExpr> {
+pub fn and(conditions: impl IntoIterator<Item = NewExpr>) -> NewExpr {
+    // SAFETY: takes any list of conditions.
+    NewExpr(unsafe { pg_sys::make_ands_explicit(list(conditions)) }.cast())
+}
+
+/// There must be at least one.
+pub fn or(conditions: impl IntoIterator<Item = NewExpr>) -> NewExpr {
+    // SAFETY: only allocates a node and fills it in.
+    NewExpr(unsafe { pg_sys::make_orclause(list(conditions)) }.cast())
+}
+
+/// The same as conditions that must all hold. They are flat, and rid of constants, as the planner
+/// expects. Null may have become false.
+pub fn tidied(condition: NewExpr) -> Vec<NewExpr> {
     // SAFETY: these take and return boolean expressions, and need no planner.
     unsafe {
-        let arms = arms.into_iter().map(|arm| NewExpr(pg_sys::make_andclause(list(arm)).cast()));
-        let whole = folded(NewExpr(pg_sys::make_orclause(list(arms)).cast()));
-        let tidy = pg_sys::canonicalize_qual(whole.0.cast(), false);
+        let tidy = pg_sys::canonicalize_qual(folded(condition).0.cast(), false);
         cells(pg_sys::make_ands_implicit(tidy)).map(NewExpr).collect()
     }
 }

@@ -1,12 +1,9 @@
 //! Conditions that compare a `timestamptz` with a value.
 
-use pgrx::pg_sys::{
-    self, CoercionForm, NodeTag, Oid, TYPCATEGORY_DATETIME as DATETIME,
-    TYPCATEGORY_NUMERIC as NUMERIC, TYPCATEGORY_RANGE as RANGE, TYPCATEGORY_TIMESPAN as TIMESPAN,
-};
+use pgrx::pg_sys::{self, NodeTag, Oid};
 use snowflake_arith::time::span::Test;
 
-use super::build::{self, NewExpr};
+use super::build;
 use crate::pg::catalog;
 use crate::pg::catalog::expr::{Expr, Exprs};
 
@@ -56,17 +53,8 @@ impl<'p> Comparison<'p> {
         fits.then_some(Comparison { time, is_by_date, test, value })
     }
 
-    /// The same as tests against values that are safe to evaluate early. `None` if there are
-    /// no such values.
-    pub fn early_tests(self) -> Option<Vec<(Test, NewExpr)>> {
-        match self.value.is_safe_early() {
-            true => Some(vec![(self.test, build::copy(self.value))]),
-            false => self.ends_of_range(),
-        }
-    }
-
-    /// `tstzrange(a, b)` fails if `a` is the later, so its ends are taken one at a time.
-    fn ends_of_range(self) -> Option<Vec<(Test, NewExpr)>> {
+    /// If the value is `tstzrange(a, b)`, a test against each end, where null is an open end.
+    pub fn ends_of_range(self) -> Option<[(Test, Expr<'p>); 2]> {
         let mut arguments = self.value.arguments()?;
         let (lower, upper) = (arguments.next()?, arguments.next()?);
         let brackets = match self.value.function()?.to_u32() {
@@ -81,13 +69,7 @@ impl<'p> Comparison<'p> {
             b"()" => (Test::After, Test::Before),
             _ => return None,
         };
-        // A null end is an open one.
-        let end = |value: Expr, infinity| {
-            let open = build::constant(pg_sys::TIMESTAMPTZOID, infinity);
-            let either = || build::coalesce(pg_sys::TIMESTAMPTZOID, [build::copy(value), open]);
-            value.is_safe_early().then(either)
-        };
-        Some(vec![(from, end(lower, i64::MIN)?), (until, end(upper, i64::MAX)?)])
+        Some([(from, lower), (until, upper)])
     }
 }
 
@@ -118,61 +100,5 @@ impl Expr<'_> {
     /// Whether it is of a type that means the same in every time zone.
     pub fn is_absolute(self) -> bool {
         matches!(self.sql_type(), pg_sys::TIMESTAMPTZOID | pg_sys::TSTZRANGEOID)
-    }
-
-    /// Whether a scan may evaluate it once, before it has seen a row.
-    ///
-    /// The condition that has it might never have been reached, so it must not be one that can
-    /// fail. What has no column and no parameter will do, since the planner evaluates that for
-    /// its estimates anyway. So will moving a time by an interval, which fails only beyond the
-    /// calendar.
-    fn is_safe_early(self) -> bool {
-        let varies = |part: Expr| matches!(part.tag(), NodeTag::T_Var | NodeTag::T_Param);
-        self.is_repeatable()
-            && !self.has_part(|part| !part.is_time_arithmetic() && part.has_part(varies))
-    }
-
-    fn is_time_arithmetic(self) -> bool {
-        // SAFETY: each cast pairs a tag with its struct.
-        unsafe {
-            if let Some(node) = self.cast::<pg_sys::OpExpr>(NodeTag::T_OpExpr) {
-                let name = catalog::built_in_operator(node.opno).unwrap_or_default();
-                return matches!(
-                    (name.to_bytes(), self.category()),
-                    (b"+" | b"-", DATETIME) | (b"*", TIMESPAN)
-                );
-            }
-            if let Some(node) = self.cast::<pg_sys::FuncExpr>(NodeTag::T_FuncExpr) {
-                const SAFE: [&[u8]; 3] = [b"date_trunc", b"make_interval", b"timezone"];
-                let is_listed = |s: catalog::Signature| SAFE.contains(&s.name.to_bytes());
-                let is_safe = match node.funcformat {
-                    CoercionForm::COERCE_EXPLICIT_CAST => self.category() == DATETIME,
-                    // These only widen.
-                    CoercionForm::COERCE_IMPLICIT_CAST => true,
-                    _ => catalog::signature(node.funcid).is_some_and(is_listed),
-                };
-                return is_safe && catalog::is_built_in(node.funcid);
-            }
-        }
-        match self.tag() {
-            NodeTag::T_Var | NodeTag::T_Param => {
-                matches!(self.category(), DATETIME | TIMESPAN | NUMERIC | RANGE)
-            }
-            NodeTag::T_Const
-            | NodeTag::T_CoalesceExpr
-            | NodeTag::T_MinMaxExpr
-            | NodeTag::T_PlaceHolderVar
-            | NodeTag::T_RelabelType
-            | NodeTag::T_List => true,
-            _ => false,
-        }
-    }
-
-    /// The category of its type.
-    fn category(self) -> u8 {
-        let mut category = 0;
-        // SAFETY: a catalog lookup, of a type that exists.
-        unsafe { pg_sys::get_type_category_preferred(self.sql_type(), &mut category, &mut false) };
-        category as u8
     }
 }

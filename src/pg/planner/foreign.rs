@@ -2,17 +2,11 @@
 
 use std::ptr::null_mut;
 
-use pgrx::PgBox;
-use pgrx::pg_sys::{self, JoinType, Node, NodeTag, PlannerInfo, RestrictInfo};
+use pgrx::pg_sys::{self, JoinType, NodeTag, RestrictInfo, SpecialJoinInfo, TIMESTAMPTZOID};
 
-use super::build::{self, NewExpr};
+use super::build;
 use super::plan::Rel;
 use crate::pg::catalog::expr::{Expr, cells};
-
-// pgrx has no bindings for optimizer/subselect.h.
-unsafe extern "C-unwind" {
-    fn SS_process_sublinks(root: *mut PlannerInfo, expr: *mut Node, is_qual: bool) -> *mut Node;
-}
 
 impl Rel<'_> {
     /// If it is a foreign table, has the planner call `sizer` in place of the wrapper's
@@ -41,9 +35,10 @@ impl Rel<'_> {
     /// Turns chosen operands in its conditions into `(SELECT operand)`. That is worked out
     /// here, once, and a wrapper can send it as a parameter. The estimates stay as they were.
     ///
-    /// `is_chosen` is also told whether the operator is a whole condition, not part of one.
-    pub fn make_parameters(self, is_chosen: impl Fn(Expr, bool) -> bool) {
-        let root = self.query().0;
+    /// `is_chosen` is also told whether the operator is a whole condition, not part of one. The
+    /// result is whether there was any.
+    pub fn make_parameters(self, is_chosen: impl Fn(Expr, bool) -> bool) -> bool {
+        let (query, mut has_any) = (self.query(), false);
         // SAFETY: the list holds only RestrictInfos, whose expressions are the planner's to
         // change. An operand is replaced by one of the same type, before the walk gets to it.
         unsafe {
@@ -60,49 +55,32 @@ impl Rel<'_> {
                         if let Some(operand) = Expr::new(*cell)
                             && is_chosen(operand, is_whole)
                             && operand.is_fixed_in_scan()
+                            && let Some(parameter) = query.parameter(build::copy(operand))
                         {
                             // The RestrictInfo remembers the answer.
                             let inner = JoinType::JOIN_INNER;
-                            pg_sys::clause_selectivity(root, info.cast(), 0, inner, null_mut());
-                            *cell = parameter(root, build::copy(operand)).0.cast();
+                            pg_sys::clause_selectivity(query.0, info.cast(), 0, inner, null_mut());
+                            (*cell, has_any) = (parameter.0.cast(), true);
                         }
                     }
                     false
                 });
             }
         }
+        has_any
     }
-}
 
-/// # Safety
-/// `root` is planning a query, and `value` has no column.
-unsafe fn parameter(root: *mut PlannerInfo, value: NewExpr) -> NewExpr {
-    // SAFETY: the nodes start out zeroed, and get each field that must not be 0.
-    unsafe {
-        let mut query = PgBox::<pg_sys::Query>::alloc_node(NodeTag::T_Query);
-        (query.commandType, query.canSetTag) = (pg_sys::CmdType::CMD_SELECT, true);
-        query.jointree = pg_sys::makeFromExpr(null_mut(), null_mut());
-        let target = pg_sys::makeTargetEntry(value.0.cast(), 1, null_mut(), false);
-        query.targetList = pg_sys::lappend(null_mut(), target.cast());
-
-        let mut link = PgBox::<pg_sys::SubLink>::alloc_node(NodeTag::T_SubLink);
-        (link.subLinkType, link.location) = (pg_sys::SubLinkType::EXPR_SUBLINK, -1);
-        link.subselect = query.into_pg().cast();
-        let (root, link) = (owner_of_subqueries(root), link.into_pg().cast());
-        NewExpr(pg_sys::ffi::pg_guard_ffi_boundary(|| SS_process_sublinks(root, link, false)))
-    }
-}
-
-/// PostgreSQL tries `min` and `max` as a query of their own, whose plan can have no InitPlan. So
-/// one goes to the query that has the aggregate. Only then has a query's parent listed its
-/// aggregates without having set up its relations.
-///
-/// # Safety
-/// `root` is planning a query.
-unsafe fn owner_of_subqueries(root: *mut PlannerInfo) -> *mut PlannerInfo {
-    // SAFETY: the caller's promise. A parent outlives its subqueries.
-    match unsafe { (*root).parent_root.as_mut() } {
-        Some(parent) if !parent.agginfos.is_null() && parent.simple_rel_array.is_null() => parent,
-        _ => root,
+    /// postgres_fdw sends a join only if it can send all conditions on the tables, and it writes
+    /// some semi-joins wrongly. So in a query that has one, this adds a condition that it can't send.
+    pub fn keep_semi_joins_local(self) {
+        // SAFETY: that list holds SpecialJoinInfos.
+        let has_one = unsafe {
+            let mut joins = cells::<SpecialJoinInfo>((*self.query().0).join_info_list);
+            joins.any(|join| (*join).jointype == JoinType::JOIN_SEMI)
+        };
+        if has_one {
+            let now = build::call(pg_sys::F_NOW, TIMESTAMPTZOID, []);
+            self.restrictions().add_implied(build::is_not_null(now));
+        }
     }
 }

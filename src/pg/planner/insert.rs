@@ -10,9 +10,9 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, CmdType, List, Node, NodeTag, Oid, RTEKind, RangeTblEntry, TargetEntry};
 
 use super::build::{self, NewExpr};
-use super::plan::Query;
+use super::plan::{Query, Rel};
 use crate::pg::catalog;
-use crate::pg::catalog::expr::{Expr, cells};
+use crate::pg::catalog::expr::{Column, Expr, Exprs, cells};
 
 #[derive(Clone, Copy)]
 pub struct Insert<'p>(Query<'p>);
@@ -219,8 +219,7 @@ impl<'p> Row<'p> {
                 {
                     let sql_type = pg_sys::exprType(first.as_ptr());
                     for place in places() {
-                        (*place).ptr_value =
-                            pg_sys::makeNullConst(sql_type, -1, Oid::INVALID).cast();
+                        (*place).ptr_value = build::null(sql_type).0.cast();
                     }
                     (*target).expr = first.as_ptr().cast();
                 }
@@ -293,6 +292,35 @@ impl<'p> Row<'p> {
                         roots().nth(p.plan_id as usize - 1).is_none_or(has_volatile)
                     })
                 })
+        }
+    }
+}
+
+impl Rel<'_> {
+    /// If it is a VALUES list, puts null in each cell that calls `function` and that nothing reads.
+    /// The planner must have handed out the query's conditions.
+    pub fn blank_unread_calls(self, function: Oid) {
+        // SAFETY: the relation has its entry, which has NIL or a list of lists of expressions.
+        unsafe {
+            let entry = *(*self.query().0).simple_rte_array.add(self.number() as usize);
+            let is_read = |index: usize| {
+                // A rule reads the whole row only to be able to test a changed row again.
+                let is_it = |column: Column| {
+                    column.number == index as i16 + 1
+                        || column.number == 0 && !self.query().is_from_rule()
+                };
+                let mut readers =
+                    self.restrictions().exprs().chain(Expr::new((*(*self.rel).reltarget).exprs));
+                readers.any(|reader| reader.has_part(|part| part.bare_column().is_some_and(is_it)))
+            };
+            for line in cells::<List>((*entry).values_lists) {
+                for (index, cell) in Exprs::new(line).enumerate() {
+                    if calls(cell, function) && !is_read(index) {
+                        let null = build::null(pg_sys::exprType(cell.as_ptr()));
+                        (*(*line).elements.add(index)).ptr_value = null.0.cast();
+                    }
+                }
+            }
         }
     }
 }

@@ -1,18 +1,19 @@
-//! Queries while they are planned and run.
+//! Queries while they are planned, and what their plans call.
 
+pub mod attempt;
 pub mod build;
 pub mod comparison;
 mod complete;
-mod executor;
+pub mod cursor;
+pub mod early;
 mod foreign;
 pub mod hooks;
 pub mod insert;
 mod join_tree;
 pub mod order;
 mod plan;
-pub mod remote;
-pub mod snapshot;
 pub mod sources;
+mod subquery;
 pub mod support;
 pub mod validation;
 pub mod value;

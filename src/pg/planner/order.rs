@@ -128,10 +128,9 @@ impl<'p> Rel<'p> {
     /// PostgreSQL expects one scan of a table where it checks a locked or changed row again, and
     /// one of a partition wherever a condition or a join might prune it while the plan runs.
     fn may_be_scanned_twice(self) -> bool {
-        let mut lineage = std::iter::successors(Some(self), |each| each.parent());
         let is_never_pruned = self.parent().is_none()
             || self.query().relations().count() == 1
-                && lineage.all(|each| each.restrictions().exprs().next().is_none());
+                && self.lineage().all(|each| each.restrictions().exprs().next().is_none());
         // SAFETY: the planner's state and the relation are live, and it has its range table entry.
         unsafe {
             let root = &*self.query().0;

@@ -32,6 +32,12 @@ impl<'p> Query<'p> {
         }
     }
 
+    pub fn is_from_rule(self) -> bool {
+        use pg_sys::QuerySource::{QSRC_ORIGINAL, QSRC_PARSER};
+        // SAFETY: the planner's state and its query are live.
+        !matches!(unsafe { (*(*self.0).parse).querySource }, QSRC_ORIGINAL | QSRC_PARSER)
+    }
+
     /// The relations that it names, once they have been set up.
     pub fn relations(self) -> impl Iterator<Item = Rel<'p>> {
         // SAFETY: the array has that many places, each null or a relation.
@@ -87,19 +93,6 @@ impl<'p> Query<'p> {
                 root, clause, true, false, false, false, level, none, none, none,
             );
         }
-    }
-
-    /// Whether it may be the query of a cursor FOR UPDATE.
-    ///
-    /// The planner is not told so, but plans a cursor for `cursor_tuple_fraction`
-    /// of its rows. If that is all of them, any query may be a cursor's.
-    pub fn may_be_locking_cursor(self) -> bool {
-        // SAFETY: the planner's state and its query are live; the rest reads a global.
-        let (root, query, fraction) =
-            unsafe { (&*self.0, &*(*self.0).parse, pg_sys::cursor_tuple_fraction) };
-        query.hasForUpdate
-            && query.limitCount.is_null()
-            && (root.tuple_fraction > 0.0 || fraction >= 1.0)
     }
 }
 
@@ -171,6 +164,17 @@ impl<'p> Rel<'p> {
         let number = self.link_to_parent()?.parent_relid as usize;
         // SAFETY: a parent is built before its members.
         Some(Rel { rel: unsafe { *(*self.query.0).simple_rel_array.add(number) }, ..self })
+    }
+
+    /// Itself, its parent, and so on.
+    pub fn lineage(self) -> impl Iterator<Item = Rel<'p>> {
+        std::iter::successors(Some(self), |each| each.parent())
+    }
+
+    /// The number that one of its columns has in the last of its lineage.
+    pub fn column_at_top(self, number: i16) -> Option<i16> {
+        let mut members = self.lineage().take_while(|each| each.parent().is_some());
+        members.try_fold(number, |number, member| member.column_in_parent(number))
     }
 
     /// The number that one of a partition's columns has in its parent.
@@ -286,6 +290,26 @@ impl<'p> Conditions<'p> {
         let info = self.query.condition(clause, security_level);
         // SAFETY: the list holds RestrictInfos, and is the planner's to grow.
         unsafe { *self.list = pg_sys::lappend(*self.list, info.cast()) };
+    }
+
+    /// Adds one that has no column. It is tested once, and the scan is not started unless it holds.
+    pub(super) fn add_gate(self, clause: NewExpr) {
+        let info = self.query.condition(clause, 0);
+        // SAFETY: as for `add`.
+        unsafe {
+            ((*info).pseudoconstant, (*self.query.0).hasPseudoConstantQuals) = (true, true);
+            *self.list = pg_sys::lappend(*self.list, info.cast());
+        }
+    }
+
+    /// Adds one that the others imply, and so leaves it out of the estimates.
+    pub fn add_implied(self, clause: NewExpr) {
+        let info = self.query.condition(clause, 0);
+        // SAFETY: as for `add`. The fields are its cached estimates.
+        unsafe {
+            ((*info).norm_selec, (*info).outer_selec) = (1.0, 1.0);
+            *self.list = pg_sys::lappend(*self.list, info.cast());
+        }
     }
 
     /// Lets `rewrite` replace the conditions of each security level by others that mean the same.

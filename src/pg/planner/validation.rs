@@ -2,19 +2,20 @@
 //!
 //! The catalogs are read as they are now, and rows as they were when the snapshot was taken.
 //! Validating a constraint looks only at the latest rows, so an older snapshot may see one that
-//! breaks it. A plan may therefore rely on a constraint only if its snapshot sees the catalog
-//! row that declares it. That holds for the backend's later snapshots too, unless it imports
-//! one, so an import ends its cached plans.
+//! breaks it. A plan may therefore rely on a constraint only if each snapshot that the backend
+//! has sees the catalog row that declares it. That holds for its later snapshots too, unless it
+//! imports one, so an import ends its cached plans.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use pgrx::pg_sys::{self, Datum, Oid, TransactionId};
+use pgrx::pg_sys::{self, CommandId, Datum, Oid, TransactionId};
 
 use super::plan::Rel;
 use crate::errors::Result;
 use crate::pg::backend;
 use crate::pg::catalog::dependents::CONSTRAINED_TABLE;
+use crate::pg::executor::snapshot;
 use crate::pg::storage::table::{Column, Is, Row, Table, Value, View};
 
 /// `pg_constraint.contype`.
@@ -38,24 +39,29 @@ pub fn may_rely_on_constraints(rel: Rel) -> Result<bool> {
     watch();
     let mut recent = authors(table)?;
     // SAFETY: compares two numbers.
-    recent.retain(|&xid| unsafe { !pg_sys::TransactionIdPrecedes(xid, pg_sys::TransactionXmin) });
+    recent.retain(|&(xid, _)| unsafe {
+        !pg_sys::TransactionIdPrecedes(xid, pg_sys::TransactionXmin)
+    });
     if recent.is_empty() {
         SETTLED.with_borrow_mut(|settled| settled.insert(table.to_u32()));
     }
-    let may_rely = recent.into_iter().all(is_before_snapshot);
+    let may_rely = recent.into_iter().all(is_before_snapshots);
     // SAFETY: the planner's state is live.
     unsafe { (*(*rel.query().0).glob).transientPlan |= !may_rely };
     Ok(may_rely)
 }
 
-/// The transactions that last wrote the table's columns, CHECKs and NOT NULL constraints.
-fn authors(table: Oid) -> Result<Vec<TransactionId>> {
+/// A transaction, and its command if it is ours.
+type Author = (TransactionId, Option<CommandId>);
+
+/// Those who last wrote the table's columns, CHECKs and NOT NULL constraints.
+fn authors(table: Oid) -> Result<Vec<Author>> {
     let mut authors = Vec::new();
     let mut scan = |catalog, index, column, matters: fn(&Row) -> Result<bool>| {
         let key = [(column, Is::Equal, Value::Oid(table))];
         let catalog = Table::open(c"pg_catalog", catalog, pg_sys::AccessShareLock)?;
         catalog.find_map(index, View::Latest, key, |row| {
-            authors.extend(matters(&row)?.then(|| row.author()));
+            authors.extend(matters(&row)?.then(|| (row.author(), row.own_command())));
             Ok(None::<()>)
         })
     };
@@ -69,16 +75,11 @@ fn authors(table: Oid) -> Result<Vec<TransactionId>> {
     Ok(authors)
 }
 
-/// Whether a transaction, which has committed or is ours, wrote before the query's snapshot.
-fn is_before_snapshot(author: TransactionId) -> bool {
-    // SAFETY: the snapshot is asked for only if there is one.
-    unsafe {
-        if pg_sys::TransactionIdIsCurrentTransactionId(author) {
-            return pg_sys::XactIsoLevel < pg_sys::XACT_REPEATABLE_READ as i32;
-        }
-        pg_sys::ActiveSnapshotSet()
-            && !pg_sys::XidInMVCCSnapshot(author, pg_sys::GetActiveSnapshot())
-    }
+/// A transaction that keeps one snapshot has validated by a later one.
+fn is_before_snapshots((transaction, own_command): Author) -> bool {
+    // SAFETY: reads a global.
+    let keeps_snapshot = unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 };
+    !(own_command.is_some() && keeps_snapshot) && snapshot::all_see(transaction, own_command)
 }
 
 /// A backend that never prunes by a constraint has no callback.

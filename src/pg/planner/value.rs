@@ -63,6 +63,14 @@ impl<'p> Expr<'p> {
         unsafe { self.cast(NodeTag::T_Const) }
     }
 
+    pub fn is_constant(self) -> bool {
+        self.as_const().is_some()
+    }
+
+    pub fn is_null_test(self) -> bool {
+        self.tag() == NodeTag::T_NullTest
+    }
+
     /// Whether it is a constant other than NULL.
     pub fn is_never_null(self) -> bool {
         self.as_const().is_some_and(|constant| !constant.constisnull)
@@ -89,11 +97,8 @@ impl<'p> Expr<'p> {
         integer(inner.as_const().filter(|c| !c.constisnull)?.constvalue, inner.sql_type())
     }
 
-    /// `None` unless pruning can work this out before a scan.
-    ///
-    /// That is ahead of any condition meant to guard it, so we take only what is
-    /// safe to evaluate early: a bare parameter, or an expression without any,
-    /// which the planner evaluates regardless of guards for its estimates.
+    /// `None` unless it is a form that gene routing takes: a constant, a bare parameter, or an
+    /// expression without any.
     pub fn value(self) -> Option<Value<'p>> {
         match self.as_const() {
             Some(constant) if constant.constisnull => Some(Value::Constant(None)),
@@ -105,6 +110,15 @@ impl<'p> Expr<'p> {
             None if self.has_part(|part| part.tag() == NodeTag::T_Param) => None,
             None => self.is_fixed_in_scan().then(|| self.stable_value())?,
         }
+    }
+
+    /// Whether it has a parameter that another part of the plan sets.
+    pub fn has_outer_parameter(self) -> bool {
+        self.has_part(|part| {
+            // SAFETY: the cast pairs a tag with its struct.
+            let parameter = unsafe { part.cast::<pg_sys::Param>(NodeTag::T_Param) };
+            parameter.is_some_and(|it| it.paramkind == pg_sys::ParamKind::PARAM_EXEC)
+        })
     }
 
     /// Whether it has one value for all rows of a scan.

@@ -284,6 +284,15 @@ impl Row<'_> {
         unsafe { pg_sys::HeapTupleHeaderGetXmin((*self.tuple).t_data) }
     }
 
+    /// The command that did, if that transaction is ours.
+    pub(in crate::pg) fn own_command(&self) -> Option<pg_sys::CommandId> {
+        // SAFETY: the tuple is valid, and is asked only if it is ours.
+        unsafe {
+            let is_ours = pg_sys::TransactionIdIsCurrentTransactionId(self.author());
+            is_ours.then(|| pg_sys::HeapTupleHeaderGetCmin((*self.tuple).t_data))
+        }
+    }
+
     /// Whether the transaction keeps one snapshot throughout, and that is older than the row.
     pub fn is_hidden_by_isolation(&self) -> bool {
         let author = self.author();

@@ -7,7 +7,7 @@ use std::mem::offset_of;
 use pgrx::pg_sys::{self, SnapshotData, SnapshotType};
 use snowflake_arith::horizon::snapshot::{Snapshot, widen};
 
-use super::executor;
+use super::queries;
 use crate::errors::Result;
 use crate::pg::backend::{Statement, transaction};
 
@@ -37,17 +37,15 @@ fn is_ordinary(raw: &SnapshotData) -> bool {
     raw.snapshot_type == SnapshotType::SNAPSHOT_MVCC && raw.copied && !raw.takenDuringRecovery
 }
 
-/// The snapshots of the queries that the running statement was called from, at any depth, but
-/// for those that read no table.
+/// The snapshots that queries and cursors have registered, and the active one.
 ///
-/// They are on the stack of active snapshots, which is private, and a hook of ours would have
-/// missed the queries that began before the library was loaded. But a query also registers its
-/// snapshot, and those form a tree that can be walked from any of them. That leaves out the
-/// snapshot of a DO block, which is not registered, and that of a cursor at rest, which is not active.
+/// The stack of active snapshots is private, and a hook of ours would have missed the queries that
+/// began before the library was loaded. But the registered ones form a tree that can be walked
+/// from any of them.
 ///
 /// # Safety
-/// `active` comes from `active_raw`.
-unsafe fn of_callers(active: pg_sys::Snapshot) -> Vec<pg_sys::Snapshot> {
+/// `active` is the active snapshot, and a copy.
+unsafe fn registered(active: pg_sys::Snapshot) -> Vec<pg_sys::Snapshot> {
     let mut found = Vec::new();
     // SAFETY: a copy is registered as it is. Each node of the tree is part of a live snapshot.
     unsafe {
@@ -59,16 +57,46 @@ unsafe fn of_callers(active: pg_sys::Snapshot) -> Vec<pg_sys::Snapshot> {
         while let Some(node) = nodes.pop() {
             let links = [(*node).first_child, (*node).next_sibling];
             nodes.extend(links.into_iter().filter(|link| !link.is_null()));
-            let raw = node.byte_sub(offset_of!(SnapshotData, ph_node)).cast::<SnapshotData>();
-            if raw != active && (*raw).active_count > 0 {
-                found.push(raw);
-            }
+            found.push(node.byte_sub(offset_of!(SnapshotData, ph_node)).cast());
         }
         pg_sys::UnregisterSnapshot(active);
-        // This may read the catalogs, which changes the tree.
-        found.retain(|&raw| !executor::reads_nothing_with(raw));
     }
     found
+}
+
+/// The snapshots of the queries that the running statement was called from, at any depth, but
+/// for those that read no table. That leaves out the snapshot of a DO block, which is not
+/// registered, and that of a cursor at rest, which is not active.
+///
+/// # Safety
+/// `active` comes from `active_raw`.
+unsafe fn of_callers(active: pg_sys::Snapshot) -> Vec<pg_sys::Snapshot> {
+    // SAFETY: the caller's promise. A snapshot that is active stays live.
+    unsafe {
+        let mut found = registered(active);
+        found.retain(|&raw| raw != active && (*raw).active_count > 0);
+        // This may read the catalogs, which changes the tree.
+        found.retain(|&raw| !queries::reads_nothing_with(raw));
+        found
+    }
+}
+
+/// Whether a committed row, or one of ours, is old enough for every snapshot that this backend
+/// reads tables with. A STABLE function of any open query may run a cached plan under that query's.
+pub(in crate::pg) fn all_see(
+    author: pg_sys::TransactionId,
+    command: Option<pg_sys::CommandId>,
+) -> bool {
+    // SAFETY: the active snapshot is a copy. Nothing here changes the tree.
+    unsafe {
+        let sees = |&raw: &pg_sys::Snapshot| match command {
+            _ if !(*raw).copied => true, // the catalogs' own
+            Some(command) => command < (*raw).curcid,
+            None => !pg_sys::XidInMVCCSnapshot(author, raw),
+        };
+        let active = pg_sys::ActiveSnapshotSet().then(|| pg_sys::GetActiveSnapshot());
+        active.is_some_and(|active| (*active).copied && registered(active).iter().all(sees))
+    }
 }
 
 fn running(raw: &SnapshotData) -> &[pg_sys::TransactionId] {
