@@ -23,13 +23,27 @@ BEGIN
     END IF;
 END $$;
 
+-- snowflake_partition() gains a last argument. Dropping it would lose its privileges, and fail if
+-- a user's view or function calls it. So it gets the argument here, and the default when it is replaced.
+-- Keeps FUNCTION snowflake_partition(regclass, interval, integer, interval, text, text, boolean)
+UPDATE pg_catalog.pg_proc
+SET pronargs = 8, pronargdefaults = 0, proargdefaults = NULL,
+    proargnames = pg_catalog.array_append(proargnames, 'since'),
+    proargtypes = pg_catalog.concat_ws(' ', proargtypes, 'timestamptz'::regtype::oid)::oidvector
+WHERE oid OPERATOR(pg_catalog.=)
+      'snowflake_partition(regclass, interval, integer, interval, text, text, boolean)'::regprocedure::oid;
+
 DROP FUNCTION snowflake_internal.check_calendar_end(snowflake_internal.calendar);
+
+DROP FUNCTION snowflake_internal.calendar_of(regclass, interval, integer, interval, text, text, text);
 
 DROP FUNCTION snowflake_internal.carry_out(snowflake_internal.calendar);
 
 DROP FUNCTION snowflake_internal.stand_back(snowflake_internal.table_lock, interval, timestamptz, text);
 
 DROP FUNCTION snowflake_internal.try_calendar_steps(snowflake_internal.calendar, snowflake_internal.calendar_step[], oid, interval);
+
+DROP FUNCTION snowflake_internal.take_step(snowflake_internal.calendar, snowflake_internal.calendar_step, timestamptz);
 
 DROP FUNCTION snowflake_internal.is_plan_current(snowflake_internal.calendar, snowflake_internal.calendar_step[], snowflake_internal.table_lock[]);
 
@@ -41,7 +55,25 @@ DROP TYPE snowflake_internal.table_lock;
 
 DROP TYPE snowflake_internal.lock_mode;
 
+DROP FUNCTION snowflake_internal.calendar_plan(snowflake_internal.calendar);
+
 DROP FUNCTION snowflake_internal.check_model(regclass, regclass);
+
+DROP FUNCTION snowflake_internal.drop_steps(snowflake_internal.calendar, timestamptz, bigint);
+
+DROP FUNCTION snowflake_internal.reference_obstacle(snowflake_internal.calendar, numrange);
+
+DROP FUNCTION snowflake_internal.creation_steps(snowflake_internal.calendar, regclass, numrange[], bigint);
+
+DROP FUNCTION snowflake_internal.past_periods(snowflake_internal.calendar, timestamptz);
+
+DROP FUNCTION snowflake_internal.missing_ranges(snowflake_internal.calendar, tstzrange[]);
+
+DROP FUNCTION snowflake_internal.past_partitions(snowflake_internal.calendar, timestamptz);
+
+DROP TYPE snowflake_internal.calendar;
+
+DROP FUNCTION snowflake_internal.likeness_actions(regclass, regclass);
 
 DROP FUNCTION snowflake_internal.check_time_zone(text);
 
@@ -157,8 +189,6 @@ DROP FUNCTION snowflake_internal.listed(name[], text, text);
 
 DROP FUNCTION snowflake_internal.check_may_move();
 
-DROP FUNCTION snowflake_internal.adopt(regclass, name, boolean, text);
-
 DROP FUNCTION snowflake_internal.highest_id(regclass, name, text);
 
 DROP FUNCTION snowflake_internal.reference_pattern(regclass, name);
@@ -184,10 +214,6 @@ DROP FUNCTION snowflake_internal.check_takes_new_ids(regclass, name);
 DROP FUNCTION snowflake_internal.check_not_gene_id(regclass, name);
 
 DROP FUNCTION snowflake_internal.check_widenable(pg_catalog.pg_attribute[]);
-
-DROP FUNCTION snowflake_internal.find_hotspots(regclass, integer, text);
-
-DROP FUNCTION snowflake_internal.measure_skew(regclass, double precision, text);
 
 DROP FUNCTION snowflake_internal.hash_partitions(regclass);
 
@@ -506,6 +532,71 @@ AS 'MODULE_PATHNAME', 'gene_if_in_doubt_wrapper' LANGUAGE c STABLE STRICT PARALL
 
 GRANT EXECUTE ON FUNCTION snowflake_internal.note_doubt, snowflake_internal.gene_if_in_doubt TO PUBLIC;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.replica_identity(parent regclass, model regclass, OUT kind "char", OUT index oid)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT relreplident, (SELECT indexrelid FROM pg_index WHERE indrelid = oid AND indisreplident)
+    FROM unnest(model || ARRAY(SELECT relid FROM pg_partition_ancestors(parent))) WITH ORDINALITY AS lineage (rel, place)
+    JOIN pg_class ON oid = rel
+    WHERE relreplident <> 'd' AND relkind <> 'f' ORDER BY place LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.index_like(index oid, target text, name text, path text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(
+        (SELECT format('ALTER TABLE %s ADD %s%s;', target, 'CONSTRAINT ' || quote_ident(name) || ' ',
+                       snowflake_internal.definition('pg_get_constraintdef', oid, path))
+         FROM pg_constraint WHERE (conrelid, conindid) = (indrelid, index) AND contype IN ('p', 'u', 'x')),
+        format('CREATE UNIQUE INDEX %sON %s%s;', quote_ident(name) || ' ', target,
+               substr(snowflake_internal.definition('pg_get_indexdef', index, path), 1 + length(head))))
+    FROM pg_index JOIN pg_class ON oid = indexrelid,
+         format('CREATE UNIQUE INDEX %I ON %s%s', relname, CASE relkind WHEN 'I' THEN 'ONLY ' END,
+                snowflake_internal.qualified_name(indrelid)) AS head
+    WHERE indexrelid = index
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.index_statements(
+    parent regclass, model regclass, schema regnamespace, name text, is_leaf boolean, path text)
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    target CONSTANT text := format('%s.%I', schema, name);
+    identity record;
+    index_name text;
+    number integer := 0;
+BEGIN
+    SELECT * INTO identity FROM snowflake_internal.replica_identity(parent, model);
+    RETURN QUERY
+    SELECT snowflake_internal.index_like(indexrelid, target, NULL, path)
+    FROM pg_index JOIN pg_class ON oid = indexrelid
+    WHERE indrelid = model AND (indisunique OR indisexclusion) AND indisvalid AND NOT relispartition
+      AND NOT (indisreplident AND is_leaf)
+    ORDER BY relname;
+
+    IF is_leaf AND identity.kind IN ('f', 'n') THEN
+        RETURN NEXT format('ALTER TABLE %s REPLICA IDENTITY %s;', target,
+                           CASE identity.kind WHEN 'f' THEN 'FULL' ELSE 'NOTHING' END);
+    ELSIF is_leaf AND identity.index IS NOT NULL THEN
+        SELECT relname INTO index_name FROM pg_index JOIN pg_class ON oid = indexrelid
+        WHERE indrelid = to_regclass(target)
+          AND pg_partition_root(indexrelid) = pg_partition_root(identity.index);
+        IF NOT FOUND THEN
+            index_name := name || '_identity';
+            WHILE octet_length(index_name) > 63 OR to_regclass(format('%s.%I', schema, index_name)) IS NOT NULL LOOP
+                number := number + 1;
+                index_name := concat(left(name, -number), '_identity', number);
+            END LOOP;
+            RETURN NEXT snowflake_internal.index_like(identity.index, target, index_name, path);
+        END IF;
+        RETURN QUERY
+        SELECT format('ALTER TABLE %s %sREPLICA IDENTITY USING INDEX %I;', target,
+                      string_agg(format('ALTER COLUMN %I SET NOT NULL, ', attname), '' ORDER BY attnum), index_name)
+        FROM pg_attribute
+        WHERE attrelid = parent AND NOT attnotnull AND attname IN (
+            SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+            WHERE indexrelid = identity.index AND attnum = ANY (indkey[0:indnkeyatts - 1]));
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.require_gene_partitioned(parent regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -524,7 +615,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.create_partitions(
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_partition(
     parent regclass, shards integer, servers name[], path text)
 RETURNS SETOF regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -533,7 +624,10 @@ DECLARE
     hosts CONSTANT name[] := ARRAY(SELECT unnest(servers));
     schema regnamespace;
     stem text;
-    child text;
+    shard_name text;
+    shard integer;
+    existing snowflake_internal.partition_bound[];
+    sibling regclass;
 BEGIN
     IF parent IS NULL OR shards IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'parent and shards must not be null';
@@ -549,9 +643,16 @@ BEGIN
             HINT = 'Leave servers out to make local partitions.';
     END IF;
     PERFORM snowflake_internal.require_gene_partitioned(parent);
-    IF EXISTS (SELECT FROM pg_inherits WHERE inhparent = parent) THEN
+    existing := ARRAY(SELECT snowflake_internal.partition_bounds(parent));
+    SELECT child INTO sibling FROM unnest(existing)
+    LEFT JOIN pg_foreign_table ON ftrelid = child LEFT JOIN pg_foreign_server ON oid = ftserver
+    WHERE modulus = shards AND srvname IS NOT DISTINCT FROM hosts[1 + remainder % cardinality(servers)]
+    ORDER BY remainder LIMIT 1;
+    IF NOT FOUND AND cardinality(existing) > 0 THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('%s has partitions already', parent),
+            DETAIL = format('None of them is one of %s shards%s.', shards,
+                            CASE WHEN servers IS NULL THEN ' on this server' ELSE ' on those servers' END),
             HINT = 'To change the number of shards, use gene_reshard().';
     END IF;
 
@@ -565,19 +666,30 @@ BEGIN
         stem := left(stem, -1);
     END LOOP;
 
-    FOR shard IN 0 .. shards - 1 LOOP
-        child := format('%s.%I', schema, stem || '_' || shard);
+    FOR shard IN
+        SELECT generate_series(0, shards - 1)
+        EXCEPT SELECT generate_series(remainder % shards, shards - 1, least(modulus, shards)) FROM unnest(existing)
+        ORDER BY 1
+    LOOP
+        shard_name := format('%s.%I', schema, stem || '_' || shard);
         PERFORM snowflake_internal.execute_with_path(format(
             CASE WHEN servers IS NULL
                 THEN 'CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %s, REMAINDER %s)'
                 ELSE 'CREATE FOREIGN TABLE %s PARTITION OF %s
                       FOR VALUES WITH (MODULUS %s, REMAINDER %s) SERVER %I'
             END,
-            child, snowflake_internal.qualified_name(parent), shards, shard,
+            shard_name, snowflake_internal.qualified_name(parent), shards, shard,
             hosts[1 + shard % cardinality(servers)]), path);
-        RETURN NEXT child::regclass;
+        PERFORM snowflake_internal.execute_with_path(statement, path)
+        FROM snowflake_internal.index_statements(parent, sibling, schema, stem || '_' || shard, true, path) AS statement
+        WHERE servers IS NULL;
+        RETURN NEXT shard_name::regclass;
     END LOOP;
 END $$;
+
+CREATE OR REPLACE FUNCTION gene_partition(parent regclass, shards integer, servers name[] DEFAULT NULL)
+RETURNS SETOF regclass
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.gene_skew(
     parent regclass, threshold double precision, path text)
@@ -2926,6 +3038,154 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ORDER BY attname)
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.likeness_actions(parent regclass) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_remove(ARRAY[
+        CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
+        CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
+        CASE WHEN pg_get_userbyid(relowner) <> current_user
+             THEN format('OWNER TO %s', relowner::regrole) END
+    ], NULL)
+    FROM pg_class WHERE oid = parent
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.creation_statements(
+    parent regclass, latest regclass, name text, ids numrange, is_uuid boolean, path text)
+RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent_name CONSTANT text := snowflake_internal.qualified_name(parent);
+    home record;
+    part record;
+    actions text[];
+BEGIN
+    SELECT relnamespace::regnamespace AS schema,
+           (SELECT format(' TABLESPACE %I', spcname) FROM pg_tablespace
+            WHERE oid = reltablespace) AS tablespace,
+           (SELECT format(' USING %I', amname) FROM pg_am WHERE oid = relam) AS method
+    INTO home FROM pg_class WHERE oid = parent;
+
+    FOR part IN SELECT * FROM snowflake_internal.partition_models(latest) LOOP
+        RETURN NEXT concat(
+            format('CREATE TABLE %s.%I ', home.schema, name || part.suffix),
+            CASE WHEN part.parent_suffix IS NULL
+                THEN format('(LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED '
+                            'INCLUDING STORAGE INCLUDING COMPRESSION)', parent_name)
+                ELSE format('PARTITION OF %s.%I %s',
+                            home.schema, name || part.parent_suffix, part.bound) END,
+            CASE WHEN part.is_by_gene THEN
+                ' PARTITION BY ' || snowflake_internal.definition('pg_get_partkeydef', part.model, path)
+            END,
+            home.method, home.tablespace, ';');
+        actions := snowflake_internal.gene_check_actions(part.model, path)
+                   || snowflake_internal.gene_default_actions(part.model)
+                   || snowflake_internal.likeness_actions(parent);
+        IF cardinality(actions) > 0 THEN
+            RETURN NEXT format('ALTER TABLE %s.%I %s;', home.schema, name || part.suffix,
+                               array_to_string(actions, ', '));
+        END IF;
+    END LOOP;
+    -- From the bottom up, so that an index of a partitioned table takes over those below it.
+    FOR part IN SELECT * FROM snowflake_internal.partition_models(latest) WITH ORDINALITY
+                ORDER BY is_by_gene, CASE WHEN is_by_gene THEN -ordinality ELSE ordinality END
+    LOOP
+        RETURN QUERY SELECT snowflake_internal.index_statements(
+            parent, part.model, home.schema, name || part.suffix, NOT part.is_by_gene, path);
+    END LOOP;
+    RETURN NEXT format(
+        'ALTER TABLE %s ATTACH PARTITION %s.%I FOR VALUES FROM (%L) TO (%s);',
+        parent_name, home.schema, name, snowflake_internal.id_text(lower(ids), is_uuid),
+        coalesce(quote_literal(snowflake_internal.id_text(upper(ids), is_uuid)), 'MAXVALUE'));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.reference_obstacle(
+    parent regclass, child snowflake_internal.range_partition, path text)
+RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH keys AS (
+        SELECT conrelid::regclass AS rel, is_uuid,
+               min(own.attname) FILTER (WHERE target.attname = col) AS col,
+               string_agg(format('%I IS NOT NULL', own.attname), ' AND ') AS is_complete
+        FROM snowflake_internal.range_key(parent), snowflake_internal.incoming_keys(parent) AS key
+        CROSS JOIN unnest(conkey, confkey) AS pair (own_num, target_num)
+        JOIN pg_attribute AS own ON (own.attrelid, own.attnum) = (conrelid, own_num)
+        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (confrelid, target_num)
+        GROUP BY key.oid, conrelid, is_uuid
+    )
+    SELECT format(CASE WHEN is_used THEN 'Rows of %s refer to it.'
+                       ELSE 'Rows of %s may refer to it, and this role can''t read them all.' END, rel)
+    FROM keys,
+         format('%s AND tableoid OPERATOR(pg_catalog.<>) ALL (%L::pg_catalog.oid[])', is_complete,
+                ARRAY(SELECT snowflake_internal.table_tree(child.rel)::oid)) AS condition,
+         snowflake_internal.holds_ids(rel, col, child.ids, is_uuid, condition, path) AS is_used
+    WHERE is_used IS NOT FALSE LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.own_key_copies(parent regclass, child regclass) RETURNS SETOF oid
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT oid FROM pg_constraint
+    WHERE confrelid = child AND conparentid <> 0 AND conrelid IN (SELECT snowflake_internal.table_tree(parent))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_fresh_snapshots() RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = 'snowflake_partition() must run at isolation level READ COMMITTED',
+            DETAIL = 'An older snapshot could miss a partition, or a row that refers to one.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_key_copy(copy oid) RETURNS void
+AS 'MODULE_PATHNAME', 'drop_key_copy_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.release_own_references(parent regclass, child regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    obstacle text;
+BEGIN
+    PERFORM snowflake_internal.require_fresh_snapshots();
+    PERFORM snowflake_internal.execute_with_path(format('LOCK TABLE %s', snowflake_internal.qualified_name(parent)), path);
+    SELECT snowflake_internal.reference_obstacle(parent, part, path) INTO STRICT obstacle
+    FROM snowflake_internal.range_key(parent), unnest(snowflake_internal.range_partitions(parent, is_uuid)) AS part
+    WHERE rel = child;
+    IF obstacle IS NOT NULL THEN
+        RAISE foreign_key_violation USING MESSAGE = format('partition %s is still referenced', child), DETAIL = obstacle;
+    END IF;
+    PERFORM snowflake_internal.drop_key_copy(copy) FROM snowflake_internal.own_key_copies(parent, child) AS copy;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_statements(parent regclass, child regclass) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT snowflake_internal.release_own_references(%L, %L, pg_catalog.current_setting(%L));',
+                  snowflake_internal.qualified_name(parent), snowflake_internal.qualified_name(child), 'search_path')
+    WHERE EXISTS (SELECT FROM snowflake_internal.own_key_copies(parent, child))
+    UNION ALL
+    SELECT format('ALTER TABLE %s DETACH PARTITION %s;',
+                  snowflake_internal.qualified_name(parent), snowflake_internal.qualified_name(child))
+    WHERE EXISTS (SELECT FROM snowflake_internal.incoming_keys(parent))
+    UNION ALL
+    SELECT format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END,
+                  snowflake_internal.qualified_name(child))
+    FROM pg_class WHERE oid = child
+$$;
+
+CREATE TYPE snowflake_internal.calendar AS (
+    parent regclass,
+    col name,
+    scale snowflake_internal.id_scale,
+    every interval,
+    ahead integer,
+    keep interval,
+    since timestamptz,
+    time_zone text,
+    present timestamptz,     -- the clock, without a jump forward that IDs do not follow
+    moments timestamptz[],   -- that, the clock as it reads, and the time of the next ID
+    partitions snowflake_internal.range_partition[],
+    path text                -- the caller's search_path
+);
+
 CREATE OR REPLACE FUNCTION snowflake_internal.require_sound_keep(keep interval, every interval) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = 'postgres' AS $$
 DECLARE
@@ -3065,7 +3325,7 @@ BEGIN
                 'It will be dropped once that transaction has ended. See snowflake_in_flight.');
         ELSE
             step.statements := ARRAY(SELECT snowflake_internal.drop_statements(calendar.parent, child.rel));
-            step.obstacle := snowflake_internal.reference_obstacle(calendar, child.ids);
+            step.obstacle := snowflake_internal.reference_obstacle(calendar.parent, child, calendar.path);
             step.remedy := 'It will be dropped once this role can see that no row refers to it.';
             batch := batch - (step.obstacle IS NULL)::integer;
             RETURN NEXT step;
@@ -3178,6 +3438,124 @@ BEGIN
     RETURN guarded;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.partitions_per_transaction(parent regclass, latest regclass)
+RETURNS bigint
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT current_setting('max_locks_per_transaction')::bigint
+           * current_setting('max_connections')::bigint
+           / (SELECT count(*) FROM snowflake_internal.partition_models(latest))
+           / (5 + (SELECT max((SELECT count(*) FROM pg_index WHERE indrelid = coalesce(model, parent)))
+                   FROM snowflake_internal.partition_models(latest))
+                + (SELECT count(*) FROM pg_constraint
+                   WHERE conrelid = parent AND (contype <> 'f' OR conparentid = 0))
+                + (SELECT count(*) FROM pg_attrdef WHERE adrelid = parent)
+                + (SELECT count(*) FROM pg_trigger WHERE tgrelid = parent))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.missing_ranges(
+    calendar snowflake_internal.calendar, periods tstzrange[])
+RETURNS numrange[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
+    taken CONSTANT nummultirange :=
+        (SELECT coalesce(range_agg(ids), '{}') FROM unnest(calendar.partitions));
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT missing
+        FROM unnest(periods) AS period,
+             numrange(snowflake_internal.floor_on(scale, lower(period)),
+                      snowflake_internal.floor_on(scale, upper(period))) AS ids,
+             unnest(multirange(ids) - taken) AS missing,
+             snowflake_internal.time_on(scale, lower(missing)) AS starts
+        WHERE upper(missing) > snowflake_internal.floor_on(scale, starts)
+        ORDER BY missing);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.past_periods(
+    calendar snowflake_internal.calendar, cutoff timestamptz)
+RETURNS tstzrange[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH span AS (
+        SELECT tstzrange(lower(snowflake_internal.period_at(calendar.every, greatest(oldest, cutoff))),
+                         lower(snowflake_internal.period_at(calendar.every, calendar.present))) AS span
+        FROM (SELECT min(lower(ids)) AS id
+              FROM snowflake_internal.past_partitions(calendar, calendar.present)) AS first,
+             snowflake_internal.time_on(calendar.scale, id) AS oldest
+        WHERE oldest IS NOT NULL
+    ), recent AS (
+        SELECT period
+        FROM span, snowflake_internal.periods_from(calendar.every, calendar.present, -31) AS period
+        WHERE period <@ span
+    )
+    SELECT ARRAY(TABLE recent
+                 UNION ALL
+                 SELECT unnest(multirange(span) - (SELECT range_agg(period) FROM recent)) FROM span)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.periods_since(calendar snowflake_internal.calendar, cutoff timestamptz)
+RETURNS tstzrange[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    first CONSTANT timestamptz := greatest(calendar.since, cutoff, to_timestamp((calendar.scale).epoch_ms / 1000));
+    estimate numeric;
+BEGIN
+    IF calendar.since IS NULL OR first > calendar.present THEN
+        RETURN '{}';
+    END IF;
+    estimate := extract(epoch FROM calendar.present - first) / extract(epoch FROM calendar.every);
+    IF estimate > 10000 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('since must be at most 10000 periods ago, not %s', round(estimate)),
+            HINT = 'Give a later time, or make one partition for the oldest rows yourself.';
+    END IF;
+    -- No month is a tenth shorter than the 30 days that the estimate takes.
+    RETURN ARRAY(
+        SELECT period FROM snowflake_internal.periods_from(calendar.every, first, (1.1 * estimate + 2)::integer) AS period
+        WHERE lower(period) <= calendar.present);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.creation_steps(
+    calendar snowflake_internal.calendar, latest regclass, ranges numrange[], batch bigint)
+RETURNS SETOF snowflake_internal.calendar_step
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scale CONSTANT snowflake_internal.id_scale := calendar.scale;
+    rest CONSTANT regclass := snowflake_internal.default_partition(calendar.parent);
+    suffixes CONSTANT text[] := ARRAY(
+        SELECT suffix || ending FROM snowflake_internal.partition_models(latest), unnest('{"",_identity}'::text[]) AS ending
+        WHERE ending = '' OR (snowflake_internal.replica_identity(calendar.parent, model)).index IS NOT NULL);
+    soon CONSTANT timestamptz := (SELECT max(at) + '1 hour' FROM unnest(calendar.moments) AS at);
+    given text[] := '{}';
+    ids numrange;
+    starts timestamptz;
+    step snowflake_internal.calendar_step;
+BEGIN
+    FOREACH ids IN ARRAY ranges LOOP
+        starts := snowflake_internal.time_on(scale, lower(ids));
+        step := NULL;
+        step.is_due := starts < soon;
+        step.name := snowflake_internal.free_name(
+            calendar.parent, snowflake_internal.period_suffix(calendar.every, starts), suffixes, given);
+        IF batch = 0 THEN
+            RETURN NEXT snowflake_internal.left_over(step);
+            RETURN;
+        END IF;
+        given := given || step.name;
+        step.statements := ARRAY(SELECT snowflake_internal.creation_statements(
+            calendar.parent, latest, step.name, ids, scale.is_uuid, calendar.path));
+        IF snowflake_internal.holds_ids(
+                rest, calendar.col, ids, scale.is_uuid, 'true', calendar.path) THEN
+            step.obstacle := format('The DEFAULT partition %s holds rows of that period.', rest);
+            step.remedy := 'They can stay there. Or else, in one transaction, take them out, repeat '
+                           'this call, and insert them again.';
+        ELSE
+            batch := batch - 1;
+        END IF;
+        RETURN NEXT step;
+    END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.require_usable_model(parent regclass, latest regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -3199,7 +3577,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UT
 DECLARE
     latest CONSTANT regclass := (
         SELECT rel FROM unnest(calendar.partitions)
-        WHERE ids IS NOT NULL AND NOT is_leaving ORDER BY ids DESC LIMIT 1);
+        WHERE NOT is_leaving ORDER BY ids DESC NULLS LAST LIMIT 1);
     batch CONSTANT bigint :=
         greatest(snowflake_internal.partitions_per_transaction(calendar.parent, latest) / 2, 1);
     cutoff timestamptz;
@@ -3214,9 +3592,12 @@ BEGIN
     END IF;
     coming := ARRAY(SELECT snowflake_internal.periods_from(calendar.every, at, calendar.ahead)
                     FROM (SELECT DISTINCT unnest(calendar.moments)) AS moments (at));
-    past := snowflake_internal.past_periods(calendar, cutoff);
+    past := snowflake_internal.periods_since(calendar, cutoff);
+    past := past || ARRAY(
+        SELECT unnest(multirange(period) - tstzmultirange(VARIADIC past))
+        FROM unnest(snowflake_internal.past_periods(calendar, cutoff)) AS period);
     ranges := snowflake_internal.missing_ranges(calendar, coming)
-              || snowflake_internal.missing_ranges(calendar, past);
+              || snowflake_internal.missing_ranges(calendar, ARRAY(SELECT unnest(past) EXCEPT SELECT unnest(coming)));
     IF cardinality(ranges) > 0 THEN
         PERFORM snowflake_internal.require_usable_model(calendar.parent, latest);
     END IF;
@@ -3387,7 +3768,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.calendar_of(
     parent regclass, every interval, ahead integer, keep interval, time_zone text, layout text,
-    path text)
+    since timestamptz, path text)
 RETURNS snowflake_internal.calendar
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3417,7 +3798,7 @@ BEGIN
             MESSAGE = 'the server''s value of snowflake_ext.layout is not known',
             HINT = 'Correct the setting, or pass a layout.';
     END IF;
-    RETURN (parent, key.col, snowflake_internal.scale_of(layout), every, ahead, keep, time_zone,
+    RETURN (parent, key.col, snowflake_internal.scale_of(layout), every, ahead, keep, since, time_zone,
             clocks.present, array_remove(ARRAY[clocks.present, clocks.wall, clocks.next_id], NULL),
             snowflake_internal.range_partitions(parent, key.is_uuid), path);
 END $$;
@@ -3448,9 +3829,9 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.keep_calendar(
+CREATE OR REPLACE FUNCTION snowflake_internal.snowflake_partition(
     parent regclass, every interval, ahead integer, keep interval, time_zone text, layout text,
-    dry_run boolean, path text)
+    dry_run boolean, since timestamptz, path text)
 RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -3460,14 +3841,11 @@ DECLARE
 BEGIN
     IF num_nulls(parent, every, ahead, time_zone, dry_run) > 0 THEN
         RAISE null_value_not_allowed USING
-            MESSAGE = 'of the arguments of snowflake_partition(), only keep and layout may be null';
-    ELSIF NOT dry_run
-      AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = 'snowflake_partition() must run at isolation level READ COMMITTED',
-            DETAIL = 'An older snapshot could miss a partition, or a row that refers to one.';
+            MESSAGE = 'of the arguments of snowflake_partition(), only keep, layout and since may be null';
+    ELSIF NOT dry_run THEN
+        PERFORM snowflake_internal.require_fresh_snapshots();
     END IF;
-    calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, path);
+    calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, since, path);
     PERFORM snowflake_internal.require_calendar_room(calendar);
 
     IF dry_run THEN
@@ -3488,6 +3866,16 @@ BEGIN
         END IF;
     END LOOP;
 END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_partition(
+    parent regclass, every interval, ahead integer DEFAULT 3, keep interval DEFAULT NULL,
+    time_zone text DEFAULT 'UTC', layout text DEFAULT NULL, dry_run boolean DEFAULT true,
+    since timestamptz DEFAULT NULL)
+RETURNS SETOF text
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+COMMENT ON FUNCTION snowflake_partition
+IS 'the statements that make past and coming calendar partitions and drop old ones; runs them unless dry_run';
 
 CREATE OR REPLACE FUNCTION snowflake_internal.find_obstacles(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
@@ -4023,6 +4411,16 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM members AS it JOIN members AS here ON here.number = 1
     ORDER BY it.number
 $$;
+
+DROP FUNCTION snowflake_internal.keep_calendar(regclass, interval, integer, interval, text, text, boolean, text);
+
+DROP FUNCTION snowflake_internal.adopt(regclass, name, boolean, text);
+
+DROP FUNCTION snowflake_internal.find_hotspots(regclass, integer, text);
+
+DROP FUNCTION snowflake_internal.measure_skew(regclass, double precision, text);
+
+DROP FUNCTION snowflake_internal.create_partitions(regclass, integer, name[], text);
 
 -- Creating a counter and making a claim now take CREATE on the schema snowflake_counter.
 

@@ -22,7 +22,7 @@ $$;
 -- Checks the arguments, and gathers what the plan is made from.
 CREATE FUNCTION snowflake_internal.calendar_of(
     parent regclass, every interval, ahead integer, keep interval, time_zone text, layout text,
-    path text)
+    since timestamptz, path text)
 RETURNS snowflake_internal.calendar
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -52,7 +52,7 @@ BEGIN
             MESSAGE = 'the server''s value of snowflake_ext.layout is not known',
             HINT = 'Correct the setting, or pass a layout.';
     END IF;
-    RETURN (parent, key.col, snowflake_internal.scale_of(layout), every, ahead, keep, time_zone,
+    RETURN (parent, key.col, snowflake_internal.scale_of(layout), every, ahead, keep, since, time_zone,
             clocks.present, array_remove(ARRAY[clocks.present, clocks.wall, clocks.next_id], NULL),
             snowflake_internal.range_partitions(parent, key.is_uuid), path);
 END $$;
@@ -85,9 +85,9 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION snowflake_internal.keep_calendar(
+CREATE FUNCTION snowflake_internal.snowflake_partition(
     parent regclass, every interval, ahead integer, keep interval, time_zone text, layout text,
-    dry_run boolean, path text)
+    dry_run boolean, since timestamptz, path text)
 RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -97,14 +97,11 @@ DECLARE
 BEGIN
     IF num_nulls(parent, every, ahead, time_zone, dry_run) > 0 THEN
         RAISE null_value_not_allowed USING
-            MESSAGE = 'of the arguments of snowflake_partition(), only keep and layout may be null';
-    ELSIF NOT dry_run
-      AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = 'snowflake_partition() must run at isolation level READ COMMITTED',
-            DETAIL = 'An older snapshot could miss a partition, or a row that refers to one.';
+            MESSAGE = 'of the arguments of snowflake_partition(), only keep, layout and since may be null';
+    ELSIF NOT dry_run THEN
+        PERFORM snowflake_internal.require_fresh_snapshots();
     END IF;
-    calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, path);
+    calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, since, path);
     PERFORM snowflake_internal.require_calendar_room(calendar);
 
     IF dry_run THEN
@@ -128,13 +125,9 @@ END $$;
 
 CREATE FUNCTION snowflake_partition(
     parent regclass, every interval, ahead integer DEFAULT 3, keep interval DEFAULT NULL,
-    time_zone text DEFAULT 'UTC', layout text DEFAULT NULL, dry_run boolean DEFAULT true)
+    time_zone text DEFAULT 'UTC', layout text DEFAULT NULL, dry_run boolean DEFAULT true,
+    since timestamptz DEFAULT NULL)
 RETURNS SETOF text
-LANGUAGE sql
-BEGIN ATOMIC
-    SELECT snowflake_internal.keep_calendar(
-        parent, every, ahead, keep, time_zone, layout, dry_run,
-        pg_catalog.current_setting('search_path'));
-END;
-COMMENT ON FUNCTION snowflake_partition(regclass, interval, integer, interval, text, text, boolean)
-IS 'the statements that make the coming calendar partitions and drop old ones; runs them unless dry_run';
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+COMMENT ON FUNCTION snowflake_partition
+IS 'the statements that make past and coming calendar partitions and drop old ones; runs them unless dry_run';

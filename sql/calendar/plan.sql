@@ -9,7 +9,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT current_setting('max_locks_per_transaction')::bigint
            * current_setting('max_connections')::bigint
            / (SELECT count(*) FROM snowflake_internal.partition_models(latest))
-           / (5 + (SELECT count(*) FROM pg_index WHERE indrelid = parent)
+           / (5 + (SELECT max((SELECT count(*) FROM pg_index WHERE indrelid = coalesce(model, parent)))
+                   FROM snowflake_internal.partition_models(latest))
                 + (SELECT count(*) FROM pg_constraint
                    WHERE conrelid = parent AND (contype <> 'f' OR conparentid = 0))
                 + (SELECT count(*) FROM pg_attrdef WHERE adrelid = parent)
@@ -62,6 +63,30 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                  SELECT unnest(multirange(span) - (SELECT range_agg(period) FROM recent)) FROM span)
 $$;
 
+-- The periods from that of since, of the cutoff or of the layout's epoch, whichever is latest,
+-- up to the present one.
+CREATE FUNCTION snowflake_internal.periods_since(calendar snowflake_internal.calendar, cutoff timestamptz)
+RETURNS tstzrange[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    first CONSTANT timestamptz := greatest(calendar.since, cutoff, to_timestamp((calendar.scale).epoch_ms / 1000));
+    estimate numeric;
+BEGIN
+    IF calendar.since IS NULL OR first > calendar.present THEN
+        RETURN '{}';
+    END IF;
+    estimate := extract(epoch FROM calendar.present - first) / extract(epoch FROM calendar.every);
+    IF estimate > 10000 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('since must be at most 10000 periods ago, not %s', round(estimate)),
+            HINT = 'Give a later time, or make one partition for the oldest rows yourself.';
+    END IF;
+    -- No month is a tenth shorter than the 30 days that the estimate takes.
+    RETURN ARRAY(
+        SELECT period FROM snowflake_internal.periods_from(calendar.every, first, (1.1 * estimate + 2)::integer) AS period
+        WHERE lower(period) <= calendar.present);
+END $$;
+
 -- A step for each of these ranges, up to a batch. Rows are never moved out of the DEFAULT
 -- partition: a move would fire triggers and cascades, and hide the rows from older snapshots.
 CREATE FUNCTION snowflake_internal.creation_steps(
@@ -71,7 +96,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     scale CONSTANT snowflake_internal.id_scale := calendar.scale;
     rest CONSTANT regclass := snowflake_internal.default_partition(calendar.parent);
-    suffixes CONSTANT text[] := ARRAY(SELECT suffix FROM snowflake_internal.partition_models(latest));
+    suffixes CONSTANT text[] := ARRAY(
+        SELECT suffix || ending FROM snowflake_internal.partition_models(latest), unnest('{"",_identity}'::text[]) AS ending
+        WHERE ending = '' OR (snowflake_internal.replica_identity(calendar.parent, model)).index IS NOT NULL);
     soon CONSTANT timestamptz := (SELECT max(at) + '1 hour' FROM unnest(calendar.moments) AS at);
     given text[] := '{}';
     ids numrange;
@@ -126,7 +153,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UT
 DECLARE
     latest CONSTANT regclass := (
         SELECT rel FROM unnest(calendar.partitions)
-        WHERE ids IS NOT NULL AND NOT is_leaving ORDER BY ids DESC LIMIT 1);
+        WHERE NOT is_leaving ORDER BY ids DESC NULLS LAST LIMIT 1);
     batch CONSTANT bigint :=
         greatest(snowflake_internal.partitions_per_transaction(calendar.parent, latest) / 2, 1);
     cutoff timestamptz;
@@ -141,9 +168,12 @@ BEGIN
     END IF;
     coming := ARRAY(SELECT snowflake_internal.periods_from(calendar.every, at, calendar.ahead)
                     FROM (SELECT DISTINCT unnest(calendar.moments)) AS moments (at));
-    past := snowflake_internal.past_periods(calendar, cutoff);
+    past := snowflake_internal.periods_since(calendar, cutoff);
+    past := past || ARRAY(
+        SELECT unnest(multirange(period) - tstzmultirange(VARIADIC past))
+        FROM unnest(snowflake_internal.past_periods(calendar, cutoff)) AS period);
     ranges := snowflake_internal.missing_ranges(calendar, coming)
-              || snowflake_internal.missing_ranges(calendar, past);
+              || snowflake_internal.missing_ranges(calendar, ARRAY(SELECT unnest(past) EXCEPT SELECT unnest(coming)));
     IF cardinality(ranges) > 0 THEN
         PERFORM snowflake_internal.require_usable_model(calendar.parent, latest);
     END IF;

@@ -119,28 +119,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     ORDER BY 2 LIMIT 1
 $$;
 
--- Why the foreign keys to the parent forbid dropping a partition, or null. DETACH looks
--- too, but under its locks, and it overlooks rows that a policy hides.
-CREATE FUNCTION snowflake_internal.reference_obstacle(calendar snowflake_internal.calendar, ids numrange)
-RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH keys AS (
-        SELECT conrelid::regclass AS rel,
-               min(own.attname) FILTER (WHERE target.attname = calendar.col) AS col,
-               string_agg(format('%I IS NOT NULL', own.attname), ' AND ') AS is_complete
-        FROM snowflake_internal.incoming_keys(calendar.parent) AS key
-        CROSS JOIN unnest(conkey, confkey) AS pair (own_num, target_num)
-        JOIN pg_attribute AS own ON (own.attrelid, own.attnum) = (conrelid, own_num)
-        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (confrelid, target_num)
-        GROUP BY key.oid, conrelid
-    )
-    SELECT format(CASE WHEN is_used THEN 'Rows of %s refer to it.'
-                       ELSE 'Rows of %s may refer to it, and this role can''t read them all.' END, rel)
-    FROM keys, snowflake_internal.holds_ids(
-        rel, col, ids, (calendar.scale).is_uuid, is_complete, calendar.path) AS is_used
-    WHERE is_used IS NOT FALSE LIMIT 1
-$$;
-
 -- A step for each partition that ended by the cutoff, up to a batch. The first that has
 -- ended only by a clock that jumped gets one too, which says so.
 CREATE FUNCTION snowflake_internal.drop_steps(
@@ -185,7 +163,7 @@ BEGIN
                 'It will be dropped once that transaction has ended. See snowflake_in_flight.');
         ELSE
             step.statements := ARRAY(SELECT snowflake_internal.drop_statements(calendar.parent, child.rel));
-            step.obstacle := snowflake_internal.reference_obstacle(calendar, child.ids);
+            step.obstacle := snowflake_internal.reference_obstacle(calendar.parent, child, calendar.path);
             step.remedy := 'It will be dropped once this role can see that no row refers to it.';
             batch := batch - (step.obstacle IS NULL)::integer;
             RETURN NEXT step;

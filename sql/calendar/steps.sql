@@ -12,6 +12,7 @@ CREATE TYPE snowflake_internal.calendar AS (
     every interval,
     ahead integer,
     keep interval,
+    since timestamptz,
     time_zone text,
     present timestamptz,     -- the clock, without a jump forward that IDs do not follow
     moments timestamptz[],   -- that, the clock as it reads, and the time of the next ID

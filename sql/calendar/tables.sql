@@ -1,4 +1,4 @@
--- The statements that make and drop one calendar partition.
+-- The statements that make one calendar partition.
 --
 -- A partition is made as a table of its own and then attached, because ATTACH lets
 -- readers and writers of the parent go on, and CREATE TABLE ... PARTITION OF does not.
@@ -61,13 +61,11 @@ $$;
 
 -- The actions for what a partition does not inherit. Row security without a policy shuts
 -- out those who would go around the parent's policies by naming the partition.
-CREATE FUNCTION snowflake_internal.likeness_actions(parent regclass, model regclass) RETURNS text[]
+CREATE FUNCTION snowflake_internal.likeness_actions(parent regclass) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_remove(ARRAY[
         CASE WHEN relrowsecurity THEN 'ENABLE ROW LEVEL SECURITY' END,
         CASE WHEN relforcerowsecurity THEN 'FORCE ROW LEVEL SECURITY' END,
-        CASE WHEN 'f' IN (SELECT relreplident FROM pg_class WHERE oid IN (parent, model))
-             THEN 'REPLICA IDENTITY FULL' END,
         CASE WHEN pg_get_userbyid(relowner) <> current_user
              THEN format('OWNER TO %s', relowner::regrole) END
     ], NULL)
@@ -131,35 +129,21 @@ BEGIN
             home.method, home.tablespace, ';');
         actions := snowflake_internal.gene_check_actions(part.model, path)
                    || snowflake_internal.gene_default_actions(part.model)
-                   || snowflake_internal.likeness_actions(parent, part.model);
+                   || snowflake_internal.likeness_actions(parent);
         IF cardinality(actions) > 0 THEN
             RETURN NEXT format('ALTER TABLE %s.%I %s;', home.schema, name || part.suffix,
                                array_to_string(actions, ', '));
         END IF;
+    END LOOP;
+    -- From the bottom up, so that an index of a partitioned table takes over those below it.
+    FOR part IN SELECT * FROM snowflake_internal.partition_models(latest) WITH ORDINALITY
+                ORDER BY is_by_gene, CASE WHEN is_by_gene THEN -ordinality ELSE ordinality END
+    LOOP
+        RETURN QUERY SELECT snowflake_internal.index_statements(
+            parent, part.model, home.schema, name || part.suffix, NOT part.is_by_gene, path);
     END LOOP;
     RETURN NEXT format(
         'ALTER TABLE %s ATTACH PARTITION %s.%I FOR VALUES FROM (%L) TO (%s);',
         parent_name, home.schema, name, snowflake_internal.id_text(lower(ids), is_uuid),
         coalesce(quote_literal(snowflake_internal.id_text(upper(ids), is_uuid)), 'MAXVALUE'));
 END $$;
-
--- The foreign keys that refer to a table, without their copies in the partitions of the
--- tables that have them.
-CREATE FUNCTION snowflake_internal.incoming_keys(parent regclass) RETURNS SETOF pg_catalog.pg_constraint
-LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
-    WITH keys AS (SELECT * FROM pg_constraint WHERE confrelid = parent AND contype = 'f')
-    SELECT * FROM keys WHERE conparentid NOT IN (SELECT oid FROM keys)
-$$;
-
--- The statements that drop a partition. One that a foreign key refers to must be detached
--- first. Any other is not, since that would lock the tables that it refers to.
-CREATE FUNCTION snowflake_internal.drop_statements(parent regclass, child regclass) RETURNS SETOF text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('ALTER TABLE %s DETACH PARTITION %s;',
-                  snowflake_internal.qualified_name(parent), snowflake_internal.qualified_name(child))
-    WHERE EXISTS (SELECT FROM snowflake_internal.incoming_keys(parent))
-    UNION ALL
-    SELECT format('DROP %s %s;', CASE relkind WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'TABLE' END,
-                  snowflake_internal.qualified_name(child))
-    FROM pg_class WHERE oid = child
-$$;

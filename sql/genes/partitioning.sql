@@ -50,7 +50,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_attribute WHERE (attrelid, attname) = (rel, col)
 $$;
 
-CREATE FUNCTION snowflake_internal.create_partitions(
+-- Makes those that are missing, so a call can be repeated, also after a shard has been split.
+CREATE FUNCTION snowflake_internal.gene_partition(
     parent regclass, shards integer, servers name[], path text)
 RETURNS SETOF regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -59,7 +60,10 @@ DECLARE
     hosts CONSTANT name[] := ARRAY(SELECT unnest(servers));
     schema regnamespace;
     stem text;
-    child text;
+    shard_name text;
+    shard integer;
+    existing snowflake_internal.partition_bound[];
+    sibling regclass;
 BEGIN
     IF parent IS NULL OR shards IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'parent and shards must not be null';
@@ -75,9 +79,16 @@ BEGIN
             HINT = 'Leave servers out to make local partitions.';
     END IF;
     PERFORM snowflake_internal.require_gene_partitioned(parent);
-    IF EXISTS (SELECT FROM pg_inherits WHERE inhparent = parent) THEN
+    existing := ARRAY(SELECT snowflake_internal.partition_bounds(parent));
+    SELECT child INTO sibling FROM unnest(existing)
+    LEFT JOIN pg_foreign_table ON ftrelid = child LEFT JOIN pg_foreign_server ON oid = ftserver
+    WHERE modulus = shards AND srvname IS NOT DISTINCT FROM hosts[1 + remainder % cardinality(servers)]
+    ORDER BY remainder LIMIT 1;
+    IF NOT FOUND AND cardinality(existing) > 0 THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('%s has partitions already', parent),
+            DETAIL = format('None of them is one of %s shards%s.', shards,
+                            CASE WHEN servers IS NULL THEN ' on this server' ELSE ' on those servers' END),
             HINT = 'To change the number of shards, use gene_reshard().';
     END IF;
 
@@ -91,27 +102,30 @@ BEGIN
         stem := left(stem, -1);
     END LOOP;
 
-    FOR shard IN 0 .. shards - 1 LOOP
-        child := format('%s.%I', schema, stem || '_' || shard);
+    FOR shard IN
+        SELECT generate_series(0, shards - 1)
+        EXCEPT SELECT generate_series(remainder % shards, shards - 1, least(modulus, shards)) FROM unnest(existing)
+        ORDER BY 1
+    LOOP
+        shard_name := format('%s.%I', schema, stem || '_' || shard);
         PERFORM snowflake_internal.execute_with_path(format(
             CASE WHEN servers IS NULL
                 THEN 'CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %s, REMAINDER %s)'
                 ELSE 'CREATE FOREIGN TABLE %s PARTITION OF %s
                       FOR VALUES WITH (MODULUS %s, REMAINDER %s) SERVER %I'
             END,
-            child, snowflake_internal.qualified_name(parent), shards, shard,
+            shard_name, snowflake_internal.qualified_name(parent), shards, shard,
             hosts[1 + shard % cardinality(servers)]), path);
-        RETURN NEXT child::regclass;
+        PERFORM snowflake_internal.execute_with_path(statement, path)
+        FROM snowflake_internal.index_statements(parent, sibling, schema, stem || '_' || shard, true, path) AS statement
+        WHERE servers IS NULL;
+        RETURN NEXT shard_name::regclass;
     END LOOP;
 END $$;
 
 CREATE FUNCTION gene_partition(parent regclass, shards integer, servers name[] DEFAULT NULL)
 RETURNS SETOF regclass
-LANGUAGE sql
-BEGIN ATOMIC
-    SELECT snowflake_internal.create_partitions(
-        parent, shards, servers, pg_catalog.current_setting('search_path'));
-END;
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON FUNCTION gene_partition(regclass, integer, name[])
 IS 'creates the partitions of a table that is partitioned by gene, here or on foreign servers';
 

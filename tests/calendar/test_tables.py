@@ -193,15 +193,47 @@ def test_a_partition_is_kept_while_rows_refer_to_it(alice):
     alice.fails("23503", "foreign key", "INSERT INTO notes VALUES (1, snowflake_next())")
 
 
-def test_a_table_that_refers_to_itself(alice):
+@pytest.mark.parametrize(
+    "below", ["", "PARTITION BY HASH (id gene_id_ops); SELECT gene_partition('old', 2)"]
+)
+def test_a_row_that_refers_to_its_own_period_does_not_keep_it(alice, below):
+    alice.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY, up bigint REFERENCES t) PARTITION BY RANGE (id)"
+    )
+    add_partition(alice, "old", month(-2), month(-1), below)
+    alice.run(f"""{call(more="0")};
+                  INSERT INTO t VALUES ({month(-2)}, NULL), ({month(-2)} + 1024, {month(-2)}),
+                                       ({month(0)}, {month(-2)});
+                  {EXPIRE}""")
+    assert "old" in bounds(alice) and len(alice.notices) == 1
+    alice.run(f"UPDATE t SET up = id WHERE id = {month(0)}; {EXPIRE}")
+    assert len(bounds(alice)) == 1 == len(alice.notices)
+    alice.fails("23503", "foreign key", f"UPDATE t SET up = {month(-2)}")
+    alice.run(f"INSERT INTO t VALUES ({month(0)} + 1, {month(0)})")
+    alice.fails("23503", "foreign key", "DELETE FROM t WHERE id = up")
+
+
+def test_a_reference_that_arrives_after_the_plan_still_keeps_it(db, alice):
     alice.run(
         "CREATE TABLE t (id bigint PRIMARY KEY, up bigint REFERENCES t) PARTITION BY RANGE (id)"
     )
     add_partition(alice, "old", month(-2), month(-1))
-    alice.run(f"INSERT INTO t VALUES ({month(-2)}, {month(-2)}); {EXPIRE}")
-    assert len(bounds(alice)) == 2
-    alice.run(f"UPDATE t SET up = NULL; {EXPIRE}")
-    assert len(bounds(alice)) == 1 and len(alice.notices) == 1
+    alice.run(f"{call(more='0')}; INSERT INTO t VALUES ({month(-2)}, {month(-2)})")
+    planned = "".join(alice.column("SELECT snowflake_partition('t', '1 month', 0, keep => '0')"))
+    alice.run(f"INSERT INTO t VALUES ({month(0)}, {month(-2)})")
+    alice.fails("23503", "still referenced", planned)
+    alice.fails(
+        "25000", "READ COMMITTED", f"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; {planned}"
+    )
+
+    drop = "SELECT snowflake_internal.drop_key_copy(oid) FROM pg_constraint WHERE {}".format
+    db.another("bob").fails("42501", "owns", drop("confrelid = 'old'::regclass"))
+    for other in [
+        "conrelid = 'old'::regclass AND contype = 'f'",
+        "conname = 't_pkey'",
+        "conparentid = 0 AND contype = 'f'",
+    ]:
+        alice.fails("42501", "not the copy", drop(other))
 
 
 @pytest.mark.parametrize(

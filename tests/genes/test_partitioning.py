@@ -213,3 +213,19 @@ def test_the_top_key_of_a_hashed_gene_is_the_text(db, by):
     db.fails("22023", "top must be at least 1", "SELECT gene_hotspots('t', 0)")
     db.fails("42809", "not partitioned by gene", "SELECT gene_hotspots('t_0')")
     db.another("alice").fails("42501", "permission denied", "SELECT gene_hotspots('t')")
+
+
+def test_a_repeated_call_makes_only_what_is_missing(db):
+    gene_table(db, "t", "order_id", 4, "PRIMARY KEY (order_id)")
+    again = "SELECT gene_partition('t', 4)::text"
+    assert db.column(again) == []
+    db.run("CALL gene_split('t_1')")
+    assert db.column(again) == []
+
+    db.run("DROP TABLE t_2")
+    db.fails("55000", "lacks some of its shards.*gene_partition", "CALL gene_reshard('t', 8)")
+    assert db.column(again) == ["t_2"]
+    db.run("CALL gene_reshard('t', 8)")
+    assert db.value("SELECT count(*) FROM pg_partition_tree('t') WHERE isleaf") == 8
+    db.fails("55000", "None of them is one of 4 shards", again)
+    db.fails("55000", "on those servers", "SELECT gene_partition('t', 8, '{east}')")

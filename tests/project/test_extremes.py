@@ -45,7 +45,7 @@ FUNCTIONS = """
 
 # A call that works, for each function that has too many arguments to try all combinations.
 SOUND_CALLS = {
-    "snowflake_partition": ["'events'", "'1 day'", "1", "NULL", "'UTC'", "NULL", "false"],
+    "snowflake_partition": ["'events'", "'1 day'", "1", "NULL", "'UTC'", "NULL", "false", "NULL"],
     "snowflake_move": ["'moved'", "'spare'", "2", "'0'", "false"],
     "snowflake_adopt_online": ["'adopted'", "'id'", "2", "'0'"],
     "gene_split": ["'orders_1'", "2", "2", "'0'"],

@@ -1,6 +1,7 @@
 """SQL that was written for a release keeps working, but for the differences that are listed."""
 
 import difflib
+import re
 import shutil
 
 import pytest
@@ -23,6 +24,12 @@ AMENDMENTS = [
         "docs/counters.md",
         "CREATE ROLE tickets;",
         "CREATE ROLE tickets; GRANT CREATE ON SCHEMA snowflake_counter TO tickets;",
+    ),
+    (
+        "0.2.0",
+        "docs/checking.md",
+        "PARTITION BY HASH (id gene_id_ops);",
+        "PARTITION BY HASH (id gene_id_ops); SELECT gene_partition('orders', 2);",
     ),
     (
         "0.2.0",
@@ -79,13 +86,17 @@ def test_the_old_manuals_examples_hold(box, shared, old_tree, tmp_path):
 
 
 def test_the_old_interface_is_still_there(old_tree):
-    """A view may gain columns at its end. Whose rights a function has is not its caller's concern."""
+    """A view may gain columns at its end, and a function an optional argument.
+
+    Whose rights a function has is not its caller's concern.
+    """
 
     def listing(tree):
         text = (tree / "tests/expected/interface.txt").read_text()
         return text.replace(", security definer", "").splitlines()
 
     new = listing(REPOSITORY)
+    new += [re.sub(r", [\w ]+ DEFAULT [^,]+(?=\) returns)", "", line) for line in new]
     for line in listing(old_tree):
         grown = line.startswith("view") and any(n.startswith(f"{line[:-1]}, ") for n in new)
         assert line in new or grown
