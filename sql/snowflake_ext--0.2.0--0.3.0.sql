@@ -438,6 +438,8 @@ EXECUTE FUNCTION snowflake_internal.level_kinds();
 
 ALTER EVENT TRIGGER snowflake_ext_kinds ENABLE ALWAYS;
 
+GRANT SELECT ON snowflake_internal.health TO PUBLIC;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.record_origin() RETURNS void
 AS 'MODULE_PATHNAME', 'record_origin_wrapper' LANGUAGE c;
 
@@ -4208,6 +4210,45 @@ BEGIN
     ) ON true;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.route_ids(rel oid, col name, kind text, at timestamptz,
+    OUT lacking regclass, OUT until timestamptz)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+AS $$
+DECLARE
+    strategy CONSTANT "char" := (SELECT partstrat FROM pg_partitioned_table WHERE partrelid = rel);
+    taker record;
+BEGIN
+    IF strategy IS NULL THEN
+        RETURN;  -- an ordinary table takes any ID
+    ELSIF snowflake_internal.lacks_remainders(rel) THEN
+        lacking := rel;
+    ELSIF strategy <> 'r' THEN
+        SELECT min(below.lacking::oid), min(below.until) INTO lacking, until
+        FROM pg_inherits, snowflake_internal.route_ids(inhrelid, col, kind, at) AS below
+        WHERE inhparent = rel AND (SELECT true FROM pg_partitioned_table WHERE partrelid = inhrelid);
+    ELSIF snowflake_internal.range_column(rel) = col THEN
+        taker := snowflake_internal.range_partition_at(rel, kind, at);
+        IF taker.child IS NULL THEN
+            lacking := rel;
+        ELSE
+            SELECT below.lacking, least(taker.until, below.until) INTO lacking, until
+            FROM snowflake_internal.route_ids(taker.child, col, kind, at) AS below;
+        END IF;
+    ELSE
+        SELECT min(partrelid) INTO lacking
+        FROM snowflake_internal.table_tree(rel) AS below JOIN pg_partitioned_table ON partrelid = below
+        WHERE partstrat = 'h' AND snowflake_internal.lacks_remainders(partrelid);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.hint_for_lacking(rel regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN snowflake_internal.lacks_remainders(rel)
+                THEN 'Give it a partition for each remainder. Attach those that were detached, or create new ones, '
+                     'which gene_partition() does for a gene table.'
+                ELSE 'Create the next partitions with snowflake_partition(), and schedule that call.' END
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.find_lack_of_room(rel regclass, col name, kind text, at timestamptz)
 RETURNS SETOF snowflake_internal.finding
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -4217,7 +4258,9 @@ BEGIN
     IF present.lacking IS NOT NULL THEN
         RETURN QUERY
         SELECT 'error', present.lacking::text,
-               format('it has no partition for the new IDs in column %I', col),
+               CASE WHEN snowflake_internal.lacks_remainders(present.lacking)
+                    THEN 'it has no partition for some of its new rows'
+                    ELSE format('it has no partition for the new IDs in column %I', col) END,
                snowflake_internal.hint_for_lacking(present.lacking);
     ELSIF present.until < at + '7 days' THEN
         RETURN QUERY
@@ -4251,16 +4294,75 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = o
     FROM rest WHERE reltuples > 1e6
 $$;
 
+CREATE TYPE snowflake_internal.timed_key AS (rel oid, name name, kind text);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.declared_timed_keys(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.timed_key
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off AS $$
+    WITH RECURSIVE links AS MATERIALIZED (
+        SELECT * FROM snowflake_internal.foreign_key_columns() WHERE NOT is_copy
+    ), makers AS MATERIALIZED (
+        SELECT ARRAY(SELECT oid FROM pg_proc
+                     WHERE prorettype = 'uuid'::regtype AND proname ~ '^(gen_)?uuid_?(generate_)?v?7$') AS of_uuids,
+               snowflake_internal.our_function('gene_shard', '{int8,int4}') AS of_genes
+    ), holders (rel, num, kind) AS (
+        SELECT rel::oid, num, kind FROM unnest(ids) WHERE rel = root
+        UNION
+        SELECT adrelid, adnum, 'uuid' FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE attlen = 16 AND attinhcount = 0 AND (SELECT of_uuids FROM makers)
+              && ARRAY(SELECT function FROM snowflake_internal.expression_parts(adbin))
+        UNION
+        SELECT conrelid, unnest(ARRAY(SELECT first_column FROM snowflake_internal.expression_parts(conbin)
+                                      WHERE function = refobjid)), 'gene'
+        FROM pg_depend JOIN pg_constraint ON (classid, objid) = ('pg_constraint'::regclass, oid)
+        WHERE (refclassid, refobjid) = ('pg_proc'::regclass, (SELECT of_genes FROM makers)) AND coninhcount = 0
+        UNION
+        SELECT links.rel, links.num, kind
+        FROM holders JOIN links ON (target_rel, target_num) = (holders.rel, holders.num)
+    )
+    SELECT rel, attname, min(kind)
+    FROM holders JOIN pg_attribute ON (attrelid, attnum) = (rel, num) JOIN pg_partitioned_table ON partrelid = rel
+    WHERE attlen IN (8, 16) GROUP BY rel, attname
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.calendar_key(rel oid) RETURNS SETOF snowflake_internal.timed_key
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH key AS MATERIALIZED (
+        SELECT attname, CASE attlen WHEN 8 THEN 'plain' ELSE 'uuid' END AS kind FROM pg_attribute
+        WHERE (attrelid, attname) = (rel, snowflake_internal.range_column(rel))
+          AND atttypid = ANY (snowflake_internal.with_domains('{int8,uuid}'))
+    )
+    SELECT rel, attname, kind FROM key WHERE EXISTS (
+        SELECT FROM snowflake_internal.partition_bounds(rel),
+             substring(child::text COLLATE "C", '_([0-9]{4}(?:_[0-9]{2})*)"?$') AS date,
+             snowflake_internal.time_of_bound(lower_end, kind, NULL) AS starts
+        WHERE snowflake_internal.time_of_bound(upper_end, kind, NULL) > now() - interval '7 days'
+          AND date BETWEEN left(to_char(starts - interval '1 day', 'YYYY_MM_DD_HH24_MI'), length(date))
+                       AND left(to_char(starts + interval '1 day', 'YYYY_MM_DD_HH24_MI'), length(date)))
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.find_range_faults(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH clocks AS MATERIALIZED (
         SELECT kind, next_id
         FROM unnest('{plain,gene,uuid}'::text[]) AS kind, snowflake_internal.id_clocks(kind)
+    ), declared AS MATERIALIZED (
+        SELECT * FROM snowflake_internal.declared_timed_keys(ids)
+    ), known AS MATERIALIZED (
+        TABLE declared
+        UNION ALL
+        SELECT key.* FROM pg_partitioned_table, snowflake_internal.calendar_key(partrelid) AS key
+        WHERE partstrat = 'r' AND (partrelid, snowflake_internal.range_column(partrelid)) NOT IN (
+            SELECT rel, name FROM declared UNION ALL SELECT rel, name FROM unnest(ids))
     ), keys AS MATERIALIZED (
-        SELECT rel, name, kind, next_id FROM unnest(ids) JOIN clocks USING (kind)
-        WHERE rel = root AND NOT is_narrow AND next_id IS NOT NULL
-          AND (SELECT true FROM pg_partitioned_table WHERE partrelid = rel)
+        SELECT rel, name, kind, next_id FROM (
+            TABLE known
+            UNION ALL  -- any other gene table may still lack a shard
+            SELECT top, '', 'gene' FROM (SELECT pg_partition_root(rel)::oid FROM snowflake_internal.gene_partition_keys()
+                                         EXCEPT SELECT rel FROM known) AS others (top)
+        ) AS found JOIN clocks USING (kind)
+        WHERE next_id IS NOT NULL AND (SELECT NOT pg_is_other_temp_schema(relnamespace) FROM pg_class WHERE oid = rel)
     )
     SELECT found.*
     FROM keys, snowflake_internal.find_lack_of_room(rel, name, kind, next_id) AS found
@@ -4268,6 +4370,112 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT found.*
     FROM keys, snowflake_internal.find_busy_default_partition(rel, name, kind, next_id) AS found
 $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.sequence_position(sequence oid,
+    OUT last_value bigint, OUT is_called boolean, OUT is_locked boolean)
+AS 'MODULE_PATHNAME', 'sequence_position_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.sequence_columns() RETURNS TABLE (sequence oid, rel oid, num smallint)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off AS $$
+    WITH defaults AS (
+        SELECT refobjid AS sequence, adrelid, adnum, adbin
+        FROM pg_depend JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
+        WHERE refclassid = 'pg_class'::regclass AND refobjsubid = 0
+        UNION ALL
+        SELECT refobjid, attrelid, attnum, typdefaultbin
+        FROM pg_depend JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
+        JOIN pg_attribute ON atttypid = oid AND NOT atthasdef
+        WHERE refclassid = 'pg_class'::regclass AND typdefaultbin IS NOT NULL
+    ), owners AS (
+        SELECT objid AS sequence, attrelid, attnum, atthasdef
+        FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+        WHERE (classid, refclassid) = ('pg_class'::regclass, 'pg_class'::regclass) AND deptype IN ('a', 'i')
+          AND objid IN (SELECT seqrelid FROM pg_sequence)
+    )
+    SELECT sequence, adrelid, adnum FROM defaults
+    WHERE ARRAY(SELECT function FROM snowflake_internal.expression_parts(adbin) WHERE function IS NOT NULL)
+          <@ '{nextval(regclass),int4(int8),int2(int8)}'::regprocedure[]::oid[]
+    UNION
+    SELECT sequence, attrelid, attnum FROM owners WHERE NOT atthasdef
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.narrow_keys()
+RETURNS TABLE (object text, sequence regclass, share numeric, remaining numeric, is_locked boolean, mend text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off AS $$
+    WITH RECURSIVE links AS MATERIALIZED (
+        SELECT link.*, own.attlen < target.attlen AS is_narrower FROM snowflake_internal.foreign_key_columns() AS link
+        JOIN pg_attribute AS own ON (own.attrelid, own.attnum) = (rel, num)
+        JOIN pg_attribute AS target ON (target.attrelid, target.attnum) = (target_rel, target_num)
+        WHERE NOT is_copy
+    ), holders (sequence, rel, num, is_reference, is_first) AS (
+        SELECT *, false, true FROM snowflake_internal.sequence_columns()
+        UNION
+        SELECT sequence, links.rel, links.num, true, is_narrower
+        FROM holders JOIN links ON (target_rel, target_num) = (holders.rel, holders.num)
+    ), keys AS MATERIALIZED (
+        SELECT sequence, rel::regclass, num, attname, seqincrement, seqcycle, seqmin, seqmax,
+               NOT is_reference AND seqmin >= -(2 ^ 31) AND seqmax < 2 ^ 31 AS has_narrow_sequence,
+               CASE WHEN atttypid IN (SELECT unnest(snowflake_internal.with_domains('{int2,int4}')))
+                    THEN 2::numeric ^ (8 * attlen - 1) END AS bound
+        FROM holders JOIN pg_sequence ON seqrelid = sequence
+        JOIN pg_attribute ON (attrelid, attnum) = (rel, num)
+        JOIN pg_class ON oid = rel
+        WHERE is_first AND attinhcount = 0 AND relkind IN ('r', 'p', 'f')
+    ), ranges AS MATERIALIZED (
+        SELECT *, greatest(seqmin, -bound) AS low, least(seqmax, bound - 1) AS high
+        FROM keys
+        WHERE (bound IS NOT NULL OR has_narrow_sequence)
+          AND (NOT seqcycle OR seqmax >= bound OR seqmin < -bound)
+    )
+    SELECT format('%s.%I', rel, attname), sequence,
+           1 - remaining / (div(high - low, abs(seqincrement::numeric)) + 1), remaining, is_locked,
+           concat_ws('; ',
+               CASE WHEN bound IS NOT NULL AND (SELECT num = ANY (partattrs) FROM pg_partitioned_table WHERE partrelid = rel)
+                    THEN 'as it is a partition key, move the rows to a table with a bigint key, by snowflake_move()'
+                    WHEN bound IS NOT NULL THEN format('ALTER TABLE %s ALTER %I TYPE bigint', rel, attname) END,
+               CASE WHEN has_narrow_sequence
+                    THEN format('ALTER SEQUENCE %s AS bigint %s', sequence::regclass,
+                                CASE WHEN seqincrement > 0 THEN 'NO MAXVALUE' ELSE 'NO MINVALUE' END) END)
+    FROM ranges, snowflake_internal.sequence_position(sequence), LATERAL (
+        SELECT CASE WHEN last_value IS NOT NULL THEN greatest(0, 1 - is_called::integer + floor(
+            (CASE WHEN seqincrement > 0 THEN high ELSE low END - last_value) / seqincrement)) END
+    ) AS measured (remaining)
+    WHERE low <= high
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_keys_running_out() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH keys AS MATERIALIZED (SELECT * FROM snowflake_internal.narrow_keys())
+    SELECT CASE remaining WHEN 0 THEN 'error' ELSE 'warning' END, object,
+           format('it has used %s%% of its values, and has %s left', trunc(100 * share, 1), remaining),
+           format('Widen it, and the columns that refer to it: %s. ALTER TABLE rewrites it under a lock. '
+                  'snowflake_adopt_online() widens one that is in use, and gives it Snowflake IDs.', mend)
+    FROM keys WHERE share >= 0.75
+    UNION ALL
+    SELECT (snowflake_internal.skipped_as_locked(sequence)).* FROM keys WHERE is_locked
+$$;
+
+CREATE OR REPLACE VIEW snowflake_metrics AS
+SELECT name, value
+FROM snowflake_internal.health, LATERAL (VALUES
+    ('healthy', (trouble IS NULL)::integer::double precision),
+    ('in_recovery', in_recovery::integer),
+    ('copied', (copied_from IS NOT NULL)::integer),
+    ('worker_id', coalesce(worker_id, -1)),
+    ('worker_count', worker_count),
+    ('expires_in_seconds', extract(epoch FROM expires_at) - extract(epoch FROM clock)),
+    ('clock_lead_seconds', extract(epoch FROM clock_lead)),
+    ('gene_clock_lead_seconds', extract(epoch FROM gene_clock_lead)),
+    ('ignored_clock_jump_seconds', coalesce(extract(epoch FROM ignored_clock_jump), 0)),
+    ('clock_steps_back', clock_steps_back),
+    ('ids_issued', ids_issued),
+    ('waits', waits),
+    ('oldest_in_flight_seconds',
+     (SELECT greatest(extract(epoch FROM clock - min(since)), 0) FROM snowflake_in_flight)),
+    ('narrow_key_used_ratio', (SELECT coalesce(max(share), 0) FROM snowflake_internal.narrow_keys()))
+) AS metric (name, value);
+
+GRANT SELECT ON snowflake_metrics TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION snowflake_check()
 RETURNS TABLE (severity text, object text, problem text, hint text)
@@ -4285,6 +4493,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.find_narrow_ids(ids)
         UNION SELECT * FROM snowflake_internal.find_narrow_foreign_keys(ids)
         UNION SELECT * FROM snowflake_internal.find_narrow_references(ids)
+        UNION SELECT * FROM snowflake_internal.find_keys_running_out()
         UNION SELECT * FROM snowflake_internal.find_plain_gene_keys(ids)
         UNION SELECT * FROM snowflake_internal.find_mixed_kinds(ids)
         UNION SELECT * FROM snowflake_internal.find_unusable_defaults()
@@ -4372,10 +4581,12 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
            IS NOT TRUE
 $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.survey_fleet(servers name[], path text)
+CREATE OR REPLACE FUNCTION snowflake_internal.snowflake_fleet(servers name[], path text)
 RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,
                clock_offset interval, problem text)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
     WITH answers (name, answer, place) AS MATERIALIZED (
         SELECT '(this server)', to_jsonb(health.*) || jsonb_build_object('our_clock', clock), 0
         FROM snowflake_internal.health
@@ -4390,7 +4601,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                (answer ->> 'our_clock')::timestamptz AS our_clock, answer ->> 'failure' AS failure
         FROM answers
     )
-    SELECT it.name, (it.health).first_worker_id,
+    SELECT it.name::text, (it.health).first_worker_id,
            (it.health).worker_count,
            (it.health).layout, (it.health).clock - it.our_clock,
            nullif(concat_ws('; ',
@@ -4409,12 +4620,19 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                     THEN 'its gene_worker_bits differs from that of this server' END,
                CASE WHEN it.failure IS NULL THEN snowflake_internal.shard_differences(it.name::name, path) END), '')
     FROM members AS it JOIN members AS here ON here.number = 1
-    ORDER BY it.number
-$$;
+    ORDER BY it.number;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_fleet(servers name[] DEFAULT NULL)
+RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,
+               clock_offset interval, problem text)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 
 DROP FUNCTION snowflake_internal.keep_calendar(regclass, interval, integer, interval, text, text, boolean, text);
 
 DROP FUNCTION snowflake_internal.adopt(regclass, name, boolean, text);
+
+DROP FUNCTION snowflake_internal.survey_fleet(name[], text);
 
 DROP FUNCTION snowflake_internal.find_hotspots(regclass, integer, text);
 

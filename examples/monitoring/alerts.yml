@@ -77,6 +77,16 @@ groups:
           summary: "The layout of {{ $labels.instance }} runs out in {{ $value | humanizeDuration }}."
           description: Check the clock. If it is right, move to a layout with more time bits.
 
+      # The exporter's role must have pg_monitor, or it can't read the sequences.
+      - alert: SnowflakeKeyRunningOut
+        expr: snowflake_narrow_key_used_ratio >= 0.75
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A key in {{ $labels.datname }} has used {{ $value | humanizePercentage }} of its values."
+          description: snowflake_check() names it, and says how to widen it.
+
       # One burst doesn't fire this. Callers must have waited in every 5 minutes out of 15.
       - alert: SnowflakeCallersWaiting
         expr: rate(snowflake_waits_total[5m]) > 0

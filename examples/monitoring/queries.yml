@@ -9,6 +9,9 @@
 # Health, copies, leads and the horizon are judged for each database. If several have the extension, add
 # --auto-discover-databases and name them in --include-databases. The counters are the whole
 # server's, so don't add them up over its databases.
+#
+# The exporter has called these three flags deprecated since its version 0.13. Version 0.21 still
+# has them.
 
 snowflake:
   query: |
@@ -23,6 +26,7 @@ snowflake:
            max(value) FILTER (WHERE name = 'gene_clock_lead_seconds') AS gene_clock_lead_seconds,
            max(value) FILTER (WHERE name = 'ignored_clock_jump_seconds') AS ignored_clock_jump_seconds,
            max(value) FILTER (WHERE name = 'oldest_in_flight_seconds') AS oldest_in_flight_seconds,
+           max(value) FILTER (WHERE name = 'narrow_key_used_ratio') AS narrow_key_used_ratio,
            max(value) FILTER (WHERE name = 'clock_steps_back') AS clock_steps_back_total,
            max(value) FILTER (WHERE name = 'ids_issued') AS ids_issued_total,
            max(value) FILTER (WHERE name = 'waits') AS waits_total
@@ -62,6 +66,9 @@ snowflake:
     - oldest_in_flight_seconds:
         usage: GAUGE
         description: How long the oldest unfinished transaction with IDs has held the horizon back, or 0.
+    - narrow_key_used_ratio:
+        usage: GAUGE
+        description: The share of its values that the fullest smallint or integer key has used, or 0.
     - clock_steps_back_total:
         usage: COUNTER
         description: How often the clock was seen to go back since the server started.

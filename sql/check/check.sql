@@ -18,6 +18,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.find_narrow_ids(ids)
         UNION SELECT * FROM snowflake_internal.find_narrow_foreign_keys(ids)
         UNION SELECT * FROM snowflake_internal.find_narrow_references(ids)
+        UNION SELECT * FROM snowflake_internal.find_keys_running_out()
         UNION SELECT * FROM snowflake_internal.find_plain_gene_keys(ids)
         UNION SELECT * FROM snowflake_internal.find_mixed_kinds(ids)
         UNION SELECT * FROM snowflake_internal.find_unusable_defaults()

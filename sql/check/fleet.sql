@@ -99,10 +99,12 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
            IS NOT TRUE
 $$;
 
-CREATE FUNCTION snowflake_internal.survey_fleet(servers name[], path text)
+CREATE FUNCTION snowflake_internal.snowflake_fleet(servers name[], path text)
 RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,
                clock_offset interval, problem text)
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
     WITH answers (name, answer, place) AS MATERIALIZED (
         SELECT '(this server)', to_jsonb(health.*) || jsonb_build_object('our_clock', clock), 0
         FROM snowflake_internal.health
@@ -117,7 +119,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                (answer ->> 'our_clock')::timestamptz AS our_clock, answer ->> 'failure' AS failure
         FROM answers
     )
-    SELECT it.name, (it.health).first_worker_id,
+    SELECT it.name::text, (it.health).first_worker_id,
            (it.health).worker_count,
            (it.health).layout, (it.health).clock - it.our_clock,
            nullif(concat_ws('; ',
@@ -136,15 +138,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                     THEN 'its gene_worker_bits differs from that of this server' END,
                CASE WHEN it.failure IS NULL THEN snowflake_internal.shard_differences(it.name::name, path) END), '')
     FROM members AS it JOIN members AS here ON here.number = 1
-    ORDER BY it.number
-$$;
+    ORDER BY it.number;
+END $$;
 
 CREATE FUNCTION snowflake_fleet(servers name[] DEFAULT NULL)
 RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,
                clock_offset interval, problem text)
-LANGUAGE sql
-BEGIN ATOMIC
-    SELECT * FROM snowflake_internal.survey_fleet(servers, pg_catalog.current_setting('search_path'));
-END;
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON FUNCTION snowflake_fleet(name[])
 IS 'the worker IDs, layouts and clocks of this server and its shard servers, and what is wrong';

@@ -34,21 +34,11 @@ BEGIN
     ) ON true;
 END $$;
 
--- Whether a table is partitioned by hash, and lacks the partition for some remainder. Each
--- modulus divides the largest, so the partitions' shares can be added up exactly.
-CREATE FUNCTION snowflake_internal.lacks_remainders(rel oid) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
-    WITH moduli AS (SELECT modulus FROM snowflake_internal.partition_bounds(rel))
-    SELECT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = rel AND partstrat = 'h')
-       AND (SELECT sum((SELECT max(modulus) FROM moduli) / modulus) = max(modulus)
-            FROM moduli) IS NOT TRUE
-$$;
-
 -- Follows the IDs of a moment down a partitioned table. Gives a table that has no
 -- partition for them, if there is one, and else the time at which they move on.
 --
 -- Any partition of a list or a hash may get them. Which one of a range of another
--- column does is not known, so nothing below such a range is looked at.
+-- column does is not known, so below such a range only a missing shard counts.
 CREATE FUNCTION snowflake_internal.route_ids(rel oid, col name, kind text, at timestamptz,
     OUT lacking regclass, OUT until timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
@@ -59,6 +49,8 @@ DECLARE
 BEGIN
     IF strategy IS NULL THEN
         RETURN;  -- an ordinary table takes any ID
+    ELSIF snowflake_internal.lacks_remainders(rel) THEN
+        lacking := rel;
     ELSIF strategy <> 'r' THEN
         SELECT min(below.lacking::oid), min(below.until) INTO lacking, until
         FROM pg_inherits, snowflake_internal.route_ids(inhrelid, col, kind, at) AS below
@@ -67,12 +59,14 @@ BEGIN
         taker := snowflake_internal.range_partition_at(rel, kind, at);
         IF taker.child IS NULL THEN
             lacking := rel;
-        ELSIF snowflake_internal.lacks_remainders(taker.child) THEN
-            lacking := taker.child;
         ELSE
             SELECT below.lacking, least(taker.until, below.until) INTO lacking, until
             FROM snowflake_internal.route_ids(taker.child, col, kind, at) AS below;
         END IF;
+    ELSE
+        SELECT min(partrelid) INTO lacking
+        FROM snowflake_internal.table_tree(rel) AS below JOIN pg_partitioned_table ON partrelid = below
+        WHERE partstrat = 'h' AND snowflake_internal.lacks_remainders(partrelid);
     END IF;
 END $$;
 
@@ -80,7 +74,8 @@ END $$;
 CREATE FUNCTION snowflake_internal.hint_for_lacking(rel regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN snowflake_internal.lacks_remainders(rel)
-                THEN 'Give it a partition for each remainder. gene_partition() makes a full set.'
+                THEN 'Give it a partition for each remainder. Attach those that were detached, or create new ones, '
+                     'which gene_partition() does for a gene table.'
                 ELSE 'Create the next partitions with snowflake_partition(), and schedule that call.' END
 $$;
 
@@ -95,7 +90,9 @@ BEGIN
     IF present.lacking IS NOT NULL THEN
         RETURN QUERY
         SELECT 'error', present.lacking::text,
-               format('it has no partition for the new IDs in column %I', col),
+               CASE WHEN snowflake_internal.lacks_remainders(present.lacking)
+                    THEN 'it has no partition for some of its new rows'
+                    ELSE format('it has no partition for the new IDs in column %I', col) END,
                snowflake_internal.hint_for_lacking(present.lacking);
     ELSIF present.until < at + '7 days' THEN
         RETURN QUERY
@@ -130,22 +127,4 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = o
            'for each new partition',
            'Move its rows to partitions of their own or delete them, and then run ANALYZE on it.'
     FROM rest WHERE reltuples > 1e6
-$$;
-
-CREATE FUNCTION snowflake_internal.find_range_faults(ids snowflake_internal.id_column[])
-RETURNS SETOF snowflake_internal.finding
-LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH clocks AS MATERIALIZED (
-        SELECT kind, next_id
-        FROM unnest('{plain,gene,uuid}'::text[]) AS kind, snowflake_internal.id_clocks(kind)
-    ), keys AS MATERIALIZED (
-        SELECT rel, name, kind, next_id FROM unnest(ids) JOIN clocks USING (kind)
-        WHERE rel = root AND NOT is_narrow AND next_id IS NOT NULL
-          AND (SELECT true FROM pg_partitioned_table WHERE partrelid = rel)
-    )
-    SELECT found.*
-    FROM keys, snowflake_internal.find_lack_of_room(rel, name, kind, next_id) AS found
-    UNION ALL
-    SELECT found.*
-    FROM keys, snowflake_internal.find_busy_default_partition(rel, name, kind, next_id) AS found
 $$;

@@ -22,6 +22,7 @@ CREATE VIEW snowflake_internal.health AS
 SELECT coalesce(obstacle, CASE WHEN gene_mark IS NOT NULL THEN gene_obstacle END) AS trouble,
        pg_catalog.clock_timestamp() AS clock, status.*
 FROM snowflake_internal.generator_status() AS status;
+GRANT SELECT ON snowflake_internal.health TO PUBLIC;
 
 CREATE VIEW snowflake_status AS
 SELECT worker_id, layout, expires_at, last_id, clock_lead, ids_issued, waits, clock_steps_back,
@@ -31,27 +32,6 @@ SELECT worker_id, layout, expires_at, last_id, clock_lead, ids_issued, waits, cl
 FROM snowflake_internal.health;
 GRANT SELECT ON snowflake_status TO PUBLIC;
 COMMENT ON VIEW snowflake_status IS 'the health of the generator';
-
-CREATE VIEW snowflake_metrics AS
-SELECT name, value
-FROM snowflake_internal.health, LATERAL (VALUES
-    ('healthy', (trouble IS NULL)::integer::double precision),
-    ('in_recovery', in_recovery::integer),
-    ('copied', (copied_from IS NOT NULL)::integer),
-    ('worker_id', coalesce(worker_id, -1)),
-    ('worker_count', worker_count),
-    ('expires_in_seconds', extract(epoch FROM expires_at) - extract(epoch FROM clock)),
-    ('clock_lead_seconds', extract(epoch FROM clock_lead)),
-    ('gene_clock_lead_seconds', extract(epoch FROM gene_clock_lead)),
-    ('ignored_clock_jump_seconds', coalesce(extract(epoch FROM ignored_clock_jump), 0)),
-    ('clock_steps_back', clock_steps_back),
-    ('ids_issued', ids_issued),
-    ('waits', waits),
-    ('oldest_in_flight_seconds',
-     (SELECT greatest(extract(epoch FROM clock - min(since)), 0) FROM snowflake_in_flight))
-) AS metric (name, value);
-GRANT SELECT ON snowflake_internal.health, snowflake_metrics TO PUBLIC;
-COMMENT ON VIEW snowflake_metrics IS 'the health of the generator as numbers, for monitoring';
 
 -- Its page says which server last made IDs here; see src/ids/copies.rs.
 CREATE SEQUENCE snowflake_internal.origin;

@@ -16,6 +16,7 @@ TROUBLE = """
     CREATE TABLE refs (a integer REFERENCES "It's", "it's_id" integer);
     CREATE TABLE genes (id bigint DEFAULT {0}.snowflake_next(), u bigint)
         PARTITION BY HASH (id {0}.gene_id_ops);
+    SELECT {0}.gene_partition('genes', 1);
     CREATE TABLE ranges (id bigint DEFAULT {0}.snowflake_next()) PARTITION BY RANGE (id)"""
 FOUND = [
     ("error", 'public."It\'s"."I D"', "made again"),
@@ -177,6 +178,7 @@ def test_none_of_a_users_code_runs(db):
         INSERT INTO t VALUES (snowflake_floor(now() + '1 hour'));
         CREATE TABLE g (id bigint, u bigint, CHECK (gene_matches(id, u) AND u > trap()))
             PARTITION BY HASH ((u + trap()) gene_key_ops);
+        SELECT gene_partition('g', 1);
         CREATE OR REPLACE FUNCTION trap() RETURNS bigint LANGUAGE plpgsql IMMUTABLE
             AS 'BEGIN RAISE division_by_zero; END';
         CREATE FUNCTION lower(name) RETURNS text RETURN trap()::text;
@@ -216,7 +218,7 @@ def test_tables_may_come_and_go_meanwhile(db):
 
     def churn():
         other.run(TROUBLE.format("public"))
-        other.run("SELECT gene_partition('genes', 4); CREATE INDEX ON genes (id)")
+        other.run("CREATE INDEX ON genes (id)")
         other.run("CREATE TABLE part PARTITION OF ranges FOR VALUES FROM (0) TO (9)")
         other.run("""DROP TABLE "It's", refs, genes, ranges""")
 

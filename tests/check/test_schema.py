@@ -73,7 +73,8 @@ def test_plain_ids_in_a_gene_partition_key(db):
         ALTER TABLE orders ALTER order_id SET DEFAULT snowflake_next();
         ALTER TABLE users ALTER user_id SET DEFAULT snowflake_next();
         CREATE TABLE t (id bigint DEFAULT snowflake_next(), region text) PARTITION BY LIST (region);
-        CREATE TABLE t_1 PARTITION OF t DEFAULT PARTITION BY HASH (id gene_id_ops)""")
+        CREATE TABLE t_1 PARTITION OF t DEFAULT PARTITION BY HASH (id gene_id_ops);
+        SELECT gene_partition('t_1', 1)""")
     no_gene = "carry no gene"
     assert_finds(
         db, ("error", "public.orders.order_id", no_gene), ("warning", "public.t.id", no_gene)

@@ -189,6 +189,14 @@ def test_a_layout_near_its_end(box):
     assert_alerts([scrape(a=server)] * 60, "LayoutNearItsEnd a")
 
 
+def test_a_key_that_is_running_out(box):
+    server = watched(box)
+    server.execute(
+        "GRANT pg_monitor TO watcher; CREATE TABLE t (id serial); SELECT setval('t_id_seq', 2000000000)"
+    )
+    assert_alerts([scrape(a=server)] * 60, "KeyRunningOut a")
+
+
 def test_callers_that_keep_waiting(box):
     server = watched(box, layout="time=41 worker=20 sequence=2", max_lead=0)
     before = scrape(a=server)

@@ -113,4 +113,5 @@ def test_the_metrics_are_the_status_as_numbers(server):
         "ids_issued": 10,
         "waits": 0,
         "oldest_in_flight_seconds": 0,
+        "narrow_key_used_ratio": 0,
     }
