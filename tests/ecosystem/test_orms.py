@@ -13,7 +13,7 @@ import sys
 
 import pytest
 
-from support.clients import django_project, needs_node
+from support.clients import django_project, needs_node, run_module
 from support.helpers import Session, rises
 from support.loopback import HOST, reserved_port
 from support.manual import code_blocks
@@ -196,12 +196,6 @@ async function change(order, item, oldOrder, oldItems) {
   await db.$client.end();
 }
 """
-
-
-def run_module(shop, source):
-    # An import ignores NODE_PATH, and looks for node_modules in the working directory.
-    home = os.path.dirname(os.environ["NODE_PATH"])
-    return output_of(shop, "node", "--input-type=module", input=source, cwd=home)
 
 
 @needs_node
