@@ -13,7 +13,7 @@ NAMED_PG_CONFIG := $(PG_CONFIG)
 WITH_POSTGRES = PG='$(PG)' PG_CONFIG='$(NAMED_PG_CONFIG)' tools/with-postgres
 PG_CONFIG ?= pg_config
 
-MAJOR = $(shell '$(PG_CONFIG)' --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+MAJOR = $(shell '$(PG_CONFIG)' --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
 PKGLIBDIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
 EXTENSIONDIR = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 
@@ -30,12 +30,28 @@ SHELL_SCRIPTS := sql/assemble tools/build-cassert tools/package tools/with-postg
 all: supported
 	@$(MAKE) --no-print-directory '$(LIBRARY)' LIBRARY='$(LIBRARY)'
 
+# Stops with one line unless its first argument has a value. The others say what is needed, and what to do.
+require = $(if $(strip $(1)),,$(error $(EXTENSION) needs $(strip $(2)): $(strip $(3))))
+
+# Where bindgen looks for libclang. LIBCLANG_PATH may name the file itself, and rules out all else.
+LIBCLANG_PLACES = $(or $(LIBCLANG_PATH),$(shell "$${LLVM_CONFIG_PATH:-llvm-config}" --prefix 2>/dev/null | sed 's|$$|/lib*|') \
+    $(subst :, ,$(LD_LIBRARY_PATH) $(LIBRARY_PATH)) /usr/local/llvm*/lib* \
+    $(foreach root,/usr/lib* /usr/local/lib*,$(root) $(root)/* $(root)/*/*))
+LIBCLANG = $(shell for place in $(LIBCLANG_PLACES); do \
+    for file in "$$place" "$$place"/libclang.so* "$$place"/libclang-[0-9]*.so*; do \
+        case $$file in (*/libclang.so* | */libclang-[0-9]*.so*) [ -f "$$file" ] && echo found;; esac; done; done)
+
 supported:
-	@case '$(MAJOR)' in 15|16|17|18) ;; *) \
-	    echo "$(EXTENSION) needs PostgreSQL 15 to 18: pass PG_CONFIG=/path/to/pg_config" >&2; exit 1;; esac
+	@$(call require,$(MAJOR),pg_config,\
+	    install postgresql-server-dev-NN (RPM: postgresqlNN-devel) or pass PG_CONFIG=/path/to/pg_config)
+	@$(call require,$(filter 15 16 17 18,$(MAJOR)),PostgreSQL 15 to 18,pass PG_CONFIG=/path/to/pg_config)
 
 # A file target, so that "make && sudo make install" needs no cargo as root.
 $(CARGO_TARGET_DIR)/pg%/$(EXTENSION).so: $(SOURCES)
+	@$(call require,$(shell [ -f "$$('$(PG_CONFIG)' --includedir-server)/postgres.h" ] && echo found),\
+	    the server's headers,install postgresql-server-dev-$(MAJOR) (RPM: postgresql$(MAJOR)-devel))
+	@$(call require,$(LIBCLANG),libclang,install libclang-dev (RPM: clang-devel) or correct LIBCLANG_PATH)
+	@$(call require,$(shell command -v cargo 2>/dev/null),cargo,install Rust from https://rustup.rs and run make without sudo)
 	$(CARGO) build --release $(FEATURES)
 	install -D -m 755 '$(CARGO_TARGET_DIR)/release/lib$(EXTENSION).so' '$@'
 
