@@ -6,7 +6,8 @@
 # For a new cluster, they can go under bootstrap.dcs instead.
 
 # A standby that missed the last promotion would take that timeline again, and its worker ID with
-# it. With this, Patroni doesn't promote such a standby, even if no other is left.
+# it. With this, Patroni doesn't promote such a standby by itself, even if no other is left. It does
+# if you ask for that while there is no leader, so read docs/operate/high-availability.md first.
 check_timeline: true
 
 postgresql:

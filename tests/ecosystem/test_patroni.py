@@ -169,3 +169,33 @@ def test_switchovers_and_crashes_under_load(cluster):
     for member in cluster.members:
         assert_no_crash(member)
     print(f"The clients received {len(orders)} IDs of each kind, and {len(lost)} rows were lost.")
+
+
+@pytest.mark.once
+def test_a_manual_failover_to_a_standby_that_missed_a_timeline(cluster):
+    """Patroni allows it while there is no leader, so the manual gives the cluster new worker IDs."""
+    configure(cluster)
+    first = cluster.settle()
+    second, behind = (member for member in cluster.members if member is not first)
+    status = "SELECT worker_id FROM snowflake_status"
+    installed = "SELECT 1 FROM pg_class WHERE relname = 'orders'"
+    wait_until(lambda: behind.execute(installed), "the standby has the extension", PATIENCE)
+    behind.stop()
+    cluster.patronictl("switchover", "--leader", first.name, "--candidate", second.name)
+    wait_until(lambda: second.status("/primary"), "the switchover", PATIENCE)
+    wait_until(lambda: second.status("/history"), "etcd has the timeline", PATIENCE)
+    assert second.execute(status) == [(worker_on(2),)]
+    first.stop()
+    second.stop()
+
+    behind.start()
+    wait_until(
+        lambda: "is behind last known cluster timeline" in behind.log(), "it declines", PATIENCE
+    )
+    cluster.patronictl("edit-config", "--pg", f"snowflake_ext.worker_id={FIRST + COUNT}")
+    wait_until(lambda: behind.execute(status) == [(FIRST + COUNT,)], "the reload", PATIENCE)
+    cluster.patronictl("failover", "--candidate", behind.name)
+    wait_until(lambda: behind.status("/primary"), "the failover", PATIENCE)
+    plain, _, timeline = behind.execute(INSERT)[0]
+    assert int(timeline, 16) == 2
+    assert plain >> 12 & 1023 == worker_on(2) + COUNT
