@@ -8,5 +8,5 @@ BEGIN ATOMIC
 END;
 
 SELECT * FROM orders_before(9223372036854775807, 3);
-SELECT min(order_id) AS cursor FROM orders_before(9223372036854775807, 3) \gset
+SELECT coalesce(min(order_id), 0) AS cursor FROM orders_before(9223372036854775807, 3) \gset
 SELECT * FROM orders_before(:cursor, 3);

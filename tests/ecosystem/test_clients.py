@@ -59,6 +59,38 @@ def test_django(db, tmp_path):
     assert_printed_the_stored_ids(db, output, "shop_order")
 
 
+DJANGO_BEFORE = """
+from django.db import models
+
+class Order(models.Model):
+    id = models.{}(primary_key=True)
+    note = models.TextField()
+"""
+DJANGO_CHILD = """
+class Line(models.Model):
+    id = models.BigAutoField(primary_key=True)
+    order = models.ForeignKey(Order, models.CASCADE)
+"""
+
+
+@pytest.mark.once
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("field", "is_adopted"), [("AutoField", False), ("BigAutoField", False), ("AutoField", True)]
+)
+def test_the_django_field_replaces_an_auto_field(db, tmp_path, field, is_adopted):
+    manage = django_project(db, tmp_path, DJANGO_BEFORE.format(field) + DJANGO_CHILD)
+    manage("makemigrations", "shop")
+    if is_adopted:
+        manage("migrate")
+        db.run("SELECT snowflake_adopt('shop_order', 'id', dry_run => false)")
+    (tmp_path / "shop/models.py").write_text(DJANGO_MODEL + DJANGO_CHILD)
+    manage("makemigrations", "shop")
+    manage("migrate")
+    use = f"from shop.models import *\n{DJANGO_USE}Line.objects.create(order=order)"
+    assert_printed_the_stored_ids(db, manage("shell", "-v0", "-c", use), "shop_order")
+
+
 @needs_node
 def test_node_postgres(db):
     db.run(ORDERS)

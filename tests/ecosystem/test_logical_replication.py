@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from support.helpers import Session
 from support.manual import code_blocks
 from support.upgrading import UPDATE, from_release, restart_on_this_version
@@ -71,16 +73,25 @@ def test_updating_the_publisher_leaves_an_old_subscriber_its_counters(old_box):
     assert subscriber.execute("SELECT name FROM snowflake_counters") == [("c",)]
 
 
-def test_the_manuals_cutover_carries_counters_over(box):
+def cut_over(old, new, home):
+    (commands,) = code_blocks("docs/guide/counters.md", "sh")
+    path = f"{old.sandbox.bindir}:{os.environ['PATH']}"
+    environment = os.environ | {"OLD": old.dsn(), "NEW": new.dsn(), "PATH": path}
+    run("sh", "-c", commands, env=environment, cwd=home)
+
+
+def test_the_manuals_cutover_carries_counters_over(box, tmp_path):
     old, new = box.server(), box.server()
     names = ["it's", "long " * 20, "unused"]
     with Session(old) as session:
         for name in names:
             session.run("SELECT counter_create(%s, 50, 7)", name)
         session.run("SELECT counter_next(name, 10) FROM snowflake_counters WHERE name <> 'unused'")
-    (commands,) = code_blocks("docs/guide/counters.md", "sh")
-    path = f"{box.bindir}:{os.environ['PATH']}"
-    environment = os.environ | {"OLD": old.dsn(), "NEW": new.dsn(), "PATH": path}
-    run("bash", "-eo", "pipefail", "-c", commands, env=environment)
+    cut_over(old, new, tmp_path)
     listing = "SELECT name, segment, counter_next(name) FROM snowflake_counters ORDER BY 1"
     assert new.execute(listing) == list(zip(names, [7] * 3, [60, 60, 50], strict=True))
+
+
+def test_the_manuals_cutover_fails_if_the_dump_does(box, shared, tmp_path):
+    with pytest.raises(RuntimeError, match="pg_dump: error"):
+        cut_over(box.blank(), shared, tmp_path)
