@@ -1,5 +1,6 @@
 //! Expressions, roles, plans and the version of PostgreSQL. Any role may call these, with any arguments.
 
+use pgrx::iter::TableIterator;
 use pgrx::pg_sys::Oid;
 use pgrx::{IntoDatum, pg_extern};
 
@@ -9,14 +10,14 @@ use crate::pg::catalog::expr::Expr;
 use crate::pg::catalog::stored::{Action, Stored};
 use crate::pg::datum::call::Call;
 use crate::pg::datum::outcome::Outcome;
-use crate::pg::datum::{RowDatum, Rows, Text};
+use crate::pg::datum::{RowDatum, Text};
 use crate::pg::executor::entry;
 use crate::pg::planner::{attempt, cursor};
 
-type Part = (bool, bool, bool, Option<Oid>, Option<i16>, Option<Oid>);
-
 #[pg_extern(sql = false)]
-fn expression_parts(expression: Stored) -> Rows<Part> {
+fn expression_parts(
+    expression: Stored,
+) -> TableIterator<'static, (bool, bool, bool, Option<Oid>, Option<i16>, Option<Oid>)> {
     let mut rows = Vec::new();
     expression.parse().inspect(|whole| {
         whole.has_part(|part| {
@@ -33,7 +34,7 @@ fn expression_parts(expression: Stored) -> Rows<Part> {
             false
         });
     });
-    Rows::new(rows)
+    TableIterator::new(rows)
 }
 
 #[pg_extern(sql = false)]

@@ -1,5 +1,6 @@
 //! How far a reader by cursor can go, and who holds it back.
 
+use pgrx::iter::TableIterator;
 use pgrx::pg_sys::TransactionId;
 use pgrx::{Internal, pg_extern};
 use snowflake_arith::horizon::ledger::Holder;
@@ -7,7 +8,7 @@ use snowflake_arith::ids::Kind;
 
 use super::reader;
 use crate::errors::OrRaise;
-use crate::pg::datum::{Rows, Timestamp};
+use crate::pg::datum::Timestamp;
 use crate::pg::planner::support;
 
 #[pg_extern(sql = false)]
@@ -25,10 +26,11 @@ fn gene_horizon() -> i64 {
     reader::horizon(Kind::Gene).or_raise()
 }
 
-type Hold = (Option<i32>, Option<TransactionId>, &'static str, i64, Option<Timestamp>);
-
 #[pg_extern(sql = false)]
-fn holders() -> Rows<Hold> {
+fn holders() -> TableIterator<
+    'static,
+    (Option<i32>, Option<TransactionId>, &'static str, i64, Option<Timestamp>),
+> {
     let rows = |holder: Holder| {
         let pid = (holder.pid != 0).then_some(holder.pid);
         let xid = (holder.xid != 0).then_some(TransactionId::from(holder.xid as u32));
@@ -37,5 +39,5 @@ fn holders() -> Rows<Hold> {
             (pid, xid, if kind == Kind::Gene { "gene" } else { "plain" }, id, since)
         })
     };
-    Rows::new(reader::holders().or_raise().into_iter().flat_map(rows))
+    TableIterator::new(reader::holders().or_raise().into_iter().flat_map(rows))
 }

@@ -1,12 +1,13 @@
 //! From an ID or a key to a shard.
 
+use pgrx::iter::TableIterator;
 use pgrx::{IntoDatum, Uuid, pg_extern};
 use snowflake_arith::error::non_negative;
 use snowflake_arith::genes::{gene, ring};
 
 use crate::errors::OrRaise;
 use crate::pg::datum::call::Call;
-use crate::pg::datum::{RowDatum, Rows, Text};
+use crate::pg::datum::{RowDatum, Text};
 
 #[pg_extern(sql = false)]
 fn gene_shard(id: i64, shards: i32) -> i32 {
@@ -60,8 +61,8 @@ fn gene_spread_all(key: i64, ways: i32) -> Vec<i32> {
 }
 
 #[pg_extern(sql = false)]
-fn gene_reshard_plan(from_shards: i32, to_shards: i32) -> Rows<(i32, i32, i32)> {
-    Rows::new(gene::moves(from_shards, to_shards).or_raise())
+fn gene_reshard_plan(from_shards: i32, to_shards: i32) -> TableIterator<'static, (i32, i32, i32)> {
+    TableIterator::new(gene::moves(from_shards, to_shards).or_raise())
 }
 
 #[pg_extern(sql = false)]

@@ -3,7 +3,7 @@
 //! A function whose name ends in `_as` is the SQL overload that takes a layout. To name a layout
 //! says that the number is an ID of it. Without one, it may be a serial ID, which has no time.
 
-use pgrx::iter::SetOfIterator;
+use pgrx::iter::{SetOfIterator, TableIterator};
 use pgrx::{IntoDatum, pg_extern};
 use snowflake_arith::ids::Kind;
 use snowflake_arith::layouts::layout_text::{self, PRESETS};
@@ -14,7 +14,7 @@ use crate::errors::{Error, OrRaise, Result};
 use crate::ids::in_force;
 use crate::pg::backend::clock;
 use crate::pg::datum::call::{Call, Memo};
-use crate::pg::datum::{Milliseconds, RowDatum, Rows, Text, Timestamp};
+use crate::pg::datum::{Milliseconds, RowDatum, Text, Timestamp};
 
 pub fn in_force() -> Layout {
     in_force::with(|settings| settings.layout(Kind::Plain)).or_raise()
@@ -106,11 +106,12 @@ fn snowflake_make_as(
     make(at, worker_id, sequence, given(&call, layout)).or_raise()
 }
 
-type Preset = (&'static str, &'static str, Timestamp, Milliseconds, i64, i64, Timestamp);
-
 #[pg_extern(sql = false)]
-fn layout_presets() -> Rows<Preset> {
-    Rows::new(PRESETS.map(|(name, definition)| {
+fn layout_presets() -> TableIterator<
+    'static,
+    (&'static str, &'static str, Timestamp, Milliseconds, i64, i64, Timestamp),
+> {
+    TableIterator::new(PRESETS.map(|(name, definition)| {
         let layout: Layout = name.parse().or_raise();
         let [epoch, end] =
             [layout.epoch_ms, layout.expires_ms()].map(Timestamp::saturating_from_ms);

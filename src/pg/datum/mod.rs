@@ -273,10 +273,6 @@ impl NewUuid {
     }
 }
 
-/// The result of a function that returns a table. Under this name pgrx asks for no names of
-/// columns, which the install script has.
-pub type Rows<Row> = pgrx::iter::TableIterator<'static, Row>;
-
 /// A datum that is ready to return: a row, or a trigger's tuple.
 pub struct RowDatum(pub(super) Datum);
 

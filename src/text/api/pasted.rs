@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 
+use pgrx::iter::TableIterator;
 use pgrx::{AnyNumeric, pg_extern};
 use snowflake_arith::genes::gene;
 use snowflake_arith::ids::Kind;
@@ -15,7 +16,7 @@ use crate::errors::{Error, OrRaise, Result};
 use crate::ids::{self, Status};
 use crate::pg::backend::clock;
 use crate::pg::datum::call::Call;
-use crate::pg::datum::{Rows, Text, Timestamp};
+use crate::pg::datum::{Text, Timestamp};
 
 /// Whether a call site has warned of rounding. A column of IDs gets one warning.
 #[derive(Default)]
@@ -81,12 +82,23 @@ fn inspect(text: &str) -> Result<Vec<Row>> {
     findings.into_iter().map(row).collect()
 }
 
+// pgrx reads the columns from each signature, so `Row` won't do there.
 #[pg_extern(sql = false)]
-fn snowflake_inspect(text: Text) -> Rows<Row> {
-    Rows::new(inspect(text.utf8()).or_raise())
+fn snowflake_inspect(
+    text: Text,
+) -> TableIterator<
+    'static,
+    (String, String, Option<i64>, Option<Timestamp>, Option<i32>, Option<i32>, Option<i32>),
+> {
+    TableIterator::new(inspect(text.utf8()).or_raise())
 }
 
 #[pg_extern(sql = false)]
-fn snowflake_inspect_numeric(number: AnyNumeric) -> Rows<Row> {
-    Rows::new(inspect(pasted::whole_part(&number.to_string()).or_raise()).or_raise())
+fn snowflake_inspect_numeric(
+    number: AnyNumeric,
+) -> TableIterator<
+    'static,
+    (String, String, Option<i64>, Option<Timestamp>, Option<i32>, Option<i32>, Option<i32>),
+> {
+    TableIterator::new(inspect(pasted::whole_part(&number.to_string()).or_raise()).or_raise())
 }
