@@ -15,6 +15,7 @@ use crate::pg::executor::entry;
 use crate::pg::planner::{attempt, cursor};
 
 #[pg_extern(sql = false)]
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn expression_parts(
     expression: Stored,
 ) -> TableIterator<'static, (bool, bool, bool, Option<Oid>, Option<i16>, Option<Oid>)> {

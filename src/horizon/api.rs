@@ -27,6 +27,7 @@ fn gene_horizon() -> i64 {
 }
 
 #[pg_extern(sql = false)]
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn holders() -> TableIterator<
     'static,
     (Option<i32>, Option<TransactionId>, &'static str, i64, Option<Timestamp>),

@@ -2,6 +2,8 @@
 //!
 //! A function whose name ends in `_numeric` is the SQL overload that takes a number.
 
+#![allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+
 use std::cell::Cell;
 
 use pgrx::iter::TableIterator;
@@ -82,7 +84,6 @@ fn inspect(text: &str) -> Result<Vec<Row>> {
     findings.into_iter().map(row).collect()
 }
 
-// pgrx reads the columns from each signature, so `Row` won't do there.
 #[pg_extern(sql = false)]
 fn snowflake_inspect(
     text: Text,
