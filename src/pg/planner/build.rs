@@ -211,8 +211,12 @@ pub fn and(conditions: impl IntoIterator<Item = NewExpr>) -> NewExpr {
 
 /// There must be at least one.
 pub fn or(conditions: impl IntoIterator<Item = NewExpr>) -> NewExpr {
-    // SAFETY: only allocates a node and fills it in.
-    NewExpr(unsafe { pg_sys::make_orclause(list(conditions)) }.cast())
+    match <[NewExpr; 1]>::try_from(Vec::from_iter(conditions)) {
+        // The executor takes no OR of just one.
+        Ok([only]) => only,
+        // SAFETY: only allocates a node and fills it in.
+        Err(several) => NewExpr(unsafe { pg_sys::make_orclause(list(several)) }.cast()),
+    }
 }
 
 /// The same as conditions that must all hold. They are flat, and rid of constants, as the planner
