@@ -13,7 +13,7 @@ from pathlib import Path
 
 from psycopg.errors import Diagnostic
 
-from tools.bench.measure import SETTINGS, paired, per_second, seconds
+from tools.bench.measure import SETTINGS, paired, seconds
 from tools.bench.render import table
 from tools.sandbox import Connection, Sandbox, Server
 
@@ -42,6 +42,17 @@ class Delays:
 
     write_ms: float = 0
     lock_ms: float = 0
+
+
+def write_seconds(server: Server, rows: int, count: int) -> float:
+    """The time of a transaction from two clients, each an insert or an update."""
+    scripts: list[object] = []
+    for n, write in enumerate(WRITES):
+        script = server.home / f"write{n}.sql"
+        script.write_text(f"\\set key random(1, {rows})\n{write.format(key=':key')};\n")
+        scripts += ["--file", script]
+    output = server.client("pgbench", "-n", "-M", "prepared", "-c", 2, "-t", count, *scripts)
+    return 1 / float(re.findall(r"tps = ([\d.]+)", output)[0])
 
 
 @contextlib.contextmanager
@@ -92,9 +103,8 @@ def trigger_rates(
             ALTER TABLE orders {"DISABLE" if mirrors is None else "ENABLE"} TRIGGER snowflake_move;
             SELECT snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, {bool(mirrors)}))
             FROM snowflake_internal.known_moves('pg_catalog') AS m""")
-        return 1 / per_second(server, script, 2, "prepared", "", 250 if commit == "on" else 1250)
+        return write_seconds(server, rows, 500 if commit == "on" else 2500)
 
-    script = f"\\set key random(1, {rows})\n" + ";\n".join(WRITES).format(key=":key")
     server.reload({"synchronous_commit": commit})
     connection.execute("CHECKPOINT")
     without, logged, mirrored = (partial(write, form) for form in (None, False, True))
