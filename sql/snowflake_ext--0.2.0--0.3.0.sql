@@ -181,6 +181,8 @@ DROP FUNCTION snowflake_internal.take_locks(oid[], text, oid[], interval, text);
 
 DROP FUNCTION snowflake_internal.others_locks(oid[]);
 
+DROP FUNCTION snowflake_internal.replay(snowflake_internal.move, integer, xid8);
+
 DROP FUNCTION snowflake_internal.check_movable(snowflake_internal.move);
 
 DROP FUNCTION snowflake_internal.check_shape(snowflake_internal.move);
@@ -192,6 +194,8 @@ DROP FUNCTION snowflake_internal.check_may_move();
 DROP FUNCTION snowflake_internal.highest_id(regclass, name, text);
 
 DROP FUNCTION snowflake_internal.reference_pattern(regclass, name);
+
+DROP FUNCTION snowflake_internal.is_narrow(oid);
 
 DROP FUNCTION snowflake_internal.try_adoption_locks(regclass, name, oid[], text[], interval, interval, timestamptz, text);
 
@@ -218,6 +222,32 @@ DROP FUNCTION snowflake_internal.check_widenable(pg_catalog.pg_attribute[]);
 DROP FUNCTION snowflake_internal.hash_partitions(regclass);
 
 DROP FUNCTION snowflake_internal.check_gene_partitioned(regclass);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.integer_column(rel regclass, col name)
+RETURNS pg_catalog.pg_attribute
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    found_column pg_attribute;
+BEGIN
+    SELECT * INTO found_column FROM pg_attribute
+    WHERE attrelid = rel AND attname = col AND attnum > 0 AND NOT attisdropped;
+    IF NOT FOUND THEN
+        RAISE undefined_column USING
+            MESSAGE = format('column "%s" of relation %s does not exist', col, rel),
+            HINT = 'Give the name as it is stored, without double quotes.';
+    ELSIF found_column.atttypid <> ALL (snowflake_internal.with_domains('{int2,int4,int8}')) THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" of relation %s has type %s',
+                             col, rel, found_column.atttypid::regtype),
+            HINT = 'Name a smallint, integer or bigint column.';
+    END IF;
+    RETURN found_column;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shortened(name text, ending text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT substr((ending || name)::name, length(ending) + 1) COLLATE "default"
+$$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.expression_parts(expression pg_node_tree)
 RETURNS TABLE (is_whole boolean, is_known boolean, is_integer boolean, function oid,
@@ -328,6 +358,16 @@ BEGIN
             DETAIL = 'A session that uses the tables is waiting for a lock that this '
                      'transaction took earlier.',
             HINT = 'Roll back and try again.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_fresh_snapshots(caller text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = format('%s() must run at isolation level READ COMMITTED', caller),
+            DETAIL = 'An older snapshot could miss a row, a partition or a foreign key.';
     END IF;
 END $$;
 
@@ -662,11 +702,8 @@ BEGIN
     FROM pg_partitioned_table JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
     WHERE partrelid = parent AND snowflake_internal.defaults_to_next(parent, attname);
 
-    -- Shorten the name rather than let the server cut the number off.
-    SELECT relnamespace, relname INTO schema, stem FROM pg_class WHERE oid = parent;
-    WHILE octet_length(stem || '_' || shards - 1) > 63 LOOP
-        stem := left(stem, -1);
-    END LOOP;
+    SELECT relnamespace, snowflake_internal.shortened(relname, '_' || shards - 1) INTO schema, stem
+    FROM pg_class WHERE oid = parent;
 
     FOR shard IN
         SELECT generate_series(0, shards - 1)
@@ -1334,33 +1371,53 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.copies_to_integer(source text, rel oid, col name, widened text[])
+RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    WITH code (body, int) AS (
+        -- In lower case and without quotes, with <id> for NEW.col and OLD.col.
+        SELECT regexp_replace(
+                   lower(replace(source, '"', '')),
+                   format('\m(new|old)\.%s(?!\w)', snowflake_internal.regexp_quote(lower(col))),
+                   '<id>', 'g'),
+               '(?:smallint|integer|int[24]?)\M'
+    ), statements AS (
+        SELECT statement, written[1] AS verb, written[2] AS target, written[3] AS list
+        FROM code, string_to_table(body, ';') AS statement,
+             regexp_match(statement, '\m(insert\s+into|update)\s+(?:\w+\.)?(\w+)\s*(\([^)]*\))?')
+                 AS written
+        WHERE strpos(statement, '<id>') > 0
+    ), integers AS (
+        SELECT statements.*, snowflake_internal.regexp_quote(lower(attname)) AS name
+        FROM statements, pg_attribute
+        WHERE attrelid = ANY (CASE WHEN target IS NULL THEN ARRAY[rel] ELSE ARRAY(
+                  SELECT oid FROM pg_class WHERE lower(relname) = target COLLATE "C") END)
+          AND attnum > 0 AND atttypid IN (SELECT unnest(snowflake_internal.with_domains('{int2,int4}')))
+          AND attrelid || '.' || attnum <> ALL (widened)
+    )
+    SELECT body ~ format('<id>\s*(::|as\s)\s*%1$s|\m%1$s\s*(:?=|default)\s*<id>', int)
+        OR EXISTS (SELECT FROM regexp_matches(body, '(\w+)\s+' || int, 'g') AS variable
+                   WHERE body ~ format('\m%1$s\s*:=\s*<id>|<id>\s+into\s+%1$s\M', variable[1]))
+        OR EXISTS (SELECT FROM integers WHERE CASE
+                   WHEN verb IS NULL THEN statement ~ format('\mnew\.%s\s*:?=\s*<id>', name)
+                   WHEN verb = 'update' THEN statement ~ format('(\mset|,)\s*%s\s*=\s*<id>', name)
+                   ELSE list IS NULL OR list ~ format('[(,]\s*%s\s*[,)]', name) END)
+    FROM code
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_references(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    pattern CONSTANT text := format('(^|_)(%s)$', string_agg(snowflake_internal.regexp_quote(name), '|'))
-        FROM pg_class, unnest(snowflake_internal.reference_names(relname, col)) AS name WHERE oid = tbl;
+    names CONSTANT text[] := snowflake_internal.reference_names(relname, col) FROM pg_class WHERE oid = tbl;
     suspect record;
 BEGIN
     FOR suspect IN
-        SELECT attrelid::regclass AS rel, attname, atttypid::regtype AS type
-        FROM (SELECT attrelid, attnum, attname, atttypid FROM pg_attribute
-              WHERE attnum > 0 AND attinhcount = 0 AND attlen IN (2, 4) AND attname ~* pattern
-              EXCEPT
-              SELECT attrelid, attnum, attname, atttypid
-              FROM snowflake_internal.linked_columns(tbl, col)) AS named
-        WHERE snowflake_internal.is_narrow(atttypid)
-          AND (SELECT relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
-                      AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')
-               FROM pg_class WHERE oid = attrelid)
-          AND NOT EXISTS (SELECT FROM snowflake_internal.column_constraints(attrelid, attnum)
-                          WHERE contype = 'f' AND conrelid = attrelid AND attnum = ANY (conkey))
-        ORDER BY attrelid, attnum
+        SELECT rel, name FROM snowflake_internal.unlinked_narrow_columns() WHERE ending = ANY (names)
+        EXCEPT SELECT attrelid, attname FROM snowflake_internal.linked_columns(tbl, col) ORDER BY 1, 2
     LOOP
         RAISE WARNING USING
-            MESSAGE = format('column "%s" of %s is named like a reference to %s',
-                             suspect.attname, suspect.rel, tbl),
-            DETAIL = format('It has no foreign key, so it keeps the type %s, which is too small '
-                            'for the new IDs.', suspect.type),
+            MESSAGE = format('column "%s" of %s is named like a reference to %s', suspect.name, suspect.rel, tbl),
+            DETAIL = 'It has no foreign key, so it keeps a type that is too small for the new IDs.',
             HINT = 'If it holds these IDs, change its type to bigint.';
     END LOOP;
 END $$;
@@ -1648,11 +1705,8 @@ BEGIN
         RAISE null_value_not_allowed USING MESSAGE = 'arguments of snowflake_adopt() must not be null';
     ELSIF NOT EXISTS (SELECT FROM pg_class WHERE oid = tbl AND relkind IN ('r', 'p')) THEN
         RAISE wrong_object_type USING MESSAGE = format('%s is not a table', tbl);
-    ELSIF NOT dry_run
-      AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = 'snowflake_adopt() must run at isolation level READ COMMITTED',
-            DETAIL = 'An older snapshot could miss the highest ID, or a foreign key.';
+    ELSIF NOT dry_run THEN
+        PERFORM snowflake_internal.require_fresh_snapshots('snowflake_adopt');
     END IF;
 
     -- A refusal should hold nobody up, but only what we see under the locks is final.
@@ -1819,24 +1873,16 @@ BEGIN
     RETURN run;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.lock_relations(
-    rels oid[], mode snowflake_internal.lock_mode, first oid[], patience interval, path text)
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_for(
+    run snowflake_internal.move_run, rels oid[], mode snowflake_internal.lock_mode)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     expiry CONSTANT timestamptz := snowflake_internal.take_locks(
         ARRAY(SELECT snowflake_internal.lock_on(rel, mode) FROM unnest(rels) WITH ORDINALITY AS listed (rel, place)
-              GROUP BY rel ORDER BY min(place)), first, patience, NULL, path);
+              GROUP BY rel ORDER BY min(place)), (run.wait).lock_order, (run.wait).patience, NULL, run.path);
 BEGIN
     PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.lock_for(
-    run snowflake_internal.move_run, rels oid[], mode snowflake_internal.lock_mode)
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM snowflake_internal.lock_relations(rels, mode, (run.wait).lock_order, (run.wait).patience, run.path);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.lock_move(run snowflake_internal.move_run, state regclass)
@@ -2196,6 +2242,27 @@ BEGIN
                  FROM snowflake_internal.move_views(m));
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.rename_after(
+    m snowflake_internal.move, rels oid[], gone name, successor name)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    named record;
+    stem text;
+BEGIN
+    FOR named IN
+        SELECT oid::regclass AS rel, relnamespace, substr(relname, length(gone) + 1) AS suffix FROM pg_class
+        WHERE oid = ANY (rels || ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = ANY (rels)))
+          AND starts_with(relname, gone || '_')
+        ORDER BY oid
+    LOOP
+        stem := snowflake_internal.shortened(successor, named.suffix) || named.suffix;
+        PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s RENAME TO %I', named.rel, stem))
+        WHERE NOT EXISTS (SELECT FROM pg_class WHERE (relname, relnamespace) = (stem::name, named.relnamespace))
+          AND NOT EXISTS (SELECT FROM pg_type WHERE (typname, typnamespace) = (stem::name, named.relnamespace));
+    END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.attach_shards(m snowflake_internal.move) RETURNS oid[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -2407,8 +2474,8 @@ CREATE OR REPLACE PROCEDURE snowflake_internal.replay_step(
     INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    round CONSTANT snowflake_internal.replayed :=
-        snowflake_internal.replay(m, greatest((run.request).batch, 1000), (run.progress).log_floor);
+    round CONSTANT snowflake_internal.replayed := result::snowflake_internal.replayed
+        FROM snowflake_internal.transfer(m, greatest((run.request).batch, 1000), (run.progress).log_floor);
 BEGIN
     run.progress.log_floor := round.floor;
     IF round.is_all AND NOT snowflake_internal.backlog_exceeds(m, 2000, round.floor) THEN
@@ -2425,7 +2492,7 @@ DECLARE
     round snowflake_internal.replayed := ROW(0, true, (run.progress).log_floor);
 BEGIN
     IF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
-        round := snowflake_internal.replay(m, 500, (run.progress).log_floor);
+        round := result::snowflake_internal.replayed FROM snowflake_internal.transfer(m, 500, (run.progress).log_floor);
     END IF;
     run.progress.log_floor := round.floor;
     was_current := round.entries = 0;
@@ -3051,6 +3118,28 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_class WHERE oid = parent
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.free_name(parent regclass, period text, suffixes text[], given text[])
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    longest CONSTANT text := suffix FROM unnest(suffixes) AS suffix ORDER BY length(suffix) DESC LIMIT 1;
+    schema oid;
+    stem text;
+    number integer;
+BEGIN
+    SELECT relnamespace, relname INTO schema, stem FROM pg_class WHERE oid = parent;
+    LOOP
+        stem := snowflake_internal.shortened(stem, concat(number, period, longest));
+        EXIT WHEN concat(stem, number, period) <> ALL (given) AND NOT EXISTS (
+            SELECT FROM unnest(suffixes) AS suffix,
+                        CAST(concat(stem, number, period, suffix) AS name) AS wanted
+            WHERE (SELECT true FROM pg_class WHERE (relname, relnamespace) = (wanted, schema))
+               OR (SELECT true FROM pg_type WHERE (typname, typnamespace) = (wanted, schema)));
+        number := coalesce(number, 0) + 1;
+    END LOOP;
+    RETURN concat(stem, number, period);
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.creation_statements(
     parent regclass, latest regclass, name text, ids numrange, is_uuid boolean, path text)
 RETURNS SETOF text
@@ -3129,16 +3218,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE confrelid = child AND conparentid <> 0 AND conrelid IN (SELECT snowflake_internal.table_tree(parent))
 $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.require_fresh_snapshots() RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = 'snowflake_partition() must run at isolation level READ COMMITTED',
-            DETAIL = 'An older snapshot could miss a partition, or a row that refers to one.';
-    END IF;
-END $$;
-
 CREATE OR REPLACE FUNCTION snowflake_internal.drop_key_copy(copy oid) RETURNS void
 AS 'MODULE_PATHNAME', 'drop_key_copy_wrapper' LANGUAGE c VOLATILE STRICT;
 
@@ -3147,7 +3226,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     obstacle text;
 BEGIN
-    PERFORM snowflake_internal.require_fresh_snapshots();
+    PERFORM snowflake_internal.require_fresh_snapshots('snowflake_partition');
     PERFORM snowflake_internal.execute_with_path(format('LOCK TABLE %s', snowflake_internal.qualified_name(parent)), path);
     SELECT snowflake_internal.reference_obstacle(parent, part, path) INTO STRICT obstacle
     FROM snowflake_internal.range_key(parent), unnest(snowflake_internal.range_partitions(parent, is_uuid)) AS part
@@ -3845,7 +3924,7 @@ BEGIN
         RAISE null_value_not_allowed USING
             MESSAGE = 'of the arguments of snowflake_partition(), only keep, layout and since may be null';
     ELSIF NOT dry_run THEN
-        PERFORM snowflake_internal.require_fresh_snapshots();
+        PERFORM snowflake_internal.require_fresh_snapshots('snowflake_partition');
     END IF;
     calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, since, path);
     PERFORM snowflake_internal.require_calendar_room(calendar);

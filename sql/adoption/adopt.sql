@@ -81,11 +81,8 @@ BEGIN
         RAISE null_value_not_allowed USING MESSAGE = 'arguments of snowflake_adopt() must not be null';
     ELSIF NOT EXISTS (SELECT FROM pg_class WHERE oid = tbl AND relkind IN ('r', 'p')) THEN
         RAISE wrong_object_type USING MESSAGE = format('%s is not a table', tbl);
-    ELSIF NOT dry_run
-      AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = 'snowflake_adopt() must run at isolation level READ COMMITTED',
-            DETAIL = 'An older snapshot could miss the highest ID, or a foreign key.';
+    ELSIF NOT dry_run THEN
+        PERFORM snowflake_internal.require_fresh_snapshots('snowflake_adopt');
     END IF;
 
     -- A refusal should hold nobody up, but only what we see under the locks is final.

@@ -6,12 +6,6 @@ LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     SELECT regexp_replace(literal, E'[][\\\\^$.|?*+(){}]', E'\\\\\\&', 'g')
 $$;
 
--- Whether a type is smallint or integer, or a domain over one.
-CREATE FUNCTION snowflake_internal.is_narrow(type oid) RETURNS boolean
-LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY[oid, typbasetype] && '{int2,int4}'::regtype[]::oid[] FROM pg_type WHERE oid = type
-$$;
-
 CREATE FUNCTION snowflake_internal.warn_of_sequence(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 AS $$
@@ -135,7 +129,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conformin
         FROM statements, pg_attribute
         WHERE attrelid = ANY (CASE WHEN target IS NULL THEN ARRAY[rel] ELSE ARRAY(
                   SELECT oid FROM pg_class WHERE lower(relname) = target COLLATE "C") END)
-          AND attnum > 0 AND snowflake_internal.is_narrow(atttypid)
+          AND attnum > 0 AND atttypid IN (SELECT unnest(snowflake_internal.with_domains('{int2,int4}')))
           AND attrelid || '.' || attnum <> ALL (widened)
     )
     SELECT body ~ format('<id>\s*(::|as\s)\s*%1$s|\m%1$s\s*(:?=|default)\s*<id>', int)
@@ -216,33 +210,38 @@ BEGIN
     RETURN names;
 END $$;
 
+-- The smallint and integer columns of users' tables that have no foreign key, each with
+-- every ending of its name: owner_user_id, user_id and id.
+CREATE FUNCTION snowflake_internal.unlinked_narrow_columns()
+RETURNS TABLE (rel regclass, schema oid, name name, ending text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    SELECT oid, relnamespace, attname,
+           array_to_string(words[generate_series(1, cardinality(words)):], '_')
+    FROM (SELECT *, string_to_array(lower(attname), '_') AS words FROM pg_attribute) AS columns
+    JOIN pg_class ON oid = attrelid
+    WHERE attnum > 0 AND attinhcount = 0
+      AND atttypid IN (SELECT unnest(snowflake_internal.with_domains('{int2,int4}')))
+      AND relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
+      AND relnamespace NOT IN (SELECT oid FROM pg_namespace WHERE nspname IN (
+          'pg_catalog', 'information_schema', 'snowflake_internal'))
+      AND NOT EXISTS (SELECT FROM snowflake_internal.foreign_key_columns() AS link
+                      WHERE (link.rel, link.num) = (attrelid, attnum))
+$$;
+
 CREATE FUNCTION snowflake_internal.warn_of_references(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    pattern CONSTANT text := format('(^|_)(%s)$', string_agg(snowflake_internal.regexp_quote(name), '|'))
-        FROM pg_class, unnest(snowflake_internal.reference_names(relname, col)) AS name WHERE oid = tbl;
+    names CONSTANT text[] := snowflake_internal.reference_names(relname, col) FROM pg_class WHERE oid = tbl;
     suspect record;
 BEGIN
     FOR suspect IN
-        SELECT attrelid::regclass AS rel, attname, atttypid::regtype AS type
-        FROM (SELECT attrelid, attnum, attname, atttypid FROM pg_attribute
-              WHERE attnum > 0 AND attinhcount = 0 AND attlen IN (2, 4) AND attname ~* pattern
-              EXCEPT
-              SELECT attrelid, attnum, attname, atttypid
-              FROM snowflake_internal.linked_columns(tbl, col)) AS named
-        WHERE snowflake_internal.is_narrow(atttypid)
-          AND (SELECT relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
-                      AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')
-               FROM pg_class WHERE oid = attrelid)
-          AND NOT EXISTS (SELECT FROM snowflake_internal.column_constraints(attrelid, attnum)
-                          WHERE contype = 'f' AND conrelid = attrelid AND attnum = ANY (conkey))
-        ORDER BY attrelid, attnum
+        SELECT rel, name FROM snowflake_internal.unlinked_narrow_columns() WHERE ending = ANY (names)
+        EXCEPT SELECT attrelid, attname FROM snowflake_internal.linked_columns(tbl, col) ORDER BY 1, 2
     LOOP
         RAISE WARNING USING
-            MESSAGE = format('column "%s" of %s is named like a reference to %s',
-                             suspect.attname, suspect.rel, tbl),
-            DETAIL = format('It has no foreign key, so it keeps the type %s, which is too small '
-                            'for the new IDs.', suspect.type),
+            MESSAGE = format('column "%s" of %s is named like a reference to %s', suspect.name, suspect.rel, tbl),
+            DETAIL = 'It has no foreign key, so it keeps a type that is too small for the new IDs.',
             HINT = 'If it holds these IDs, change its type to bigint.';
     END LOOP;
 END $$;

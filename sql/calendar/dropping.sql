@@ -41,16 +41,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE confrelid = child AND conparentid <> 0 AND conrelid IN (SELECT snowflake_internal.table_tree(parent))
 $$;
 
-CREATE FUNCTION snowflake_internal.require_fresh_snapshots() RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = 'snowflake_partition() must run at isolation level READ COMMITTED',
-            DETAIL = 'An older snapshot could miss a partition, or a row that refers to one.';
-    END IF;
-END $$;
-
 -- See src/pg/commands/foreign_key.rs.
 CREATE FUNCTION snowflake_internal.drop_key_copy(copy oid) RETURNS void
 AS 'MODULE_PATHNAME', 'drop_key_copy_wrapper' LANGUAGE c VOLATILE STRICT;
@@ -63,7 +53,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     obstacle text;
 BEGIN
-    PERFORM snowflake_internal.require_fresh_snapshots();
+    PERFORM snowflake_internal.require_fresh_snapshots('snowflake_partition');
     PERFORM snowflake_internal.execute_with_path(format('LOCK TABLE %s', snowflake_internal.qualified_name(parent)), path);
     SELECT snowflake_internal.reference_obstacle(parent, part, path) INTO STRICT obstacle
     FROM snowflake_internal.range_key(parent), unnest(snowflake_internal.range_partitions(parent, is_uuid)) AS part

@@ -99,7 +99,7 @@ BEGIN
         RAISE null_value_not_allowed USING
             MESSAGE = 'of the arguments of snowflake_partition(), only keep, layout and since may be null';
     ELSIF NOT dry_run THEN
-        PERFORM snowflake_internal.require_fresh_snapshots();
+        PERFORM snowflake_internal.require_fresh_snapshots('snowflake_partition');
     END IF;
     calendar := snowflake_internal.calendar_of(parent, every, ahead, keep, time_zone, layout, since, path);
     PERFORM snowflake_internal.require_calendar_room(calendar);

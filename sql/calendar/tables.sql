@@ -78,16 +78,14 @@ CREATE FUNCTION snowflake_internal.free_name(parent regclass, period text, suffi
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    room CONSTANT integer := 63 - (SELECT max(length(period || suffix)) FROM unnest(suffixes) AS suffix);
+    longest CONSTANT text := suffix FROM unnest(suffixes) AS suffix ORDER BY length(suffix) DESC LIMIT 1;
     schema oid;
     stem text;
     number integer;
 BEGIN
     SELECT relnamespace, relname INTO schema, stem FROM pg_class WHERE oid = parent;
     LOOP
-        WHILE octet_length(concat(stem, number)) > room AND stem <> '' LOOP
-            stem := left(stem, -1);
-        END LOOP;
+        stem := snowflake_internal.shortened(stem, concat(number, period, longest));
         EXIT WHEN concat(stem, number, period) <> ALL (given) AND NOT EXISTS (
             SELECT FROM unnest(suffixes) AS suffix,
                         CAST(concat(stem, number, period, suffix) AS name) AS wanted

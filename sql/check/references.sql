@@ -31,26 +31,7 @@ AS $$
     GROUP BY rel, attname
 $$;
 
--- The smallint and integer columns of users' tables that have no foreign key, each with
--- every ending of its name: owner_user_id, user_id and id.
-CREATE FUNCTION snowflake_internal.unlinked_narrow_columns()
-RETURNS TABLE (rel regclass, schema oid, name name, ending text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
-AS $$
-    SELECT oid, relnamespace, attname,
-           array_to_string(words[generate_series(1, cardinality(words)):], '_')
-    FROM (SELECT *, string_to_array(lower(attname), '_') AS words FROM pg_attribute) AS columns
-    JOIN pg_class ON oid = attrelid
-    WHERE attnum > 0 AND attinhcount = 0
-      AND atttypid IN (SELECT unnest(snowflake_internal.with_domains('{int2,int4}')))
-      AND relkind IN ('r', 'p', 'f') AND NOT pg_is_other_temp_schema(relnamespace)
-      AND relnamespace NOT IN (SELECT oid FROM pg_namespace WHERE nspname IN (
-          'pg_catalog', 'information_schema', 'snowflake_internal'))
-      AND NOT EXISTS (SELECT FROM snowflake_internal.foreign_key_columns() AS link
-                      WHERE (link.rel, link.num) = (attrelid, attnum))
-$$;
-
--- Makes the guess that adoption does, but by a join rather than a pattern for each table.
+-- Makes the guess that adoption does, for all ID columns at once.
 CREATE FUNCTION snowflake_internal.find_narrow_references(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off

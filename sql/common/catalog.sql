@@ -1,5 +1,12 @@
 -- What several features ask of the catalogs and of the server.
 
+-- These types, and the domains over them at any depth, which share their output function.
+CREATE FUNCTION snowflake_internal.with_domains(types regtype[]) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_agg(oid) FROM pg_type
+    WHERE typoutput = ANY (ARRAY(SELECT typoutput FROM pg_type WHERE oid = ANY (types::oid[])))
+$$;
+
 -- A column that can hold IDs, or an error.
 CREATE FUNCTION snowflake_internal.integer_column(rel regclass, col name)
 RETURNS pg_catalog.pg_attribute
@@ -13,12 +20,7 @@ BEGIN
         RAISE undefined_column USING
             MESSAGE = format('column "%s" of relation %s does not exist', col, rel),
             HINT = 'Give the name as it is stored, without double quotes.';
-    END IF;
-    IF NOT EXISTS (
-        SELECT FROM pg_type
-        WHERE oid = found_column.atttypid
-          AND ARRAY[oid, typbasetype] && '{int2,int4,int8}'::regtype[]::oid[]
-    ) THEN
+    ELSIF found_column.atttypid <> ALL (snowflake_internal.with_domains('{int2,int4,int8}')) THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "%s" of relation %s has type %s',
                              col, rel, found_column.atttypid::regtype),
@@ -41,11 +43,10 @@ BEGIN
     SELECT rel::regclass FROM tree;
 END $$;
 
--- These types, and the domains over them at any depth, which share their output function.
-CREATE FUNCTION snowflake_internal.with_domains(types regtype[]) RETURNS oid[]
+-- As much of a name as leaves room for an ending, which the server would cut off.
+CREATE FUNCTION snowflake_internal.shortened(name text, ending text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT array_agg(oid) FROM pg_type
-    WHERE typoutput = ANY (ARRAY(SELECT typoutput FROM pg_type WHERE oid = ANY (types::oid[])))
+    SELECT substr((ending || name)::name, length(ending) + 1) COLLATE "default"
 $$;
 
 -- One of our public functions. A cast to regprocedure would need USAGE on its schema.

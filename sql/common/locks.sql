@@ -95,6 +95,16 @@ BEGIN
     END IF;
 END $$;
 
+CREATE FUNCTION snowflake_internal.require_fresh_snapshots(caller text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = format('%s() must run at isolation level READ COMMITTED', caller),
+            DETAIL = 'An older snapshot could miss a row, a partition or a foreign key.';
+    END IF;
+END $$;
+
 CREATE FUNCTION snowflake_internal.require_time_left(task text, busy regclass, deadline timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -96,11 +96,8 @@ BEGIN
     FROM pg_partitioned_table JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
     WHERE partrelid = parent AND snowflake_internal.defaults_to_next(parent, attname);
 
-    -- Shorten the name rather than let the server cut the number off.
-    SELECT relnamespace, relname INTO schema, stem FROM pg_class WHERE oid = parent;
-    WHILE octet_length(stem || '_' || shards - 1) > 63 LOOP
-        stem := left(stem, -1);
-    END LOOP;
+    SELECT relnamespace, snowflake_internal.shortened(relname, '_' || shards - 1) INTO schema, stem
+    FROM pg_class WHERE oid = parent;
 
     FOR shard IN
         SELECT generate_series(0, shards - 1)

@@ -5,24 +5,16 @@
 -- have ended.
 
 -- Locks relations in one mode, or raises SF002. The rest of the step gets the time that remains.
-CREATE FUNCTION snowflake_internal.lock_relations(
-    rels oid[], mode snowflake_internal.lock_mode, first oid[], patience interval, path text)
+CREATE FUNCTION snowflake_internal.lock_for(
+    run snowflake_internal.move_run, rels oid[], mode snowflake_internal.lock_mode)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     expiry CONSTANT timestamptz := snowflake_internal.take_locks(
         ARRAY(SELECT snowflake_internal.lock_on(rel, mode) FROM unnest(rels) WITH ORDINALITY AS listed (rel, place)
-              GROUP BY rel ORDER BY min(place)), first, patience, NULL, path);
+              GROUP BY rel ORDER BY min(place)), (run.wait).lock_order, (run.wait).patience, NULL, run.path);
 BEGIN
     PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
-END $$;
-
-CREATE FUNCTION snowflake_internal.lock_for(
-    run snowflake_internal.move_run, rels oid[], mode snowflake_internal.lock_mode)
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM snowflake_internal.lock_relations(rels, mode, (run.wait).lock_order, (run.wait).patience, run.path);
 END $$;
 
 -- Waits for the step that another call may be taking, and reads the move's state. The lock

@@ -196,13 +196,6 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION snowflake_internal.replay(m snowflake_internal.move, n integer, floor xid8)
-RETURNS snowflake_internal.replayed
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN result::snowflake_internal.replayed FROM snowflake_internal.transfer(m, n, floor);
-END $$;
-
 -- Whether the log has more than n entries.
 CREATE FUNCTION snowflake_internal.backlog_exceeds(m snowflake_internal.move, n integer, floor xid8)
 RETURNS boolean

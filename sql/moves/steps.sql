@@ -32,8 +32,8 @@ CREATE PROCEDURE snowflake_internal.replay_step(
     INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    round CONSTANT snowflake_internal.replayed :=
-        snowflake_internal.replay(m, greatest((run.request).batch, 1000), (run.progress).log_floor);
+    round CONSTANT snowflake_internal.replayed := result::snowflake_internal.replayed
+        FROM snowflake_internal.transfer(m, greatest((run.request).batch, 1000), (run.progress).log_floor);
 BEGIN
     run.progress.log_floor := round.floor;
     IF round.is_all AND NOT snowflake_internal.backlog_exceeds(m, 2000, round.floor) THEN
@@ -53,7 +53,7 @@ DECLARE
     round snowflake_internal.replayed := ROW(0, true, (run.progress).log_floor);
 BEGIN
     IF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
-        round := snowflake_internal.replay(m, 500, (run.progress).log_floor);
+        round := result::snowflake_internal.replayed FROM snowflake_internal.transfer(m, 500, (run.progress).log_floor);
     END IF;
     run.progress.log_floor := round.floor;
     was_current := round.entries = 0;

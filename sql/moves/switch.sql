@@ -88,11 +88,7 @@ BEGIN
           AND starts_with(relname, gone || '_')
         ORDER BY oid
     LOOP
-        stem := successor;
-        WHILE octet_length(stem || named.suffix) > 63 LOOP
-            stem := left(stem, -1);
-        END LOOP;
-        stem := stem || named.suffix;
+        stem := snowflake_internal.shortened(successor, named.suffix) || named.suffix;
         PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s RENAME TO %I', named.rel, stem))
         WHERE NOT EXISTS (SELECT FROM pg_class WHERE (relname, relnamespace) = (stem::name, named.relnamespace))
           AND NOT EXISTS (SELECT FROM pg_type WHERE (typname, typnamespace) = (stem::name, named.relnamespace));

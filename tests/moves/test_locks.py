@@ -188,8 +188,8 @@ def test_a_session_that_was_waiting_already_finds_no_deadlock_through_the_move(d
     waiter, holder = db.another(), db.another()
     holder.run("BEGIN; SELECT pg_advisory_xact_lock(1)")
     waiter.run("BEGIN; SELECT FROM child")
-    attempt = """SELECT snowflake_internal.lock_relations(
-        ARRAY['t', 'child']::regclass[], 'ACCESS EXCLUSIVE', NULL, '500 ms', 'public')"""
+    attempt = """SELECT snowflake_internal.take_locks(array_agg(lock), NULL, '500 ms', NULL, 'public')
+        FROM unnest('{t,child}'::regclass[]) AS rel, snowflake_internal.lock_on(rel, 'ACCESS EXCLUSIVE') AS lock"""
     with in_background(waiter.run, "SELECT pg_advisory_xact_lock(1); COMMIT") as waited:
         waiter.wait_until_waiting("Lock")
         db.run("SELECT pg_sleep_until(waitstart + '600 ms') FROM pg_locks WHERE NOT granted")
