@@ -52,7 +52,7 @@ $(CARGO_TARGET_DIR)/pg%/$(EXTENSION).so: $(SOURCES)
 	    the server's headers,install postgresql-server-dev-$(MAJOR) (RPM: postgresql$(MAJOR)-devel))
 	@$(call require,$(LIBCLANG),libclang,install libclang-dev (RPM: clang-devel) or correct LIBCLANG_PATH)
 	@$(call require,$(shell command -v cargo 2>/dev/null),cargo,install Rust from https://rustup.rs and run make without sudo)
-	$(CARGO) build --release $(FEATURES)
+	$(CARGO) build --release $(FEATURES) $(BUILD_FLAGS)
 	install -D -m 755 '$(CARGO_TARGET_DIR)/release/lib$(EXTENSION).so' '$@'
 
 install: all

@@ -23,6 +23,12 @@ BEGIN
     END IF;
 END $$;
 
+-- The type of a move changes, and the functions behind this view go with it. The view stays, with its
+-- privileges and whatever reads it, and gets its query back.
+CREATE OR REPLACE VIEW snowflake_moves AS
+SELECT NULL::regclass AS tbl, NULL::regclass AS target, NULL::text AS phase, NULL::bigint AS rows_copied,
+       NULL::bigint AS rows_total, NULL::bigint AS backlog, NULL::timestamptz AS started_at, NULL::timestamptz AS eta;
+
 -- snowflake_partition() gains a last argument. Dropping it would lose its privileges, and fail if
 -- a user's view or function calls it. So it gets the argument here, and the default when it is replaced.
 -- Keeps FUNCTION snowflake_partition(regclass, interval, integer, interval, text, text, boolean)
@@ -139,6 +145,8 @@ DROP FUNCTION snowflake_internal.move_at_hand(snowflake_internal.move_run);
 
 DROP PROCEDURE snowflake_internal.check_step(snowflake_internal.move_run);
 
+DROP FUNCTION snowflake_internal.next_to_reshard(regclass, integer);
+
 DROP FUNCTION snowflake_internal.check_online_adoption(regclass, name, text);
 
 DROP FUNCTION snowflake_internal.target_for(snowflake_internal.move_run, snowflake_internal.move);
@@ -171,31 +179,203 @@ DROP FUNCTION snowflake_internal.start_move(snowflake_internal.move_run);
 
 DROP FUNCTION snowflake_internal.prepare_move(snowflake_internal.move_run);
 
+DROP FUNCTION snowflake_internal.preview_switch(snowflake_internal.move);
+
 DROP FUNCTION snowflake_internal.lock_for(snowflake_internal.move_run, oid[], text);
 
 DROP TYPE snowflake_internal.move_run;
 
+DROP FUNCTION snowflake_internal.rehearse_switch(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.switch_tables(snowflake_internal.move, text[]);
+
+DROP FUNCTION snowflake_internal.abandon_target(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.drop_old_table(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.attach_shards(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.rename_after(snowflake_internal.move, oid[], name, name);
+
+DROP FUNCTION snowflake_internal.switch_plan(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.name_swaps(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.late_definitions(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.sequence_moves(regclass, regclass, text);
+
+DROP FUNCTION snowflake_internal.identity_statements(pg_catalog.pg_attribute, regclass, text);
+
+DROP FUNCTION snowflake_internal.attachments(regclass, text);
+
+DROP FUNCTION snowflake_internal.comments(regclass);
+
+DROP FUNCTION snowflake_internal.grants(regclass, text, text);
+
 DROP FUNCTION snowflake_internal.validate_key(text, regrole, oid[], interval, text);
+
+DROP FUNCTION snowflake_internal.key_change(regclass, text);
+
+DROP FUNCTION snowflake_internal.keys_to_add(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.key_obstacles(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.snapshot_holders();
 
 DROP FUNCTION snowflake_internal.take_locks(oid[], text, oid[], interval, text);
 
 DROP FUNCTION snowflake_internal.others_locks(oid[]);
 
+DROP FUNCTION snowflake_internal.switch_locks(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.verify_rows(snowflake_internal.move, text[], text[]);
+
+DROP FUNCTION snowflake_internal.backlog_exceeds(snowflake_internal.move, integer, xid8);
+
 DROP FUNCTION snowflake_internal.replay(snowflake_internal.move, integer, xid8);
+
+DROP FUNCTION snowflake_internal.transfer(snowflake_internal.move, integer, xid8);
+
+DROP FUNCTION snowflake_internal.replay_statement(snowflake_internal.move, xid8, integer, boolean);
+
+DROP FUNCTION snowflake_internal.log_entries(snowflake_internal.move, xid8);
+
+DROP FUNCTION snowflake_internal.copy_statement(snowflake_internal.move, text[], boolean);
+
+DROP FUNCTION snowflake_internal.rows_differ(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.insertion(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.shown_key(snowflake_internal.move, text);
+
+DROP FUNCTION snowflake_internal.nth_key(snowflake_internal.move, text[], text[], integer);
+
+DROP FUNCTION snowflake_internal.key_between(snowflake_internal.move, text[], text[]);
+
+DROP FUNCTION snowflake_internal.key_constants(snowflake_internal.move, text[]);
+
+DROP FUNCTION snowflake_internal.compare_keys(snowflake_internal.move, text, text, text);
+
+DROP FUNCTION snowflake_internal.trigger_history(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.drop_log(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.drop_triggers(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.move_triggers(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.create_triggers(snowflake_internal.move, boolean);
+
+DROP FUNCTION snowflake_internal.trigger_function(snowflake_internal.move, boolean);
+
+DROP FUNCTION snowflake_internal.mirror_code(snowflake_internal.move, text, text);
+
+DROP FUNCTION snowflake_internal.create_guard(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.create_log(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.prepare_target(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.copy_structures(snowflake_internal.move, regclass, regclass, boolean);
+
+DROP FUNCTION snowflake_internal.copy_structure(snowflake_internal.move, regclass, boolean, oid[], text, name, text, oid);
+
+DROP FUNCTION snowflake_internal.copy_index_settings(snowflake_internal.move, oid, oid);
+
+DROP FUNCTION snowflake_internal.drop_structure(snowflake_internal.move, regclass, text, name, oid);
+
+DROP FUNCTION snowflake_internal.counterpart(snowflake_internal.move, name);
+
+DROP FUNCTION snowflake_internal.create_shards(snowflake_internal.move, integer);
+
+DROP FUNCTION snowflake_internal.copy_partitions(snowflake_internal.move, regclass, text);
+
+DROP FUNCTION snowflake_internal.create_target(snowflake_internal.move, name[], regclass);
+
+DROP FUNCTION snowflake_internal.placement(regclass, boolean);
 
 DROP FUNCTION snowflake_internal.check_movable(snowflake_internal.move);
 
+DROP FUNCTION snowflake_internal.refuse_move(regclass, text[]);
+
+DROP FUNCTION snowflake_internal.partition_obstacles(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.dependent_obstacles(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.stranded_objects(regclass, text, oid[]);
+
+DROP FUNCTION snowflake_internal.column_obstacles(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.table_obstacles(regclass, regrole);
+
+DROP FUNCTION snowflake_internal.view_statements(regclass, boolean, text);
+
+DROP FUNCTION snowflake_internal.move_views(snowflake_internal.move);
+
 DROP FUNCTION snowflake_internal.check_shape(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.move_shape(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.table_settings(regclass);
+
+DROP FUNCTION snowflake_internal.structures(regclass, boolean, text);
+
+DROP FUNCTION snowflake_internal.move_pairs(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.move_key(regclass);
+
+DROP FUNCTION snowflake_internal.column_default(pg_catalog.pg_attribute, text);
+
+DROP FUNCTION snowflake_internal.expression(pg_node_tree, oid, text);
+
+DROP FUNCTION snowflake_internal.backlog(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.known_moves(text);
+
+DROP FUNCTION snowflake_internal.load_move(regclass, text);
+
+DROP FUNCTION snowflake_internal.save_move(snowflake_internal.move);
+
+DROP FUNCTION snowflake_internal.new_move(text, regclass, uuid, text);
+
+DROP FUNCTION snowflake_internal.reset_privileges(regclass, text);
+
+DROP FUNCTION snowflake_internal.as_owner(snowflake_internal.move, text);
+
+DROP FUNCTION snowflake_internal.move_object(snowflake_internal.move, text);
+
+DROP TYPE snowflake_internal.move;
 
 DROP FUNCTION snowflake_internal.listed(name[], text, text);
 
+DROP FUNCTION snowflake_internal.by_owner(regclass, text);
+
 DROP FUNCTION snowflake_internal.check_may_move();
+
+DROP FUNCTION snowflake_internal.warn_of_adoption(regclass, name, bigint);
 
 DROP FUNCTION snowflake_internal.highest_id(regclass, name, text);
 
+DROP FUNCTION snowflake_internal.warn_of_references(regclass, name);
+
 DROP FUNCTION snowflake_internal.reference_pattern(regclass, name);
 
+DROP FUNCTION snowflake_internal.warn_of_triggers(regclass, name);
+
+DROP FUNCTION snowflake_internal.copies_to_integer(text, oid, name, text[]);
+
+DROP FUNCTION snowflake_internal.warn_of_checks(regclass, name, bigint);
+
+DROP FUNCTION snowflake_internal.rejects(pg_catalog.pg_constraint, smallint, bigint);
+
+DROP FUNCTION snowflake_internal.is_harmless(pg_catalog.pg_constraint);
+
+DROP FUNCTION snowflake_internal.warn_of_sequence(regclass, name);
+
 DROP FUNCTION snowflake_internal.is_narrow(oid);
+
+DROP FUNCTION snowflake_internal.lock_for_adoption(regclass, name, text);
 
 DROP FUNCTION snowflake_internal.try_adoption_locks(regclass, name, oid[], text[], interval, interval, timestamptz, text);
 
@@ -220,6 +400,8 @@ DROP FUNCTION snowflake_internal.check_not_gene_id(regclass, name);
 DROP FUNCTION snowflake_internal.check_widenable(pg_catalog.pg_attribute[]);
 
 DROP FUNCTION snowflake_internal.hash_partitions(regclass);
+
+DROP FUNCTION snowflake_internal.warn_if_gene_id_key(regclass, name);
 
 DROP FUNCTION snowflake_internal.check_gene_partitioned(regclass);
 
@@ -257,6 +439,49 @@ AS 'MODULE_PATHNAME', 'expression_parts_wrapper' LANGUAGE c STABLE STRICT ROWS 1
 CREATE OR REPLACE FUNCTION snowflake_internal.abilities(
     OUT has_set_option boolean, OUT shares_identity boolean, OUT postpones_partitioned_keys boolean)
 AS 'MODULE_PATHNAME', 'abilities_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.publications_of(rels oid[]) RETURNS SETOF pg_catalog.pg_publication
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pg_publication AS pub
+    WHERE puballtables
+       OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (rels))
+       OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
+                  WHERE pnpubid = pub.oid AND pg_class.oid = ANY (rels));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.may_act_for(role oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_has_role(role, 'USAGE') AND pg_has_role(role, CASE
+        WHEN (snowflake_internal.abilities()).has_set_option THEN 'SET' ELSE 'MEMBER' END)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.owner_of(rel regclass) RETURNS oid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN relowner FROM pg_class WHERE oid = rel;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_forced(rel regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kin CONSTANT oid[] := ARRAY(SELECT snowflake_internal.table_tree(rel) UNION SELECT pg_partition_ancestors(rel));
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_class WHERE oid = ANY (kin) AND relrowsecurity AND relforcerowsecurity);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.see_own_rows(own_table regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'see_own_rows_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.run_on_rows(tbl regclass, statement text, path text, other regclass DEFAULT NULL)
+RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN snowflake_internal.run_as(snowflake_internal.owner_of(tbl), CASE WHEN snowflake_internal.is_forced(tbl)
+                                        OR snowflake_internal.is_forced(other)
+        THEN format('SELECT snowflake_internal.see_own_rows(%s); ', tbl::oid) ELSE '' END || statement, path);
+END $$;
 
 CREATE TYPE snowflake_internal.partition_bound AS (
     child regclass, is_leaving boolean, is_default boolean, modulus integer, remainder integer,
@@ -324,9 +549,10 @@ BEGIN
         RETURN lock;
     ELSIF class.relkind IN ('r', 'p') AND has_table_privilege(rel, 'UPDATE, DELETE, TRUNCATE') THEN
         lock.name := name;
-    ELSIF pg_has_role(class.relowner, 'USAGE') THEN
+    ELSIF pg_has_role(class.relowner, 'USAGE') AND mode > 'SHARE UPDATE EXCLUSIVE' THEN
         lock.name := name;
-        lock.statement := format('ALTER %s %s OWNER TO %s', CASE class.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END,
+        lock.statement := format(
+            'ALTER %s %s OWNER TO %s', CASE class.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END,
                                  name, class.relowner::regrole);
     END IF;
     RETURN lock;
@@ -421,7 +647,8 @@ BEGIN
         ELSE
             -- It may lock more than one relation, and has no NOWAIT.
             expiry := shared_expiry;
-            IF clock_timestamp() >= expiry AND EXISTS (SELECT FROM snowflake_internal.others_locks(ARRAY[lock.rel])) THEN
+            IF clock_timestamp() >= expiry AND EXISTS (
+                SELECT FROM snowflake_internal.others_locks(ARRAY[lock.rel])) THEN
                 RAISE lock_not_available;
             END IF;
             PERFORM snowflake_internal.lock_until(lock.statement, expiry, path);
@@ -437,6 +664,90 @@ EXCEPTION WHEN lock_not_available OR deadlock_detected OR undefined_table THEN
         RAISE;
     END IF;
     RAISE SQLSTATE 'SF002' USING DETAIL = coalesce(lock.rel, 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_patiently(task text, query text, first oid[], path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deadline CONSTANT timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    patience interval := '0';
+    locks snowflake_internal.table_lock[];
+    needed snowflake_internal.table_lock[];
+    busy oid;
+BEGIN
+    LOOP
+        EXECUTE query INTO locks;
+        PERFORM snowflake_internal.require_no_deadlock(
+            format('waiting to %s', task), ARRAY(SELECT rel FROM unnest(locks)));
+        patience := patience + snowflake_internal.deadlock_timeout() / 10;
+        BEGIN
+            PERFORM snowflake_internal.take_locks(locks, first, patience, deadline, path);
+            -- A foreign key or a partition may have been added while we waited.
+            EXECUTE query INTO needed;
+            SELECT rel INTO busy FROM (SELECT * FROM unnest(needed) EXCEPT SELECT * FROM unnest(locks)) AS missing;
+            EXIT WHEN NOT FOUND;
+            RAISE SQLSTATE 'SF002' USING DETAIL = busy;
+        EXCEPTION WHEN SQLSTATE 'SF002' THEN
+            GET STACKED DIAGNOSTICS busy = PG_EXCEPTION_DETAIL;
+        END;
+        first := busy || array_remove(first, busy);
+
+        -- The sessions that we held up get as long to catch up.
+        PERFORM pg_sleep_until(least(clock_timestamp() + patience, deadline));
+        PERFORM snowflake_internal.require_time_left(task, busy, deadline);
+    END LOOP;
+END $$;
+
+CREATE TYPE snowflake_internal.concern AS (code text, object text, message text, detail text, hint text);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.warning(object text, message text, detail text, hint text)
+RETURNS snowflake_internal.concern
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT NULL, object, message, detail, hint
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.refusal_of(object text, statement text, path text)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c snowflake_internal.concern;
+BEGIN
+    PERFORM snowflake_internal.execute_with_path(statement, path);
+EXCEPTION WHEN object_not_in_prerequisite_state OR object_in_use OR dependent_objects_still_exist
+    OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS c.detail = PG_EXCEPTION_DETAIL, c.hint = PG_EXCEPTION_HINT;
+    IF SQLSTATE = '55P03' THEN
+        RAISE;
+    END IF;
+    RETURN NEXT (SQLSTATE, object, SQLERRM, nullif(c.detail, ''),
+                 coalesce(nullif(c.hint, ''), 'Call as the table''s owner.'));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.heed(concerns snowflake_internal.concern[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c snowflake_internal.concern;
+    lines text[];
+BEGIN
+    SELECT * INTO c FROM unnest(concerns) WHERE code IS NOT NULL;
+    IF FOUND THEN
+        lines := ARRAY(
+            SELECT line
+            FROM unnest(concerns) WITH ORDINALITY, concat_ws(': ', nullif(message, c.message), detail) AS line
+            WHERE code IS NOT NULL AND line <> '' GROUP BY line ORDER BY min(ordinality));
+        c.detail := concat_ws(E'\n', VARIADIC lines[:20]
+                              || ('There are ' || nullif(greatest(cardinality(lines) - 20, 0), 0) || ' more.'));
+        c.hint := string_agg(hint, E'\n' ORDER BY place) FROM (
+            SELECT hint, min(ordinality) FROM unnest(concerns) WITH ORDINALITY
+            WHERE code IS NOT NULL GROUP BY hint) AS hints (hint, place);
+        IF c.detail = '' THEN
+            RAISE USING ERRCODE = c.code, MESSAGE = c.message, HINT = c.hint;
+        END IF;
+        RAISE USING ERRCODE = c.code, MESSAGE = c.message, DETAIL = c.detail, HINT = c.hint;
+    END IF;
+    FOREACH c IN ARRAY concerns LOOP
+        RAISE WARNING USING MESSAGE = c.message, DETAIL = c.detail, HINT = c.hint;
+    END LOOP;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.run_outside_script(statement text) RETURNS void
@@ -657,6 +968,18 @@ BEGIN
     END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_key_concerns(rel regclass, col name) RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT NULL, rel::text, format('snowflake_next() would fill the partitions of %s unevenly', rel),
+           format('The gene in column "%s" picks the partition. These IDs carry no gene, and the bits in its '
+                  'place seldom change.', col),
+           'Make the IDs with gene_default() or gene_next(key), or partition by a plain hash of the column.'
+    FROM pg_partitioned_table
+    JOIN pg_opclass ON pg_opclass.oid = partclass[0]
+    JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+    WHERE partrelid = rel AND attname = col AND opcname = 'gene_id_ops' AND opcnamespace = snowflake_internal.home()
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.gene_partition(
     parent regclass, shards integer, servers name[], path text)
 RETURNS SETOF regclass
@@ -698,7 +1021,7 @@ BEGIN
             HINT = 'To change the number of shards, use gene_reshard().';
     END IF;
 
-    PERFORM snowflake_internal.warn_if_gene_id_key(parent, attname)
+    PERFORM snowflake_internal.heed(ARRAY(SELECT snowflake_internal.gene_key_concerns(parent, attname)))
     FROM pg_partitioned_table JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
     WHERE partrelid = parent AND snowflake_internal.defaults_to_next(parent, attname);
 
@@ -1104,14 +1427,49 @@ EXECUTE FUNCTION snowflake_internal.guard_partitions();
 
 ALTER EVENT TRIGGER snowflake_ext_partitions_before ENABLE ALWAYS;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.require_widenable(narrow pg_catalog.pg_attribute[]) RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.drawn_sequences(tbl regclass, col name) RETURNS SETOF regclass
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
+    SELECT sequence
+    FROM pg_attribute, snowflake_internal.column_sequences(attrelid, attnum)
+    WHERE (attrelid, attname) = (tbl, col) AND is_identity
+    UNION
+    SELECT seqrelid
+    FROM pg_attribute
+    JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    JOIN pg_depend ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, oid, 'pg_class'::regclass)
+    JOIN pg_sequence ON seqrelid = refobjid
+    WHERE (attrelid, attname) = (tbl, col) AND pg_get_expr(adbin, adrelid) ~ '(?<![.\w])nextval\('
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.replace_identity_sequence(old regclass, new regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'replace_identity_sequence_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.stand_in_for(sequence regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('%s.snowflake_sequence_%s', relnamespace::regnamespace, oid) FROM pg_class WHERE oid = sequence
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.free_identity_sequence(sequence regclass, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stand_in CONSTANT text := snowflake_internal.stand_in_for(sequence);
+BEGIN
+    PERFORM snowflake_internal.execute_with_path(
+        format('CREATE SEQUENCE %1$s; ALTER SEQUENCE %1$s OWNER TO %2$s', stand_in, relowner::regrole), path)
+    FROM pg_class WHERE oid = sequence;
+    PERFORM snowflake_internal.replace_identity_sequence(sequence, stand_in);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.rewrite_obstacles(narrow pg_catalog.pg_attribute[])
+RETURNS SETOF snowflake_internal.concern
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off AS $$
-DECLARE
-    obstacles text;
 BEGIN
-    SELECT string_agg(DISTINCT format('Column %I of %s %s.', attname, attrelid::regclass, why), E'\n')
-    INTO obstacles
+    RETURN QUERY
+    SELECT '0A000', attrelid::regclass::text, 'cannot widen every column to bigint',
+           format('Column %I of %s %s.', attname, attrelid::regclass, why),
+           'Change those columns to bigint yourself, then adopt the table.'
     FROM unnest(narrow) AS col, LATERAL (
         SELECT 'has the type ' || atttypid::regtype
         WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)
@@ -1122,32 +1480,23 @@ BEGIN
         WHERE (classid, objid, objsubid, refobjid, deptype)
             = ('pg_class'::regclass, attrelid, attnum, attrelid, 'i')
     ) AS found (why);
-    IF obstacles IS NOT NULL THEN
-        RAISE feature_not_supported USING
-            MESSAGE = 'cannot widen every column to bigint', DETAIL = obstacles,
-            HINT = 'Change those columns to bigint yourself, then adopt the table.';
-    END IF;
 
-    -- ALTER TABLE rebuilds indexes, constraints and statistics, but none of these.
-    SELECT string_agg(DISTINCT coalesce(
-               pg_describe_object('pg_class'::regclass, ev_class, 0),
-               pg_describe_object(classid, objid, 0)), ', ')
-    INTO obstacles
+    -- It rebuilds indexes, constraints and statistics, but none of these.
+    RETURN QUERY
+    SELECT DISTINCT '2BP01', object, format('cannot widen a column used by %s', object), NULL,
+           'In one transaction, drop them, adopt the table, and create them again. Or call '
+           'snowflake_widen() first, which carries them along.'
     FROM unnest(narrow) AS col
     CROSS JOIN LATERAL (
         SELECT classid, objid FROM pg_depend
         WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
         OFFSET 0) AS dependent
-    LEFT JOIN pg_rewrite ON (classid, objid, rulename) = ('pg_rewrite'::regclass, pg_rewrite.oid, '_RETURN')
+    LEFT JOIN pg_rewrite ON (classid, objid, rulename) = ('pg_rewrite'::regclass, pg_rewrite.oid, '_RETURN'),
+         coalesce(pg_describe_object('pg_class'::regclass, ev_class, 0),
+                  pg_describe_object(classid, objid, 0)) AS object
     WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_trigger,pg_proc,pg_publication_rel}'::regclass[])
        OR classid = 'pg_attrdef'::regclass
           AND attnum <> (SELECT adnum FROM pg_attrdef WHERE oid = objid);
-    IF obstacles IS NOT NULL THEN
-        RAISE dependent_objects_still_exist USING
-            MESSAGE = format('cannot widen a column used by %s', obstacles),
-            HINT = 'In one transaction, drop them, adopt the table, and create them again. Or call '
-                   'snowflake_adopt_online(), which carries views, policies and triggers along.';
-    END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.require_not_gene_id(tbl regclass, col name) RETURNS void
@@ -1171,7 +1520,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.require_takes_new_ids(tbl regclass, col name) RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.require_own_column(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
@@ -1184,15 +1533,6 @@ BEGIN
         RAISE wrong_object_type USING
             MESSAGE = format('column "%s" of %s is a generated column', col, tbl);
     END IF;
-    PERFORM snowflake_internal.require_not_gene_id(tbl, col);
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.require_adoptable(tbl regclass, col name) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM snowflake_internal.require_takes_new_ids(tbl, col);
-    PERFORM snowflake_internal.require_widenable(
-        ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)));
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.adoption_plan(tbl regclass, col name) RETURNS SETOF text
@@ -1201,6 +1541,19 @@ SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     family CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.family_columns(tbl, col));
 BEGIN
+    -- The old sequence is kept: other tables or the application may draw on it. An identity's has
+    -- the type of its column.
+    RETURN QUERY
+    SELECT statement
+    FROM unnest(family), snowflake_internal.column_sequences(attrelid, attnum) JOIN pg_sequence ON seqrelid = sequence,
+         snowflake_internal.qualified_name(sequence) AS name, LATERAL (
+            SELECT format('ALTER SEQUENCE %s AS bigint;', name) WHERE seqtypid <> 'int8'::regtype
+            UNION ALL
+            SELECT format('SELECT snowflake_internal.free_identity_sequence(%L, pg_catalog.current_setting(%L));',
+                          name, 'search_path')
+         ) AS steps (statement)
+    WHERE is_identity;
+
     -- A partition that shares its parent's identity loses it with it.
     RETURN QUERY
     SELECT format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY;',
@@ -1225,8 +1578,7 @@ BEGIN
     WHERE NOT (atthasdef AND snowflake_internal.defaults_to_next(attrelid, col))
     LIMIT 1;
 
-    -- The old sequence is kept: other tables or the application may draw on it.
-    -- Left tied to the column, it would be dropped with the table, and tools
+    -- Left tied to the column, a serial's would be dropped with the table, and tools
     -- would try to setval it to the highest ID.
     RETURN QUERY
     SELECT format('ALTER SEQUENCE %s OWNED BY NONE;', snowflake_internal.qualified_name(sequence))
@@ -1267,174 +1619,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     )
     SELECT ARRAY(SELECT ROW(all_locks.*)::snowflake_internal.table_lock FROM all_locks
                  ORDER BY statement IS NOT NULL, rel, statement)
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.lock_for_adoption(tbl regclass, col name, path text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    deadline CONSTANT timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
-    patience interval := '0';
-    first oid[] := ARRAY[tbl];
-    locks snowflake_internal.table_lock[];
-    busy oid;
-BEGIN
-    LOOP
-        locks := snowflake_internal.adoption_locks(tbl, col);
-        PERFORM snowflake_internal.require_no_deadlock(format('adopting %s', tbl), ARRAY(SELECT rel FROM unnest(locks)));
-        patience := patience + snowflake_internal.deadlock_timeout() / 10;
-        BEGIN
-            PERFORM snowflake_internal.take_locks(locks, first, patience, deadline, path);
-            -- A foreign key or a partition may have been added while we waited.
-            SELECT rel INTO busy
-            FROM (SELECT * FROM unnest(snowflake_internal.adoption_locks(tbl, col))
-                  EXCEPT SELECT * FROM unnest(locks)) AS missing;
-            EXIT WHEN NOT FOUND;
-            RAISE SQLSTATE 'SF002' USING DETAIL = busy;
-        EXCEPTION WHEN SQLSTATE 'SF002' THEN
-            GET STACKED DIAGNOSTICS busy = PG_EXCEPTION_DETAIL;
-        END;
-        first := busy || array_remove(first, busy);
-
-        -- The sessions that we held up get as long to catch up.
-        PERFORM pg_sleep_until(least(clock_timestamp() + patience, deadline));
-        PERFORM snowflake_internal.require_time_left(format('adopt %s', tbl), busy, deadline);
-    END LOOP;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_sequence(tbl regclass, col name) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
-AS $$
-BEGIN
-    IF EXISTS (
-        SELECT FROM snowflake_internal.family_columns(tbl, col)
-        WHERE attidentity <> '' OR EXISTS (
-            SELECT FROM pg_attrdef, snowflake_internal.expression_parts(adbin)
-            WHERE (adrelid, adnum) = (attrelid, attnum) AND function = 'nextval'::regproc)
-    ) THEN
-        RAISE WARNING USING
-            MESSAGE = format('lastval() and currval() will not give the new IDs of %s', tbl),
-            DETAIL = 'They may give the ID of another row instead, without an error.',
-            HINT = format('Read the ID with INSERT ... RETURNING %I.', col);
-    END IF;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.is_harmless(con pg_catalog.pg_constraint) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
-    SELECT NOT EXISTS (
-        SELECT FROM snowflake_internal.expression_parts(con.conbin) LEFT JOIN pg_proc ON oid = function
-        WHERE NOT is_known OR provolatile = 'v' OR proparallel <> 's'
-           OR pronamespace <> 'pg_catalog'::regnamespace
-              AND probin IS DISTINCT FROM 'MODULE_PATHNAME'
-    ) AND NOT EXISTS (
-        SELECT FROM pg_depend
-        WHERE (classid, objid, deptype) = ('pg_constraint'::regclass, con.oid, 'n')
-          AND (refclassid = 'pg_operator'::regclass
-               OR refclassid = 'pg_type'::regclass
-                  AND (SELECT typtype FROM pg_type WHERE oid = refobjid) <> 'e')
-    )
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_checks(tbl regclass, col name, upcoming bigint)
-RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
-AS $$
-DECLARE
-    tried record;
-    rejected boolean;
-BEGIN
-    FOR tried IN
-        SELECT DISTINCT ON ((con).oid, attname) con, attnum,
-               pg_describe_object('pg_constraint'::regclass, (con).oid, 0) AS description
-        FROM snowflake_internal.linked_columns(tbl, col), LATERAL (
-            SELECT snowflake_internal.column_constraints(attrelid, attnum)
-            UNION ALL
-            SELECT pg_constraint FROM pg_constraint WHERE contypid = atttypid
-        ) AS candidates (con)
-        WHERE (con).contype = 'c' AND (con).coninhcount = 0
-    LOOP
-        rejected := snowflake_internal.rejects(tried.con, tried.attnum, upcoming);
-        -- If a small ID fails too, the nulls in the other columns may be the cause.
-        -- Then only a CHECK that has an integer constant is suspect.
-        IF rejected AND cardinality((tried.con).conkey) > 1
-           AND snowflake_internal.rejects(tried.con, tried.attnum, 1) THEN
-            CONTINUE WHEN NOT EXISTS (
-                SELECT FROM snowflake_internal.expression_parts((tried.con).conbin) WHERE is_integer);
-            rejected := NULL;
-        END IF;
-        CONTINUE WHEN NOT rejected;
-        RAISE WARNING USING
-            MESSAGE = format('%s %s reject the new IDs', tried.description,
-                             CASE WHEN rejected THEN 'will' ELSE 'may' END),
-            DETAIL = format('It is %s, and the next ID is about %s.',
-                            pg_get_constraintdef((tried.con).oid), upcoming),
-            HINT = 'Change or drop the constraint, unless it allows IDs of that size.';
-    END LOOP;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.copies_to_integer(source text, rel oid, col name, widened text[])
-RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
-    WITH code (body, int) AS (
-        -- In lower case and without quotes, with <id> for NEW.col and OLD.col.
-        SELECT regexp_replace(
-                   lower(replace(source, '"', '')),
-                   format('\m(new|old)\.%s(?!\w)', snowflake_internal.regexp_quote(lower(col))),
-                   '<id>', 'g'),
-               '(?:smallint|integer|int[24]?)\M'
-    ), statements AS (
-        SELECT statement, written[1] AS verb, written[2] AS target, written[3] AS list
-        FROM code, string_to_table(body, ';') AS statement,
-             regexp_match(statement, '\m(insert\s+into|update)\s+(?:\w+\.)?(\w+)\s*(\([^)]*\))?')
-                 AS written
-        WHERE strpos(statement, '<id>') > 0
-    ), integers AS (
-        SELECT statements.*, snowflake_internal.regexp_quote(lower(attname)) AS name
-        FROM statements, pg_attribute
-        WHERE attrelid = ANY (CASE WHEN target IS NULL THEN ARRAY[rel] ELSE ARRAY(
-                  SELECT oid FROM pg_class WHERE lower(relname) = target COLLATE "C") END)
-          AND attnum > 0 AND atttypid IN (SELECT unnest(snowflake_internal.with_domains('{int2,int4}')))
-          AND attrelid || '.' || attnum <> ALL (widened)
-    )
-    SELECT body ~ format('<id>\s*(::|as\s)\s*%1$s|\m%1$s\s*(:?=|default)\s*<id>', int)
-        OR EXISTS (SELECT FROM regexp_matches(body, '(\w+)\s+' || int, 'g') AS variable
-                   WHERE body ~ format('\m%1$s\s*:=\s*<id>|<id>\s+into\s+%1$s\M', variable[1]))
-        OR EXISTS (SELECT FROM integers WHERE CASE
-                   WHEN verb IS NULL THEN statement ~ format('\mnew\.%s\s*:?=\s*<id>', name)
-                   WHEN verb = 'update' THEN statement ~ format('(\mset|,)\s*%s\s*=\s*<id>', name)
-                   ELSE list IS NULL OR list ~ format('[(,]\s*%s\s*[,)]', name) END)
-    FROM code
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_references(tbl regclass, col name) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    names CONSTANT text[] := snowflake_internal.reference_names(relname, col) FROM pg_class WHERE oid = tbl;
-    suspect record;
-BEGIN
-    FOR suspect IN
-        SELECT rel, name FROM snowflake_internal.unlinked_narrow_columns() WHERE ending = ANY (names)
-        EXCEPT SELECT attrelid, attname FROM snowflake_internal.linked_columns(tbl, col) ORDER BY 1, 2
-    LOOP
-        RAISE WARNING USING
-            MESSAGE = format('column "%s" of %s is named like a reference to %s', suspect.name, suspect.rel, tbl),
-            DETAIL = 'It has no foreign key, so it keeps a type that is too small for the new IDs.',
-            HINT = 'If it holds these IDs, change its type to bigint.';
-    END LOOP;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.drawn_sequences(tbl regclass, col name) RETURNS SETOF regclass
-LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
-    SELECT sequence
-    FROM pg_attribute, snowflake_internal.column_sequences(attrelid, attnum)
-    WHERE (attrelid, attname) = (tbl, col) AND is_identity
-    UNION
-    SELECT seqrelid
-    FROM pg_attribute
-    JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    JOIN pg_depend ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, oid, 'pg_class'::regclass)
-    JOIN pg_sequence ON seqrelid = refobjid
-    WHERE (attrelid, attname) = (tbl, col) AND pg_get_expr(adbin, adrelid) ~ '(?<![.\w])nextval\('
 $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.bare_code(source text) RETURNS text
@@ -1515,6 +1699,347 @@ BEGIN
             DETAIL = format('It sets column "%s" from nextval(), whose values other servers repeat.', col),
             HINT = format('Drop the trigger, or have it set the column only if NEW.%I IS NULL.', col);
     END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.reference_concerns(tbl regclass, col name) RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names CONSTANT text[] := snowflake_internal.reference_names(relname, col) FROM pg_class WHERE oid = tbl;
+    own CONSTANT name := relname FROM pg_class WHERE oid = tbl;
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT ON (rel, name) NULL, format('%s.%I', rel, name), format('column "%s" of %s %s', name, rel, CASE
+               WHEN is_named THEN format('is named like a reference to %s', tbl)
+               ELSE 'may refer to the rows of any table' END),
+           'It has no foreign key, so it keeps a type that is too small for large IDs.',
+           'If it holds these IDs, change its type to bigint.'
+    FROM (SELECT rel, name, ending = ANY (names) OR name = own FROM snowflake_internal.unlinked_narrow_columns()
+          WHERE ending = ANY (names) OR name = own AND rel <> tbl OR ending = 'id' AND name <> 'id' AND (
+              name ~* '^(aggregate|entity|object|record|resource|row)_id$' OR EXISTS (
+                  SELECT FROM pg_attribute WHERE attrelid = rel AND lower(attname) = lower(left(name, -2)) || 'type'))
+          UNION ALL
+          SELECT attrelid, attname, true FROM pg_attribute JOIN pg_class ON oid = attrelid, unnest(names) AS one
+          WHERE atttypid IN ('int2[]'::regtype, 'int4[]'::regtype) AND attinhcount = 0 AND relkind IN ('r', 'p', 'f')
+            AND oid >= 16384 AND attname ~* format('(^|_)%ss$', snowflake_internal.regexp_quote(one))
+         ) AS suspects (rel, name, is_named)
+    WHERE (rel, name) NOT IN (SELECT attrelid, attname FROM snowflake_internal.linked_columns(tbl, col))
+    ORDER BY rel, name, is_named DESC;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.list_items(list text) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+DECLARE
+    flat text := regexp_replace(list, $re$'[^']*'$re$, '?', 'g');
+BEGIN
+    FOR level IN 1 .. 8 LOOP
+        flat := regexp_replace(flat, '\([^()]*\)', '?', 'g');
+        flat := regexp_replace(
+            regexp_replace(flat, 'array\s*\[([^][]*,)?\s*<id>\s*(,[^][]*)?\]', '<ids>', 'g'), '\[[^][]*\]', '?', 'g');
+    END LOOP;
+    RETURN regexp_split_to_array(btrim(regexp_replace(flat, '(\)|\mfrom\M).*', ''), E' \t\r\n'), '\s*,\s*');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.columns_meeting_id(body text)
+RETURNS TABLE (col pg_catalog.pg_attribute, is_written boolean)
+LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    SELECT col, is_written
+    FROM string_to_table(body, ';') AS statement,
+         regexp_matches(
+             statement, '\m(into|update|from|join)\s+(?:\w+\.)?(\w+)\s*(?:\(([^)]*)\)|(?:as\s+)?(?!join\M)(\w+))?',
+             'g') AS named,
+         pg_attribute AS col, snowflake_internal.regexp_quote(lower(attname)) AS name, LATERAL (SELECT CASE named[1]
+             WHEN 'into' THEN (snowflake_internal.list_items(substring(statement, '\m(?:values\s*\(|select\M)(.*)')))[
+                 CASE WHEN named[3] IS NULL THEN attnum
+                      ELSE array_position(snowflake_internal.list_items(named[3]), lower(attname)) END] = '<id>'
+             WHEN 'update' THEN statement ~ format('(\mset|,)\s*%s\s*=\s*<id>', name) END IS TRUE) AS use (is_written)
+    WHERE strpos(statement, '<id>') > 0 AND attnum > 0
+      AND attrelid = ANY (ARRAY(SELECT oid FROM pg_class WHERE lower(relname) = named[2] COLLATE "C"))
+      AND (is_written OR statement ~ format('%1$s\s*=\s*<id>|<id>\s*=\s*%1$s', format(
+               '(?<![\w.])((%s|%s)\.)?%s\M', named[2], coalesce(named[4], named[2]), name)))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.integer_copies(body text, rel oid, widened text[]) RETURNS SETOF text
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    SELECT NULL FROM (VALUES ('(?:smallint|integer|int[24]?)\M')) AS patterns (int)
+    WHERE body ~ format('<id>\s*(::|as\s)\s*%1$s|\m%1$s\s*(:?=|default)\s*<id>', int)
+       OR EXISTS (SELECT FROM regexp_matches(body, '(\w+)\s+' || int, 'g') AS variable
+                  WHERE body ~ format('\m%1$s\s*:=\s*<id>|<id>\s+into\s+%1$s\M', variable[1]))
+    UNION
+    SELECT format('%s.%I', attrelid::regclass, attname)
+    FROM (SELECT (col).* FROM snowflake_internal.columns_meeting_id(body) WHERE is_written
+          UNION ALL
+          SELECT * FROM pg_attribute WHERE attrelid = rel AND body ~ format(
+              '(;|\m(begin|then|else|loop))\s*new\.%s\s*:?=\s*<id>',
+              snowflake_internal.regexp_quote(lower(attname)))) AS written
+    WHERE atttypid = ANY (snowflake_internal.with_domains('{int2,int4}')) AND attrelid || '.' || attnum <> ALL (widened)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.integer_callees(body text) RETURNS SETOF text
+LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    SELECT DISTINCT callee
+    FROM generate_series(1, regexp_count(body, '\w+\s*\(')) AS n,
+         substring(regexp_substr(body, '\w+\s*\(', 1, n), '\w+') AS name,
+         snowflake_internal.list_items(substr(body, regexp_instr(body, '\w+\s*\(', 1, n, 1))) AS arguments,
+         unnest(arguments) WITH ORDINALITY AS passed (argument, place), LATERAL (
+            SELECT min(oid::regprocedure::text) FROM pg_proc
+            WHERE proname = name::name
+              AND (provariadic <> 0 OR cardinality(arguments) BETWEEN pronargs - pronargdefaults AND pronargs)
+            HAVING every((proargtypes[place - 1] = ANY (
+                CASE argument WHEN '<id>' THEN '{int2,int4}'
+                              ELSE '{int2[],int4[]}' END::regtype[])) IS TRUE)) AS found (callee)
+    WHERE strpos(body, '<id>') > 0 AND argument IN ('<id>', '<ids>')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.trigger_concerns(tbl regclass, col name, adopts boolean)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+    SET jit = off SET standard_conforming_strings = on AS $$
+DECLARE
+    widened CONSTANT text[] := ARRAY(SELECT attrelid || '.' || attnum FROM snowflake_internal.narrow_columns(tbl, col));
+    family CONSTANT oid[] := ARRAY(SELECT attrelid FROM snowflake_internal.family_columns(tbl, col));
+    -- The bits of tgtype that mean BEFORE INSERT FOR EACH ROW.
+    before_insert CONSTANT integer := 7;
+BEGIN
+    RETURN QUERY
+    -- Many triggers may have one cause.
+    SELECT DISTINCT ON (coalesce(cause, message)) code, description, message, detail, hint
+    FROM snowflake_internal.linked_columns(tbl, col), LATERAL (
+            SELECT oid, tgtype, tgfoid::regprocedure AS function, encode(tgargs, 'escape') AS arguments FROM pg_trigger
+            WHERE tgrelid = attrelid AND NOT tgisinternal AND tgparentid = 0 AND tgenabled <> 'D' OFFSET 0) AS own,
+         pg_describe_object('pg_trigger'::regclass, oid, 0) AS description,
+         LATERAL (SELECT snowflake_internal.bare_code(prosrc) FROM pg_proc
+                  WHERE pg_proc.oid = function) AS text (source),
+         regexp_replace(source, format('\m(new|old)\.%s(?!\w)', snowflake_internal.regexp_quote(lower(attname))),
+                        '<id>', 'g') AS body, LATERAL (
+            SELECT '42883', callee, format('%s would fail once column "%s" is bigint', description, attname),
+                   format('%s passes it to %s, which takes an integer.', function, callee),
+                   'Give that function a bigint argument.'
+            FROM snowflake_internal.integer_callees(body) AS callee WHERE attlen < 8
+            UNION ALL
+            SELECT NULL, NULL, format('%s calls nextval()', description),
+                   format('If %s sets column "%s", new rows will keep getting the old kind of ID.', function, col),
+                   'Drop the trigger, or make it leave the column alone.'
+            WHERE adopts AND tgtype & before_insert = before_insert AND source ~ 'nextval' AND attname = col
+              AND attrelid = ANY (family) AND source || ' ' || replace(arguments, '\000', ' ')
+                  ~* format('(?<![[:alnum:]_])%s(?![[:alnum:]_])', snowflake_internal.regexp_quote(col))
+            UNION ALL
+            SELECT NULL, copy, format('%s may copy the ID to an integer', description),
+                   format('%s passes column "%s" to %s, which a large ID would overflow.',
+                          function, attname, coalesce(copy, 'a smallint or integer')),
+                   'Change each variable, cast and column that receives the ID to bigint.'
+            FROM (SELECT snowflake_internal.integer_copies(body, attrelid, widened)
+                  UNION
+                  -- A trigger for many tables is told the column's name.
+                  SELECT NULL WHERE attname = ANY (string_to_array(arguments, '\000'))
+                                AND source ~ '\w*id\s+(smallint|integer|int[24]?)\M') AS copies (copy)
+         ) AS found (code, cause, message, detail, hint)
+    ORDER BY coalesce(cause, message), description;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.integer_argument(function pg_catalog.pg_proc, source text, names text, linked text[])
+RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    SELECT coalesce(name, '$' || place)
+    FROM unnest(function.proargtypes::oid[], ARRAY(
+             SELECT nullif(lower(name), '')
+             FROM unnest(function.proargnames, function.proargmodes) AS parameter (name, mode)
+             WHERE coalesce(mode, 'i') IN ('i', 'b', 'v'))) WITH ORDINALITY AS argument (type, name, place)
+    WHERE CASE
+        WHEN type IN ('int2[]'::regtype, 'int4[]'::regtype) THEN name ~ format('(^|_)(%s)s$', names)
+        WHEN type IN ('int2'::regtype, 'int4'::regtype) THEN name ~ format('(^|_)(%s)$', names) OR EXISTS (
+            SELECT FROM snowflake_internal.columns_meeting_id(regexp_replace(
+                source,
+                concat('\$', place, '\M', '|(?<![\w.])(\w+\.)?' || snowflake_internal.regexp_quote(name) || '\M'),
+                '<id>', 'g')) AS met
+            WHERE (met.col).attrelid || '.' || (met.col).attnum = ANY (linked)) END
+    ORDER BY place LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.function_concerns(tbl regclass, col name) RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET standard_conforming_strings = on AS $$
+DECLARE
+    linked CONSTANT text[] := ARRAY(SELECT attrelid || '.' || attnum FROM snowflake_internal.linked_columns(tbl, col));
+    narrow CONSTANT oid[] := ARRAY(SELECT attrelid FROM snowflake_internal.narrow_columns(tbl, col));
+    names CONSTANT text := string_agg(DISTINCT snowflake_internal.regexp_quote(name), '|')
+        FROM pg_class, unnest(snowflake_internal.reference_names(relname, col)) AS name WHERE oid = tbl;
+    tables text;
+    columns text;
+BEGIN
+    SELECT format('\m(%s)\M', string_agg(DISTINCT snowflake_internal.regexp_quote(lower(relname)), '|')),
+           string_agg(DISTINCT snowflake_internal.regexp_quote(lower(attname)), '|')
+    INTO tables, columns FROM snowflake_internal.linked_columns(tbl, col) JOIN pg_class ON oid = attrelid
+    WHERE NOT relispartition;
+
+    RETURN QUERY
+    WITH functions AS MATERIALIZED (
+        SELECT pg_proc AS function, oid::regprocedure::text AS name, source, source ~ tables AS has_tables
+        FROM pg_proc, snowflake_internal.bare_code(coalesce(pg_get_function_sqlbody(oid), prosrc)) AS source
+        WHERE oid >= 16384 AND NOT EXISTS (
+            SELECT FROM pg_depend WHERE (classid, objid, deptype) = (pg_proc.tableoid, oid, 'e'))
+    )
+    SELECT NULL, name, format('function %s %s', name, message), detail, hint FROM functions, LATERAL (
+        SELECT 'seems to take the ID as an integer',
+               format('Its argument %s is too small for a large ID. A call that passes the column fails as soon as '
+                      'that is bigint, whatever the value.', argument),
+               'Define the function again with bigint. %TYPE in an argument does not follow the column.'
+        FROM snowflake_internal.integer_argument(
+            function, CASE WHEN has_tables THEN source END, names, linked) AS argument
+        WHERE argument IS NOT NULL
+        UNION ALL
+        SELECT 'seems to keep the ID in an integer', format('It has "%s", which a large ID would overflow.', piece),
+               'Change that to bigint.'
+        FROM substring(
+            source, format('\m(?:\w*_)?(?:%s)(?:\s*::\s*|\s+)(?:smallint|integer|int[24]?)\M', names)) AS piece
+        WHERE piece IS NOT NULL
+        UNION ALL
+        SELECT 'returns a query whose types may no longer match',
+               'RETURN QUERY fails unless each column has just the type of the result, and '
+               'the tables are widened one after the other.',
+               'Declare the result with bigint, or cast the column to the type that the result has at the time.'
+        WHERE cardinality(narrow) > 0 AND has_tables
+          AND source ~ format('\mreturn\s+query\s[^;]*\m(%s)\M', columns) AND (
+            (function).prorettype IN (SELECT reltype FROM pg_class WHERE oid = ANY (narrow))
+            OR ((function).prorettype || ARRAY(
+                    SELECT type FROM unnest((function).proallargtypes, (function).proargmodes) AS result (type, mode)
+                    WHERE mode IN ('o', 'b', 't'))) && '{int2,int4}'::regtype[]::oid[])
+    ) AS found (message, detail, hint);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_harmless(catalog regclass, id oid, tree pg_node_tree) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    SELECT NOT EXISTS (
+        SELECT FROM snowflake_internal.expression_parts(tree) LEFT JOIN pg_proc ON oid = function
+        WHERE NOT is_known OR provolatile = 'v' OR proparallel <> 's'
+           OR pronamespace <> 'pg_catalog'::regnamespace
+              AND probin IS DISTINCT FROM 'MODULE_PATHNAME'
+    ) AND NOT EXISTS (
+        SELECT FROM pg_depend
+        WHERE (classid, objid, deptype) = (catalog, id, 'n')
+          AND (refclassid = 'pg_operator'::regclass
+               OR refclassid = 'pg_type'::regclass
+                  AND (SELECT typtype FROM pg_type WHERE oid = refobjid) <> 'e')
+    )
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.holds_for(test text, owner oid, rel oid, num smallint, id bigint) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- A field of a null row has the column's type, but runs no domain's constraints.
+    fields CONSTANT text := string_agg(
+        CASE attnum WHEN num THEN format('%s::bigint AS %I', id, attname)
+                    ELSE format('(NULL::%s).%I', snowflake_internal.qualified_name(attrelid), attname) END, ', ')
+        FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped;
+BEGIN
+    RETURN snowflake_internal.run_as(
+        owner, 'SELECT ' || test || format(' FROM (SELECT %s) AS trial', coalesce(fields, id || '::bigint AS value'))
+    )::boolean;
+EXCEPTION
+    WHEN data_exception THEN RETURN true;
+    WHEN syntax_error_or_access_rule_violation THEN RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.column_pattern(col name) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    SELECT format('(?<![\w"])(?:(?:\w+|"[^"]+")\.)?%s(?![\w"])', snowflake_internal.regexp_quote(quote_ident(col)))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.check_concerns(tbl regclass, col name, upcoming bigint)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+    SET jit = off SET standard_conforming_strings = on AS $$
+BEGIN
+    RETURN QUERY
+    WITH checks AS MATERIALIZED (
+        SELECT DISTINCT ON ((con).oid, attname) con, attnum, pg_get_constraintdef((con).oid) AS definition,
+               coalesce(snowflake_internal.owner_of((con).conrelid), (SELECT typowner FROM pg_type
+                                                                      WHERE oid = (con).contypid)) AS owner,
+               CASE (con).conrelid WHEN 0 THEN 'VALUE' ELSE snowflake_internal.column_pattern(attname) END AS own,
+               CASE WHEN snowflake_internal.is_harmless('pg_constraint', (con).oid, (con).conbin)
+                    THEN format('(%s) IS FALSE', pg_get_expr((con).conbin, (con).conrelid)) END AS test
+        FROM snowflake_internal.linked_columns(tbl, col), LATERAL (
+            SELECT snowflake_internal.column_constraints(attrelid, attnum)
+            UNION ALL
+            SELECT pg_constraint FROM pg_constraint WHERE contypid = atttypid
+        ) AS candidates (con)
+        WHERE (con).contype = 'c' AND (con).coninhcount = 0
+    )
+    SELECT NULL, object, format('%s %s reject the new IDs', object, verdict),
+           format('It is %s, and the next ID is about %s.', definition, upcoming),
+           'Change or drop the constraint, unless it allows IDs of that size.'
+    FROM checks, pg_describe_object('pg_constraint'::regclass, (con).oid, 0) AS object,
+         snowflake_internal.holds_for(test, owner, (con).conrelid, attnum, upcoming) AS rejects, LATERAL (SELECT CASE
+            WHEN rejects IS NULL THEN 'may'
+            WHEN NOT rejects THEN NULL
+            WHEN cardinality((con).conkey) <= 1 OR (con).conrelid = 0
+                OR NOT snowflake_internal.holds_for(test, owner, (con).conrelid, attnum, 1) THEN 'will'
+            WHEN definition ~ format($re$%1$s <=? [('-]*\d|\d['):a-z]* >=? %1$s$re$, own)
+                THEN 'may' END) AS found (verdict)
+    -- Asking whether it is null is no use of its value.
+    WHERE verdict IS NOT NULL
+      AND regexp_replace(definition, format('%s IS (NOT )?NULL|num_(non)?nulls\([^()]*\)', own), '', 'g') ~ own;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.generated_concerns(tbl regclass, col name, upcoming bigint, code text)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT CASE WHEN overflows THEN code END, format('%s.%I', adrelid::regclass, made.attname),
+           format('generated column "%s" of %s %s overflow with the new IDs', made.attname, adrelid::regclass,
+                  CASE WHEN overflows THEN 'would' ELSE 'may' END),
+           format('It has the type %s, and is %s.', made.atttypid::regtype, expression), 'Change its type to bigint.'
+    FROM snowflake_internal.linked_columns(tbl, col) AS linked
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid, classid)
+                    = ('pg_class'::regclass, attrelid, attnum, 'pg_attrdef'::regclass)
+    JOIN pg_attrdef ON oid = objid JOIN pg_attribute AS made ON (made.attrelid, made.attnum) = (adrelid, adnum),
+         pg_get_expr(adbin, adrelid) AS expression,
+         snowflake_internal.holds_for(CASE WHEN snowflake_internal.is_harmless('pg_attrdef', oid, adbin)
+                                           THEN format('(%s)::%s IS NULL', expression, made.atttypid::regtype) END,
+             snowflake_internal.owner_of(adrelid), adrelid, linked.attnum, upcoming) AS fails,
+         LATERAL (SELECT fails AND NOT snowflake_internal.holds_for(
+             format('(%s) IS NULL', CASE WHEN fails THEN expression END),
+             snowflake_internal.owner_of(adrelid), adrelid, linked.attnum, 1)) AS found (overflows)
+    WHERE adnum <> linked.attnum AND made.attinhcount = 0 AND made.atttypid IN ('int2'::regtype, 'int4'::regtype)
+      AND fails IS NOT FALSE;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.cast_concerns(tbl regclass, col name, code text)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+    SET jit = off SET standard_conforming_strings = on AS $$
+DECLARE
+    narrowed CONSTANT text := '\)::(?:integer|smallint)';
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT CASE WHEN classid <> 'pg_rewrite'::regclass THEN code END, object,
+           format('%s would overflow with the new IDs', object),
+           format('It makes an integer of the value for column "%s" of %s.', attname, attrelid::regclass),
+           'Have it cast to bigint, or call a function that returns one. That works with the old IDs too.'
+    FROM snowflake_internal.linked_columns(tbl, col), snowflake_internal.column_pattern(attname) AS own, LATERAL (
+            SELECT classid, objid FROM pg_depend
+            WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum) OFFSET 0) AS dependent,
+            LATERAL (
+            SELECT concat(pg_get_expr(polqual, polrelid), ' AND ', pg_get_expr(polwithcheck, polrelid)), NULL::oid
+            FROM pg_policy WHERE (tableoid, oid) = (classid, objid)
+            UNION ALL
+            SELECT pg_get_viewdef(ev_class), ev_class FROM pg_rewrite
+            WHERE (tableoid, oid, rulename) = (classid, objid, '_RETURN')
+            UNION ALL
+            SELECT format('%I = %s', attname, pg_get_expr(adbin, adrelid)), NULL FROM pg_attrdef
+            WHERE (tableoid, oid, adnum) = (classid, objid, attnum) AND attinhcount = 0
+              AND (attrelid, attname) <> (tbl::oid, col)
+         ) AS found (text, view), LATERAL (
+            SELECT coalesce(string_agg(snowflake_internal.regexp_quote(refobjid::regproc::text), '|'), '(?!.)')
+            FROM pg_depend AS call
+            WHERE (call.classid, call.objid, refclassid) = (dependent.classid, dependent.objid, 'pg_proc'::regclass)
+              AND (SELECT prorettype IN ('int2'::regtype, 'int4'::regtype) FROM pg_proc WHERE oid = refobjid)
+         ) AS integers (functions),
+         coalesce(pg_describe_object('pg_class'::regclass, view, 0), pg_describe_object(classid, objid, 0)) AS object
+    WHERE text ~ format(
+        '%1$s = (ANY \()?(\( SELECT )?(\(((?! AND | OR | = ).)*%2$s(\[\])?(\)| AS |$)|(%3$s)\()'
+        '|(%2$s|(%3$s)\(\))( AS \w+\))? = %1$s'
+        '|\(%1$s%2$s',
+        own, narrowed, functions);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.row_has_time(tbl regclass, col name, id bigint, at timestamptz, path text)
@@ -1640,30 +2165,42 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.max_stored_id(tbl regclass, col name, path text) RETURNS bigint
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
-    SELECT id FROM snowflake_internal.query_with_path(
-        format('SELECT pg_catalog.max(%I)::bigint FROM %s',
-               col, snowflake_internal.qualified_name(tbl)), path) AS (id bigint)
-$$;
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    highest CONSTANT bigint := id FROM snowflake_internal.query_with_path(
+        format('SELECT pg_catalog.max(%I)::bigint FROM %s', col, snowflake_internal.qualified_name(tbl)),
+        path) AS (id bigint);
+BEGIN
+    PERFORM snowflake_internal.require_right_times(tbl, col, highest, path);
+    RETURN highest;
+END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.first_new_id(tbl regclass, col name, dry_run boolean, path text)
-RETURNS bigint
+CREATE OR REPLACE FUNCTION snowflake_internal.next_id(dry_run boolean) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    highest CONSTANT bigint := snowflake_internal.max_stored_id(tbl, col, path);
     upcoming bigint;
 BEGIN
-    -- These come first: once an ID has been made, the layout can't change to one with lower IDs.
-    PERFORM snowflake_internal.require_right_times(tbl, col, highest, path);
-    PERFORM snowflake_internal.require_no_sequence_code(tbl, col);
-
     EXECUTE format(
         CASE WHEN dry_run
             THEN 'SELECT greatest(last_id + 1, %1$s.snowflake_floor(clock_timestamp() + clock_lead))
                   FROM %1$s.snowflake_status'
             ELSE 'SELECT %s.snowflake_next()'
         END, snowflake_internal.home()) INTO upcoming;
+    RETURN upcoming;
+END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.first_new_id(tbl regclass, col name, dry_run boolean, path text)
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- This comes first: once an ID has been made, the layout can't change to one with lower IDs.
+    highest CONSTANT bigint := CASE
+        WHEN snowflake_internal.may_act_for(snowflake_internal.owner_of(tbl))
+        THEN snowflake_internal.run_on_rows(
+            tbl, format('SELECT snowflake_internal.max_stored_id(%s, %L, %L)', tbl::oid, col, path), path)::bigint
+        ELSE snowflake_internal.max_stored_id(tbl, col, path) END;
+    upcoming CONSTANT bigint := snowflake_internal.next_id(dry_run);
+BEGIN
     -- IDs only rise, so if the next is above the highest then all are. Moving
     -- the generator up instead would let any table's owner skew everyone's IDs.
     IF upcoming <= highest THEN
@@ -1674,6 +2211,90 @@ BEGIN
                    'suggests presets) or, if their clock was ahead, wait for ours to pass it.';
     END IF;
     RETURN upcoming;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.new_id_concerns(tbl regclass, col name, path text)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT '55000', 'server', 'the server cannot make IDs', obstacle, remedy
+    FROM snowflake_internal.generator_status() WHERE obstacle IS NOT NULL AND NOT in_recovery;
+    RETURN QUERY SELECT * FROM snowflake_internal.refusal_of(
+        tbl::text, format('SELECT snowflake_internal.require_not_gene_id(%s, %L)', tbl::oid, col), path);
+    IF row_security_active(tbl) THEN
+        RETURN NEXT ('42501'::text, tbl::text,
+                     format('row-level security may hide the highest ID of %s from %I', tbl, current_user),
+                     NULL::text, 'Call as a superuser, or as a role with BYPASSRLS that has '
+                                 'the owner''s rights.'::text);
+    ELSE
+        RETURN QUERY SELECT * FROM snowflake_internal.refusal_of(
+            tbl::text, format('SELECT snowflake_internal.first_new_id(%s, %L, true, %L)', tbl::oid, col, path), path);
+    END IF;
+    RETURN QUERY SELECT * FROM snowflake_internal.refusal_of(
+        tbl::text, format('SELECT snowflake_internal.require_no_sequence_code(%s, %L)', tbl::oid, col), path);
+
+    RETURN QUERY
+    SELECT NULL, tbl::text, format('lastval() and currval() will not give the new IDs of %s', tbl),
+           'They may give the ID of another row instead, without an error.',
+           format('Read the ID with INSERT ... RETURNING %I.', col)
+    FROM snowflake_internal.family_columns(tbl, col)
+    WHERE attidentity <> '' OR EXISTS (
+        SELECT FROM pg_attrdef, snowflake_internal.expression_parts(adbin)
+        WHERE (adrelid, adnum) = (attrelid, attnum) AND function = 'nextval'::regproc)
+    LIMIT 1;
+    RETURN QUERY SELECT * FROM snowflake_internal.gene_key_concerns(tbl, col);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.adoption_concerns(tbl regclass, col name, adopts boolean, path text)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    upcoming CONSTANT bigint := CASE WHEN adopts THEN snowflake_internal.next_id(true) ELSE 2147483648 END;
+    overflow CONSTANT text := CASE WHEN adopts THEN '22003' END;
+BEGIN
+    IF adopts THEN
+        RETURN QUERY SELECT * FROM snowflake_internal.new_id_concerns(tbl, col, path);
+    END IF;
+    RETURN QUERY
+    SELECT * FROM snowflake_internal.check_concerns(tbl, col, upcoming)
+    UNION ALL SELECT * FROM snowflake_internal.generated_concerns(tbl, col, upcoming, overflow)
+    UNION ALL SELECT * FROM snowflake_internal.cast_concerns(tbl, col, overflow)
+    UNION ALL SELECT * FROM snowflake_internal.trigger_concerns(tbl, col, adopts)
+    UNION ALL SELECT * FROM snowflake_internal.function_concerns(tbl, col)
+    UNION ALL SELECT * FROM snowflake_internal.reference_concerns(tbl, col);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.outside_concerns(tbl regclass, col name, adopts boolean, refuses_published boolean)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    narrow CONSTANT oid[] := ARRAY(SELECT attrelid FROM snowflake_internal.narrow_columns(tbl, col));
+    steps CONSTANT text := format(
+        'Take three steps: CALL snowflake_widen(%1$L, %2$L), on the subscribers first; renew the connections; '
+        'and SELECT snowflake_adopt(%1$L, %2$L, dry_run => false).', tbl, col);
+BEGIN
+    IF cardinality(narrow) = 0 THEN
+        RETURN;
+    END IF;
+    RETURN QUERY
+    SELECT CASE WHEN refuses_published THEN '55000' END, format('publication %I', pubname),
+           format('publication %I sends columns that its subscribers may keep as integers', pubname),
+           'A subscriber stops at the first ID that it can''t hold, and one with binary = true '
+           'as soon as the types differ.', steps
+    FROM snowflake_internal.publications_of(narrow);
+
+    PERFORM pg_stat_clear_snapshot();
+    RETURN QUERY
+    SELECT NULL, format('database %I', current_database()),
+           format('%s other %s open, and may have prepared statements for the old type', count(*),
+                  CASE count(*) WHEN 1 THEN 'session is' ELSE 'sessions are' END),
+           'A parameter whose type was inferred stays an integer, and fails for each large ID.',
+           CASE WHEN adopts THEN steps ELSE 'Renew the connections afterwards.' END
+    FROM pg_stat_activity
+    WHERE datname = current_database() AND pid <> pg_backend_pid() AND usesysid IS NOT NULL
+      AND coalesce(backend_type = 'client backend', true)
+    HAVING count(*) > 0;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.carry_out_adoption(
@@ -1699,7 +2320,7 @@ RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     plan text[];
-    upcoming bigint;
+    is_locked boolean := false;
 BEGIN
     IF num_nulls(tbl, col, dry_run) > 0 THEN
         RAISE null_value_not_allowed USING MESSAGE = 'arguments of snowflake_adopt() must not be null';
@@ -1708,19 +2329,32 @@ BEGIN
     ELSIF NOT dry_run THEN
         PERFORM snowflake_internal.require_fresh_snapshots('snowflake_adopt');
     END IF;
+    PERFORM snowflake_internal.require_own_column(tbl, col);
 
     -- A refusal should hold nobody up, but only what we see under the locks is final.
-    PERFORM snowflake_internal.require_adoptable(tbl, col);
-    IF NOT dry_run THEN
-        PERFORM snowflake_internal.lock_for_adoption(tbl, col, path);
-        PERFORM snowflake_internal.require_adoptable(tbl, col);
+    IF NOT dry_run AND NOT EXISTS (SELECT FROM snowflake_internal.rewrite_obstacles(
+        ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)))) THEN
+        PERFORM snowflake_internal.require_not_gene_id(tbl, col);
+        PERFORM snowflake_internal.lock_patiently(
+            format('adopt %s', tbl), format('SELECT snowflake_internal.adoption_locks(%s, %L)', tbl::oid, col),
+            ARRAY[tbl], path);
+        PERFORM snowflake_internal.require_own_column(tbl, col);
+        is_locked := true;
     END IF;
-    plan := ARRAY(SELECT snowflake_internal.adoption_plan(tbl, col));
-    upcoming := snowflake_internal.first_new_id(tbl, col, dry_run, path);
+    PERFORM snowflake_internal.heed(ARRAY(
+        SELECT snowflake_internal.rewrite_obstacles(ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)))
+        UNION ALL SELECT snowflake_internal.adoption_concerns(tbl, col, true, path)
+        UNION ALL SELECT snowflake_internal.outside_concerns(tbl, col, true, false)));
+    IF NOT dry_run AND NOT is_locked THEN
+        -- The obstacle has gone meanwhile.
+        RETURN QUERY SELECT snowflake_internal.snowflake_adopt(tbl, col, dry_run, path);
+        RETURN;
+    END IF;
 
-    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
+    plan := ARRAY(SELECT snowflake_internal.adoption_plan(tbl, col));
     IF NOT dry_run THEN
-        PERFORM snowflake_internal.carry_out_adoption(tbl, col, plan, upcoming, path);
+        PERFORM snowflake_internal.carry_out_adoption(
+            tbl, col, plan, snowflake_internal.first_new_id(tbl, col, false, path), path);
     END IF;
     RETURN QUERY SELECT unnest(plan);
 END $$;
@@ -1739,46 +2373,565 @@ BEGIN
            FROM unnest(names) WITH ORDINALITY AS names (name, number);
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.known_moves(path text) RETURNS SETOF snowflake_internal.move
+CREATE OR REPLACE FUNCTION snowflake_internal.column_default(col pg_catalog.pg_attribute, pretty boolean DEFAULT false)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN pg_get_expr(adbin, adrelid, pretty) FROM pg_attrdef WHERE (adrelid, adnum) = (col.attrelid, col.attnum);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_small(rel regclass) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT sum(pg_table_size(part)) <= pg_size_bytes('2 MB') FROM snowflake_internal.table_tree(rel) AS part
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.unique_keys(rel regclass)
+RETURNS TABLE (index regclass, key name[], operators name[], flaw text)
+LANGUAGE sql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT indexrelid, array_agg(attname ORDER BY place), array_agg(nspname ORDER BY place), min(CASE
+        WHEN NOT indisvalid OR indpred IS NOT NULL THEN 'does not cover every row'
+        WHEN NOT indimmediate THEN 'is not checked at once'
+        WHEN opcmethod <> (SELECT oid FROM pg_am WHERE amname = 'btree') THEN 'is not a B-tree, and so has no order'
+        WHEN num = 0 OR attgenerated <> '' THEN 'has an expression or a generated column'
+        WHEN NOT attnotnull THEN 'has a column that may be null'
+        WHEN NOT opcdefault OR options <> 0 OR collation_id <> attcollation
+            THEN 'is not in its columns'' usual order' END)
+    FROM pg_index
+    CROSS JOIN unnest(indkey::int2[], indclass::oid[], indcollation::oid[], indoption::int2[])
+        WITH ORDINALITY AS part (num, class, collation_id, options, place)
+    JOIN pg_opclass ON pg_opclass.oid = class
+    JOIN pg_namespace ON pg_namespace.oid = opcnamespace
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (rel, num)
+    WHERE indrelid = rel AND indisunique
+    GROUP BY indexrelid, indisprimary
+    ORDER BY NOT indisprimary, count(*), indexrelid
+$$;
+
+CREATE TYPE snowflake_internal.structure AS (kind text, name name, body text,
+                                             catalog regclass, id oid, is_inherited boolean);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.structures(rel regclass, pretty boolean DEFAULT false)
+RETURNS SETOF snowflake_internal.structure
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- These constraints have names from 18 on.
+    RETURN QUERY
+    SELECT 'NOT NULL', conname, quote_ident(attname), 'pg_constraint'::regclass, con.oid, EXISTS (
+        SELECT FROM pg_inherits JOIN pg_attribute ON attrelid = inhparent
+        WHERE inhrelid = rel AND attname = own.attname AND attnotnull)
+    FROM pg_attribute AS own
+    LEFT JOIN pg_constraint AS con ON (conrelid, contype, conkey) = (rel, 'n', ARRAY[attnum])
+    WHERE attrelid = rel AND attnum > 0 AND attnotnull
+    ORDER BY attnum;
+
+    RETURN QUERY
+    SELECT CASE WHEN contype = 'f' THEN 'FOREIGN KEY' WHEN contype <> 'c' THEN 'CONSTRAINT'
+                WHEN convalidated THEN 'CHECK' ELSE 'UNCHECKED' END,
+           conname, pg_get_constraintdef(oid, pretty),
+           CASE WHEN contype IN ('c', 'f') THEN tableoid::regclass ELSE 'pg_class' END,
+           CASE WHEN contype IN ('c', 'f') THEN oid ELSE conindid END, coninhcount > 0 OR conparentid <> 0
+    FROM pg_constraint
+    WHERE conrelid = rel AND contype IN ('c', 'f', 'p', 'u', 'x')
+    ORDER BY oid;
+
+    RETURN QUERY
+    SELECT CASE WHEN indisunique THEN 'UNIQUE INDEX' ELSE 'INDEX' END, relname,
+           substr(text, strpos(text, marker) + length(marker)), 'pg_class'::regclass, indexrelid, relispartition
+    FROM pg_index JOIN pg_class ON oid = indexrelid,
+         pg_get_indexdef(indexrelid, 0, pretty) AS text,
+         format('INDEX %I ON %s%s USING ', relname, CASE relkind WHEN 'I' THEN 'ONLY ' END,
+                snowflake_internal.qualified_name(rel)) AS marker
+    WHERE indrelid = rel AND NOT EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = rel AND conindid = indexrelid AND contype <> 'f')
+    ORDER BY indexrelid;
+
+    -- A single expression takes no list of kinds, and has only the kind "e".
+    RETURN QUERY
+    SELECT 'STATISTICS', stxname,
+           concat((SELECT '(' || string_agg(word, ', ') || ') '
+                   FROM (VALUES ('d', 'ndistinct'), ('f', 'dependencies'), ('m', 'mcv')) AS kinds (code, word)
+                   WHERE code::"char" = ANY (stxkind)),
+                  'ON ', pg_get_statisticsobjdef_columns(oid)),
+           tableoid::regclass, oid, false
+    FROM pg_statistic_ext WHERE stxrelid = rel ORDER BY oid;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.table_settings(rel regclass)
+RETURNS TABLE (action text, reset text, needs_storage boolean)
+LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    storages CONSTANT jsonb := '{"p": "PLAIN", "m": "MAIN", "e": "EXTERNAL", "x": "EXTENDED"}';
+BEGIN
+    RETURN QUERY
+    SELECT format('ALTER %I SET %s', attname, setting), format('ALTER %I %s', attname, usual), false
+    FROM pg_attribute, LATERAL (SELECT typstorage FROM pg_type WHERE oid = atttypid OFFSET 0) AS type, LATERAL (VALUES
+        ('STATISTICS ' || nullif(attstattarget, -1), 'SET STATISTICS -1'),
+        ('STORAGE ' || (storages ->> nullif(attstorage, typstorage)::text),
+         'SET STORAGE ' || (storages ->> typstorage::text)),
+        ('COMPRESSION ' || CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END, 'SET COMPRESSION DEFAULT'),
+        (snowflake_internal.option_list(
+            ARRAY(SELECT option FROM unnest(attoptions) AS option WHERE starts_with(option, 'n_distinct'))),
+         'RESET (n_distinct, n_distinct_inherited)')
+    ) AS settings (setting, usual)
+    WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped AND setting IS NOT NULL
+    UNION ALL
+    SELECT 'SET ' || snowflake_internal.option_list(reloptions, prefix),
+           format('RESET (%s)', (SELECT string_agg(prefix || quote_ident(option_name), ', ')
+                                 FROM pg_options_to_table(reloptions))), true
+    FROM (VALUES (rel::oid, ''), ((SELECT reltoastrelid FROM pg_class WHERE oid = rel), 'toast.')) AS parts (id, prefix)
+    JOIN pg_class ON oid = id WHERE reloptions IS NOT NULL
+    UNION ALL
+    SELECT 'REPLICA IDENTITY ' || CASE relreplident WHEN 'f' THEN 'FULL' ELSE 'NOTHING' END,
+           'REPLICA IDENTITY DEFAULT', false
+    FROM pg_class WHERE oid = rel AND relkind IN ('r', 'p') AND relreplident IN ('f', 'n');
+END $$;
+
+CREATE TYPE snowflake_internal.obstacle AS (object text, problem text, hint text);
+
+CREATE TYPE snowflake_internal.command AS (
+    statement text,
+    role oid,          -- to run as, since even parsing can run a user's code; null for the caller
+    type text,         -- these three tell what it makes, as pg_get_object_address() wants them
+    names text[],
+    args text[],
+    calls name[],      -- what calls_of() must then give; null if the statement has no expression
+    subject text
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.command(statement text, role oid DEFAULT NULL) RETURNS snowflake_internal.command
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ROW(statement, role, NULL, NULL, NULL, NULL, NULL)::snowflake_internal.command;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.functions_called(tree pg_node_tree) RETURNS oid[]
+AS 'MODULE_PATHNAME', 'functions_called_wrapper' LANGUAGE c STABLE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.schemas_called(tree pg_node_tree) RETURNS SETOF name
+LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT (SELECT nspname FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
+            WHERE pg_proc.oid = function)
+    FROM unnest(snowflake_internal.functions_called(tree)) AS function WHERE function >= 16384;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.calls_of(catalog regclass, id oid) RETURNS name[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT snowflake_internal.schemas_called(tree) FROM (
+            SELECT ev_action FROM pg_rewrite
+            WHERE (catalog, id) = (tableoid, oid)
+               OR catalog = 'pg_class'::regclass AND (ev_class, rulename) = (id, '_RETURN')
+            UNION ALL SELECT ev_qual FROM pg_rewrite WHERE (catalog, id) = (tableoid, oid)
+            UNION ALL SELECT tree FROM pg_policy, LATERAL (VALUES (polqual), (polwithcheck)) AS two (tree)
+                      WHERE (catalog, id) = (tableoid, oid)
+            UNION ALL SELECT tree FROM pg_proc, LATERAL (VALUES (prosqlbody), (proargdefaults)) AS two (tree)
+                      WHERE (catalog, id) = (tableoid, oid)
+            UNION ALL SELECT tree FROM pg_index, LATERAL (VALUES (indexprs), (indpred)) AS two (tree)
+                      WHERE catalog = 'pg_class'::regclass AND id IN (indexrelid, indrelid)
+            UNION ALL SELECT tgqual FROM pg_trigger WHERE (catalog, id) = (tableoid, oid)
+            UNION ALL SELECT partexprs FROM pg_partitioned_table WHERE (catalog, id) = ('pg_class'::regclass, partrelid)
+            UNION ALL SELECT conbin FROM pg_constraint
+                      WHERE (catalog, id) IN ((tableoid, oid), ('pg_class'::regclass, conrelid))
+            UNION ALL SELECT stxexprs FROM pg_statistic_ext
+                      WHERE (catalog, id) IN ((tableoid, oid), ('pg_class'::regclass, stxrelid))
+            UNION ALL SELECT adbin FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+                      WHERE (catalog, id) = (pg_attrdef.tableoid, oid)
+                         OR (catalog, id) = ('pg_class'::regclass, adrelid) AND attgenerated <> ''
+        ) AS trees (tree) ORDER BY 1);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.as_written(definition text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+BEGIN
+    RETURN string_agg(CASE WHEN left(piece[1], 1) IN ('''', '"') THEN piece[1] ELSE replace(
+               regexp_replace(piece[1], '\) (AND|OR) ', ')::boolean \1 ', 'g'),
+               '::character varying])::text[]', '::character varying]::character varying[])::text[]') END,
+               '' ORDER BY place)
+           FROM regexp_matches(definition, $re$'[^']*'|"[^"]*"|[^'"]+$re$, 'g')
+                WITH ORDINALITY AS pieces (piece, place);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.remaking(catalog regclass, id oid, statement text, role oid)
+RETURNS snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ROW(statement, role, type, object_names, object_args, snowflake_internal.calls_of(catalog, id),
+               pg_describe_object(catalog, id, 0))::snowflake_internal.command
+           FROM pg_identify_object_as_address(catalog, id, 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.renamed(c snowflake_internal.command, tbl text) RETURNS snowflake_internal.command
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    c.names := parse_ident(tbl) || c.names[3:];
+    RETURN c;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.run_under(c snowflake_internal.command, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF c.role IS NULL THEN
+        PERFORM snowflake_internal.execute_with_path(c.statement, path);
+    ELSE
+        PERFORM snowflake_internal.run_as(c.role, c.statement, path);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.run_command(c snowflake_internal.command, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own text;
+    candidate text;
+    is_readable boolean := false;
+BEGIN
+    IF c.calls IS NOT NULL THEN
+        own := concat_ws(', ', 'pg_catalog', (SELECT string_agg(DISTINCT quote_ident(schema), ', ')
+                                              FROM unnest(c.calls) AS schema));
+        FOREACH candidate IN ARRAY ARRAY[path, own || ', ' || path, own || ', pg_temp', 'pg_catalog, pg_temp'] LOOP
+            BEGIN
+                PERFORM snowflake_internal.run_under(c, candidate);
+                is_readable := true;
+                IF c.type IS NULL THEN
+                    RETURN;
+                ELSIF (SELECT snowflake_internal.calls_of(classid, objid) = c.calls
+                       FROM pg_get_object_address(c.type, c.names, c.args)) THEN
+                    RETURN;
+                END IF;
+                RAISE SQLSTATE 'SF001';
+            EXCEPTION WHEN SQLSTATE 'SF001' OR syntax_error_or_access_rule_violation THEN
+                NULL;
+            END;
+        END LOOP;
+    END IF;
+    IF is_readable THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('%s would call other operators or functions if it were made again', c.subject),
+            HINT = 'Define it anew, under the search_path that it is meant for.';
+    END IF;
+    -- If no path would do, this gives the error.
+    PERFORM snowflake_internal.run_under(c, coalesce(own || ', ', '') || path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.run_commands(commands snowflake_internal.command[], path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c snowflake_internal.command;
+BEGIN
+    FOREACH c IN ARRAY coalesce(commands, '{}') LOOP
+        PERFORM snowflake_internal.run_command(c, path) WHERE c.statement IS NOT NULL;
+    END LOOP;
+END $$;
+
+CREATE TYPE snowflake_internal.move AS (
+    state regclass,
+    schema regnamespace,
+    name name,             -- of the state table, and the start of its companions' names
+    owner regrole,
+    path text,             -- of the current call
+    key_operators name[],  -- the schema of the operators of each column of the key
+
+    -- The rest is stored.
+    version integer,
+    kind text,             -- move, adopt (which widens), split or exchange; in version 1 also reshard
+    source regclass,
+    target regclass,       -- null once only foreign keys are left to validate
+    key name[],            -- empty for a small table that has none
+    shape text[],          -- see move_shape()
+    phase text,
+    is_switched boolean,
+    copied_to text[],      -- a key, as the text of each of its columns
+    last_key text[],       -- the highest when the copy or the comparison began
+    rows_copied bigint,
+    rows_total bigint,
+    started_at timestamptz,
+    eta timestamptz,
+    unvalidated text[],    -- foreign keys, each as schema.table.constraint
+    runner uuid,           -- the call that has taken the move over last
+    given jsonb            -- the commands that end an undo; see target/given.sql
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_object(m snowflake_internal.move, suffix text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('%s.%I', m.schema, m.name || suffix);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.as_owner(m snowflake_internal.move, statement text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN snowflake_internal.run_as(m.owner, statement, m.path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.on_rows(m snowflake_internal.move, statement text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN snowflake_internal.run_on_rows(m.source, statement, m.path, m.target);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.replaces_shards(kind text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN kind IN ('split', 'exchange');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.reset_privileges(catalog regclass, id oid, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.run_as(owner, format(
+        'REVOKE ALL ON %1$s %2$s FROM %3$s CASCADE; GRANT ALL ON %1$s %2$s TO %4$s', kind,
+        (pg_identify_object(catalog, id, 0)).identity,
+        string_agg(DISTINCT snowflake_internal.role_name(grantee), ', '), owner::regrole), path)
+    FROM (SELECT '', relowner, acl
+          FROM pg_class, LATERAL (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute
+                                  WHERE attrelid = id) AS lists (acl)
+          WHERE (catalog, id) = (tableoid, oid)
+          UNION ALL
+          SELECT 'ROUTINE', proowner, coalesce(proacl, acldefault('f', proowner)) FROM pg_proc
+          WHERE (catalog, id) = (tableoid, oid)
+          UNION ALL
+          SELECT 'SCHEMA', nspowner, nspacl FROM pg_namespace WHERE (catalog, id) = (tableoid, oid)
+         ) AS found (kind, owner, acl), aclexplode(acl)
+    GROUP BY kind, owner;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_move_schema(tbl regclass, number bigint) RETURNS regnamespace
+AS 'MODULE_PATHNAME', 'create_move_schema_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.with_key_operators(m snowflake_internal.move) RETURNS snowflake_internal.move
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    m.key_operators := operators
+        FROM snowflake_internal.unique_keys(CASE WHEN m.is_switched THEN m.target ELSE m.source END)
+        WHERE key = m.key ORDER BY flaw IS NOT NULL LIMIT 1;
+    m.key_operators := coalesce(
+        m.key_operators, array_fill('pg_catalog'::name, ARRAY[coalesce(cardinality(m.key), 0)]));
+    IF m.key_operators[1] <> ANY (m.key_operators) THEN
+        m.path := replace(
+            m.path, ', pg_temp', format(', %s, pg_temp', snowflake_internal.listed(m.key_operators, '%1$I')));
+    END IF;
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.new_move(kind text, source regclass, runner uuid, path text)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    m snowflake_internal.move;
+    number bigint := source::oid;
+BEGIN
+    SELECT relowner, path, 2, kind, source, false, 0, now(), '{}', runner
+    INTO m.owner, m.path, m.version, m.kind, m.source, m.is_switched, m.rows_copied,
+         m.started_at, m.unvalidated, m.runner
+    FROM pg_class WHERE oid = source;
+    LOOP
+        m.name := 'snowflake_move_' || number;
+        EXIT WHEN NOT EXISTS (
+            SELECT FROM pg_class WHERE relname >= m.name AND relname < (m.name || '~')::name
+            UNION ALL
+            SELECT FROM pg_namespace WHERE nspname = m.name);
+        number := number + 1;
+    END LOOP;
+
+    m.schema := snowflake_internal.create_move_schema(source, number);
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE TABLE %s (
+             version integer, kind text, source regclass, target regclass, key name[],
+             shape text[], phase text, is_switched boolean, copied_to text[], last_key text[],
+             rows_copied bigint, rows_total bigint, started_at timestamptz, eta timestamptz,
+             unvalidated text[], runner uuid, given jsonb);
+         ALTER TABLE %1$s REPLICA IDENTITY FULL', snowflake_internal.move_object(m, '')));
+    m.state := snowflake_internal.move_object(m, '');
+    m.key := coalesce((SELECT key FROM snowflake_internal.unique_keys(source) WHERE flaw IS NULL LIMIT 1), '{}');
+    RETURN snowflake_internal.with_key_operators(m);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.save_move(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.run_as(m.owner, format(
+        'DELETE FROM %1$s; INSERT INTO %1$s SELECT * FROM jsonb_populate_record(NULL::%1$s, %2$L)',
+        m.state, to_jsonb(m)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.load_move(state regclass, path text)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    home CONSTANT pg_class := (SELECT pg_class FROM pg_class WHERE oid = state);
+    m snowflake_internal.move;
+BEGIN
+    m := jsonb_populate_record(m, snowflake_internal.run_as(home.relowner, format(
+        $query$SELECT to_jsonb(stored) || jsonb_build_object('source', source::oid, 'target', target::oid)
+               FROM %s AS stored$query$, state))::jsonb);
+    SELECT home.oid, home.relnamespace, home.relname, home.relowner, path
+    INTO m.state, m.schema, m.name, m.owner, m.path;
+
+    -- A dump of the schema alone restores the triggers, and the table without its row.
+    IF m.version IS NULL THEN
+        m.phase := 'lost';
+        m.unvalidated := '{}';
+        m.source := (SELECT tgrelid FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
+                     WHERE (tgname, tgparentid, pronamespace, proname)
+                         = ('snowflake_move', 0, m.schema, m.name));
+    END IF;
+    RETURN snowflake_internal.with_key_operators(m);
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.known_moves(path text, owners oid[] DEFAULT NULL)
+RETURNS SETOF snowflake_internal.move
 LANGUAGE sql ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
     SELECT m.*
     FROM (SELECT oid FROM pg_class
           WHERE relname ~ '^snowflake_move_[0-9]+$' AND relkind = 'r' AND relpersistence = 'p'
-            AND pg_has_role(relowner, 'USAGE') AND pg_has_role(relowner, CASE
-                WHEN (snowflake_internal.abilities()).has_set_option THEN 'SET' ELSE 'MEMBER' END)
+            AND snowflake_internal.may_act_for(relowner) AND (relowner = ANY (owners) OR owners IS NULL)
             AND EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attname) = (oid, 'copied_to'))
           ORDER BY relname) AS states,
          snowflake_internal.load_move(oid, path) AS m
     WHERE m.source IS NOT NULL
 $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.without_not_null_names(shape text[]) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT regexp_replace(fact, format('^(%1$s: NOT NULL )%1$s (%1$s)$', identifier), E'\\1\\2')
-                 FROM unnest(shape) AS fact)
-    FROM (VALUES ('(?:"[^"]*"|[^" ])+')) AS patterns (identifier)
-$$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.require_same_shape(m snowflake_internal.move) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    shape text[] := snowflake_internal.move_shape(m);
-    changes text[];
+CREATE OR REPLACE FUNCTION snowflake_internal.backlog(m snowflake_internal.move) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF shape = m.shape THEN
-        RETURN;
-    END IF;
-    -- A dump or pg_upgrade may have brought the move from a server that differs in this.
-    IF shape = snowflake_internal.without_not_null_names(shape)
-       OR m.shape = snowflake_internal.without_not_null_names(m.shape) THEN
-        shape := snowflake_internal.without_not_null_names(shape);
-        m.shape := snowflake_internal.without_not_null_names(m.shape);
-    END IF;
-    changes := ARRAY(
-        (SELECT 'Gone from ' || unnest(m.shape) EXCEPT SELECT 'Gone from ' || unnest(shape))
+    RETURN snowflake_internal.as_owner(
+        m, format('SELECT pg_catalog.count(*) FROM %s', snowflake_internal.move_object(m, '_log')));
+EXCEPTION WHEN undefined_table THEN
+    RETURN 0;
+END $$;
+
+CREATE OR REPLACE VIEW snowflake_moves AS
+SELECT source AS tbl, target, phase, rows_copied, rows_total,
+       snowflake_internal.backlog(m) AS backlog, started_at, eta
+FROM snowflake_internal.known_moves('pg_catalog, pg_temp') AS m;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.division_of(rel oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN regexp_replace(pg_get_partkeydef(rel), '::(bigint|integer)|_int4|[()]', '', 'g');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.place_of(rel oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN concat(snowflake_internal.division_of(inhparent), ' ', replace(pg_get_expr(relpartbound, 0), '''', ''))
+           FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhrelid = rel;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_pairs(m snowflake_internal.move)
+RETURNS TABLE (model regclass, rel regclass, kinship text)
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE placed AS MATERIALIZED (
+        SELECT oid, relkind, root, inhparent AS parent,
+               CASE WHEN NOT snowflake_internal.replaces_shards(m.kind)
+                    THEN snowflake_internal.place_of(oid) END AS place
+        FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root),
+             LATERAL (SELECT min(inhparent) FROM pg_inherits WHERE inhrelid = oid) AS up (inhparent)
+    ), twins (theirs, ours) AS (
+        SELECT m.source::oid, m.target::oid WHERE NOT snowflake_internal.replaces_shards(m.kind)
         UNION ALL
-        (SELECT 'New in ' || unnest(shape) EXCEPT SELECT 'New in ' || unnest(m.shape))
-        ORDER BY 1 LIMIT 20);
+        SELECT a.oid, b.oid
+        FROM twins JOIN placed AS a ON a.parent = theirs
+                   JOIN placed AS b ON (b.parent, b.place) = (ours, a.place)
+    ), orphan (id) AS (
+        SELECT min(oid) FROM placed
+        WHERE root = m.source AND relkind = 'r' AND oid NOT IN (SELECT theirs FROM twins)
+    )
+    SELECT theirs::regclass, ours::regclass, 'twin' FROM twins
+    UNION ALL
+    SELECT coalesce(id, m.source)::regclass, oid::regclass,
+           CASE WHEN id IS NULL THEN 'part' ELSE 'heir' END
+    FROM placed, orphan
+    WHERE root = m.target AND relkind = 'r' AND oid NOT IN (SELECT ours FROM twins);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.twinned_tables(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT model::oid FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.orphans(source regclass, kind text, twinned oid[]) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT rel::oid FROM snowflake_internal.table_tree(source) AS rel
+                 WHERE rel <> ALL (twinned) AND NOT (kind = 'exchange' AND rel = source));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.retyped_columns(m snowflake_internal.move) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT attrelid || '.' || attnum
+        FROM snowflake_internal.table_tree(m.source) AS rel, snowflake_internal.columns_of(rel)
+        WHERE attname IN (SELECT attname FROM snowflake_internal.columns_of(m.source) AS a
+                          JOIN snowflake_internal.columns_of(m.target) AS b USING (attname)
+                          WHERE (a.atttypid, a.atttypmod) <> (b.atttypid, b.atttypmod)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_shape(m snowflake_internal.move) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT format('%s: %s', oid::regclass, fact)
+        FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root), LATERAL (
+            SELECT concat_ws(', ', 'owner ' || relowner::regrole, pg_get_expr(relpartbound, 0))
+            UNION ALL
+            SELECT concat_ws(' ', 'column', quote_ident(attname), format_type(atttypid, atttypmod),
+                             'AS ' || CASE WHEN attgenerated <> ''
+                                      THEN snowflake_internal.column_default(col, true) END)
+            FROM snowflake_internal.columns_of(oid) AS col WHERE oid = root
+            UNION ALL
+            SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL|STAT' THEN kind END,
+                             CASE WHEN kind <> 'NOT NULL' THEN quote_ident(name) END, body)
+            FROM snowflake_internal.structures(oid, true)
+            WHERE kind NOT IN ('FOREIGN KEY', 'UNCHECKED') AND (NOT is_inherited OR oid = m.source)
+            UNION ALL
+            SELECT action FROM snowflake_internal.table_settings(oid)
+            UNION ALL
+            SELECT format('ENABLE ALWAYS TRIGGER %I', tgname) FROM pg_trigger
+            WHERE tgrelid = members.oid AND tgenabled = 'A' AND tgname IN ('snowflake_move', 'snowflake_move_truncate')
+        ) AS facts (fact));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.table_in(fact text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN substring(fact, '^((?:"[^"]*"|[^":])+): ');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.essence(fact text, version integer) RETURNS text
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+BEGIN
+    IF version = 1 THEN
+        fact := regexp_replace(fact, format('^(%1$s: NOT NULL )%1$s (%1$s)$', '(?:"[^"]*"|[^" ])+'), '\1\2');
+        fact := regexp_replace(fact, '[()\s]', '', 'g');
+    END IF;
+    RETURN regexp_replace(fact, '::text(\[\])?', '', 'g');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.changed_partitions(m snowflake_internal.move)
+RETURNS TABLE (name text, is_new boolean)
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT coalesce(present, known), known IS NULL
+    FROM (SELECT rel::text FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.table_tree(root) AS rel
+          WHERE rel <> root) AS now (present)
+    FULL JOIN (SELECT DISTINCT snowflake_internal.table_in(fact) FROM unnest(m.shape) AS fact
+               WHERE fact ~ ': owner .*, (FOR VALUES .*|DEFAULT)$') AS before (known) ON present = known
+    WHERE m.kind IN ('move', 'adopt') AND m.shape IS NOT NULL AND (present IS NULL OR known IS NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.refuse_changes(m snowflake_internal.move, changes text[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
     IF cardinality(changes) > 0 THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('the tables have been altered since the move of %s %s', m.source,
@@ -1789,15 +2942,33 @@ BEGIN
     END IF;
 END $$;
 
-CREATE TYPE snowflake_internal.move_goal AS ENUM ('move', 'adopt', 'reshard', 'split', 'undo', 'finish');
+CREATE OR REPLACE FUNCTION snowflake_internal.require_same_shape(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shape CONSTANT text[] := snowflake_internal.move_shape(m);
+    changes text[];
+BEGIN
+    IF shape = m.shape THEN
+        RETURN;
+    END IF;
+    changes := ARRAY(
+        SELECT CASE WHEN min(place) = 1 THEN 'Gone from ' ELSE 'New in ' END || min(fact)
+        FROM (SELECT 1, unnest(m.shape) UNION ALL SELECT 2, unnest(shape)) AS facts (place, fact)
+        WHERE snowflake_internal.table_in(fact) NOT IN (SELECT name FROM snowflake_internal.changed_partitions(m))
+        GROUP BY snowflake_internal.essence(fact, m.version) HAVING min(place) = max(place) ORDER BY 1 LIMIT 20);
+    PERFORM snowflake_internal.refuse_changes(m, changes);
+END $$;
+
+CREATE TYPE snowflake_internal.move_goal AS ENUM (
+    'move', 'widen', 'adopt', 'reshard', 'split', 'undo', 'finish');
 
 CREATE TYPE snowflake_internal.move_step AS ENUM (
-    'check', 'choose', 'rehearse', 'start', 'copy', 'replay', 'settle', 'wait', 'verify', 'switch',
-    'validate', 'end', 'adopt');
+    'check', 'choose', 'start', 'renew', 'follow', 'copy', 'replay', 'settle', 'wait', 'verify', 'fence', 'switch',
+    'build', 'validate', 'end', 'conclude');
 
 CREATE TYPE snowflake_internal.move_request AS (
     goal snowflake_internal.move_goal,
-    col name,          -- to adopt
+    col name,          -- to widen or adopt
     shards integer,    -- to reshard into
     ways integer,      -- to split into
     batch integer,
@@ -1810,15 +2981,20 @@ CREATE TYPE snowflake_internal.move_progress AS (
     copy_began timestamptz,
     copied_before bigint,
     log_floor xid8,
+    logged_tables regclass[],   -- the new partitions whose rows are in the log
     verified_to text[],
-    verified_under text,   -- the trigger_history() when the comparison began
-    is_verified boolean
+    verified_under jsonb,  -- the trigger_history() when the comparison began
+    is_verified boolean,
+    horizon xid8,          -- our own writes to the target are all below it
+    put_off_since timestamptz,   -- when the switch was first put off
+    unbuilt jsonb,         -- the materialized views that the switch needs, with their columns' types
+    has_built boolean
 );
 
 CREATE TYPE snowflake_internal.move_wait AS (
     awaited text[],        -- the virtual IDs of transactions
     busy oid,              -- the relation that they have locked; null if it is their snapshots
-    standby_horizon xid,
+    looks_twice boolean,   -- whether to wait next for those who may have imported their snapshots
     since timestamptz,
     patience interval,     -- how long a step may wait for its locks
     lock_order oid[]
@@ -1836,7 +3012,6 @@ CREATE TYPE snowflake_internal.move_run AS (
     rest interval,         -- before that step
     state regclass,        -- of the move at hand
     next_source regclass,  -- of the move to start
-    rehearsals oid[],      -- the tables whose moves are only to be tried first
     has_acted boolean,
     told_at timestamptz,
     progress snowflake_internal.move_progress,
@@ -1875,7 +3050,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.lock_for(
     run snowflake_internal.move_run, rels oid[], mode snowflake_internal.lock_mode)
-RETURNS void
+RETURNS timestamptz
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     expiry CONSTANT timestamptz := snowflake_internal.take_locks(
@@ -1883,6 +3058,7 @@ DECLARE
               GROUP BY rel ORDER BY min(place)), (run.wait).lock_order, (run.wait).patience, NULL, run.path);
 BEGIN
     PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp());
+    RETURN expiry;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.lock_move(run snowflake_internal.move_run, state regclass)
@@ -1897,6 +3073,21 @@ EXCEPTION WHEN undefined_table THEN
     RETURN NULL;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.snapshot_holders() RETURNS TABLE (transaction text, age integer)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_stat_clear_snapshot();
+    SELECT virtualxid, age(backend_xmin) FROM pg_stat_activity JOIN pg_locks USING (pid)
+    WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_xmin IS NOT NULL
+      AND virtualxid = virtualtransaction
+      AND usesysid IS NOT NULL AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.end_standby_snapshots(tbl regclass, horizon bigint) RETURNS boolean
+AS 'MODULE_PATHNAME', 'end_standby_snapshots_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.stand_in_for_readers(tbl regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'stand_in_for_readers_wrapper' LANGUAGE c VOLATILE STRICT;
+
 CREATE SEQUENCE snowflake_internal.coordinated;
 
 SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.coordinated');
@@ -1904,7 +3095,7 @@ SELECT snowflake_internal.make_private('TABLE', 'snowflake_internal.coordinated'
 GRANT SELECT ON snowflake_internal.coordinated TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.trace_of_coordinator(
-    m snowflake_internal.move, parent regclass, shards regclass[], is_first boolean)
+    parent regclass, shards regclass[], is_first boolean, path text)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -1926,37 +3117,34 @@ BEGIN
     END IF;
 
     largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
-    -- The owner can't count the genes of a shard that forces row security, and goes by its size.
-    genes := snowflake_internal.as_owner(m, format(
+    genes := snowflake_internal.run_on_rows(largest, format(
         'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
-        (snowflake_internal.gene_expressions(parent)).gene, largest))
-        FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
+        (snowflake_internal.gene_expressions(parent)).gene, largest), path);
     RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
-           WHERE coalesce(genes >= 10, pg_relation_size(largest) > current_setting('block_size')::integer);
+           WHERE genes >= 10;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.require_no_coordinator(m snowflake_internal.move, is_first boolean)
+CREATE OR REPLACE FUNCTION snowflake_internal.require_no_coordinator(source regclass, orphans oid[], is_first boolean, path text)
 RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     trace text;
     example regclass;
 BEGIN
-    SELECT snowflake_internal.trace_of_coordinator(m, inhparent, shards, is_first) AS found, shards[1]
+    SELECT snowflake_internal.trace_of_coordinator(inhparent, shards, is_first, path) AS found, shards[1]
     INTO trace, example FROM (
         SELECT inhparent, array_agg(shard.oid::regclass) AS shards
-        FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
+        FROM pg_class AS shard JOIN pg_inherits ON inhrelid = shard.oid
         JOIN pg_class AS parent ON parent.oid = inhparent
-        WHERE NOT m.is_switched AND shard.relkind = 'r'
+        WHERE shard.oid = ANY (orphans) AND shard.relkind = 'r'
           AND starts_with(parent.relname, substring(shard.relname, '^(.+)_[0-9]+$'))
           AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
-          AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
         GROUP BY inhparent
     ) AS replaced
     ORDER BY found LIMIT 1;
     IF trace IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
+            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', source),
             DETAIL = trace || ' Its name would go to a shard with other genes.',
             HINT = format('Undo the move if it has begun, and rename each shard that it replaces, as in ALTER '
                           'TABLE %s RENAME TO %I. If there is a coordinator, set table_name on its foreign '
@@ -1965,34 +3153,1590 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.prepare_target(m snowflake_internal.move) RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.private_relations(m snowflake_internal.move) RETURNS SETOF pg_catalog.pg_class
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT member.* FROM (
+        VALUES (m.target), (m.state), (to_regclass(snowflake_internal.move_object(m, '_log')))
+    ) AS roots (root), snowflake_internal.members(root) AS member
+    WHERE relowner = m.owner;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.seal(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_forced CONSTANT boolean := snowflake_internal.is_forced(m.source);
+    copies CONSTANT oid[] := ARRAY(SELECT snowflake_internal.table_tree(m.target));
+    rel pg_class;
+BEGIN
+    PERFORM snowflake_internal.reset_privileges('pg_namespace', m.schema, m.path);
+    FOR rel IN SELECT * FROM snowflake_internal.private_relations(m) LOOP
+        PERFORM snowflake_internal.reset_privileges('pg_class', rel.oid, m.path);
+        PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY%s', rel.oid::regclass,
+                                    CASE WHEN forces THEN ', FORCE ROW LEVEL SECURITY' END))
+        FROM (SELECT is_forced AND rel.oid = ANY (copies)) AS copy (forces)
+        WHERE NOT rel.relrowsecurity OR forces AND NOT rel.relforcerowsecurity;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.guarded_moves() RETURNS TABLE (name text, schema oid, target oid)
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    WITH guarded AS (
+        SELECT DISTINCT guard.relname, guard.relnamespace, refobjid AS rel,
+               EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (refobjid, 'snowflake_move')) AS is_source
+        FROM pg_proc, LATERAL (
+            SELECT * FROM pg_class WHERE relname IN ((proname || '_target_guard')::name, (proname || '_guard')::name)
+                                     AND relnamespace = pronamespace OFFSET 0) AS guard
+        JOIN pg_rewrite ON ev_class = guard.oid
+        JOIN pg_depend ON (classid, objid, refclassid) = (pg_rewrite.tableoid, pg_rewrite.oid, 'pg_class'::regclass)
+        WHERE proname ~ '^snowflake_move_[0-9]+$' AND pg_has_role(relowner, 'USAGE')
+          AND refobjsubid > 0 AND snowflake_internal.owner_of(refobjid) = relowner
+    )
+    SELECT substring(relname, '^snowflake_move_[0-9]+'), relnamespace, rel FROM guarded
+    WHERE NOT is_source AND (relname ~ 'target' OR relname IN (SELECT relname FROM guarded WHERE is_source));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.revoke_on_moves() RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    SELECT count(snowflake_internal.execute_with_path(statement, 'pg_catalog, pg_temp')) FROM (
+        SELECT format('REVOKE ALL ON %s FROM %s CASCADE', object, string_agg(
+            DISTINCT snowflake_internal.role_name(grantee), ', '))
+        FROM snowflake_internal.guarded_moves(), LATERAL (
+            SELECT oid::regclass::text, relowner, acl
+            FROM pg_class, LATERAL (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute
+                                    WHERE attrelid = oid) AS lists (acl)
+            WHERE oid = ANY (ARRAY(
+                SELECT snowflake_internal.table_tree(target)::oid UNION
+                SELECT oid FROM pg_class
+                WHERE relname = name::name OR relname > (name || '_')::name AND relname < (name || '_~')::name))
+            UNION ALL
+            SELECT 'FUNCTION ' || oid::regprocedure, proowner, proacl FROM pg_proc
+            WHERE proname IN (name::name, (name || '_retry')::name) AND pronamespace = schema
+            UNION ALL
+            SELECT 'SCHEMA ' || nspname, nspowner, nspacl FROM pg_namespace WHERE (oid, nspname) = (schema, name::name)
+        ) AS objects (object, owner, acl), aclexplode(acl)
+        WHERE grantee <> owner AND pg_has_role(owner, 'USAGE') GROUP BY object
+    ) AS revocations (statement)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.secure_targets(rels oid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.execute_with_path(
+        format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', oid::regclass), 'pg_catalog, pg_temp')
+    FROM (SELECT member.oid FROM unnest(rels) AS rel, snowflake_internal.members(rel) WITH ORDINALITY AS member
+          WHERE coalesce(pg_partition_root(rel), rel) IN (SELECT target FROM snowflake_internal.guarded_moves())
+            AND NOT relrowsecurity AND relkind IN ('r', 'p') ORDER BY ordinality DESC) AS open;
+    IF FOUND THEN
+        PERFORM snowflake_internal.revoke_on_moves();
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.guard_moves() RETURNS event_trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_proc WHERE proname ~ '^snowflake_move_[0-9]+$' AND pg_has_role(proowner, 'USAGE') AND EXISTS (
+            SELECT FROM pg_class
+            WHERE relname IN ((proname || '_target_guard')::name, (proname || '_guard')::name) OFFSET 0)
+    ) THEN
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.secure_targets(
+        ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() WHERE object_type = 'table'));
+    IF tg_tag <> 'ALTER TABLE' THEN
+        PERFORM snowflake_internal.revoke_on_moves();
+    END IF;
+END $$;
+
+CREATE EVENT TRIGGER snowflake_ext_moves ON ddl_command_end
+WHEN TAG IN ('GRANT', 'CREATE TABLE', 'CREATE SCHEMA', 'ALTER TABLE') EXECUTE FUNCTION snowflake_internal.guard_moves();
+
+ALTER EVENT TRIGGER snowflake_ext_moves ENABLE ALWAYS;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.same_key(m snowflake_internal.move, a text, b text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN string_agg(format('%s OPERATOR(%I.=) %s', format(a, name, number), schema, format(b, name, number)), ' AND ')
+           FROM unnest(m.key, m.key_operators) WITH ORDINALITY AS key (name, schema, number);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.written(m snowflake_internal.move, alias text, OUT columns text, OUT sources text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT string_agg(name, ', '), string_agg(format(CASE
+        WHEN t.atttypid = 'varchar'::regtype AND t.atttypmod NOT IN (-1, s.atttypmod)
+        THEN $value$CASE WHEN pg_catalog.length(%1$s::text) OPERATOR(pg_catalog.>) %2$s
+                         THEN pg_catalog.concat(%1$s, '.') ELSE %1$s::text END$value$
+        ELSE '%s' END, alias || '.' || name, t.atttypmod - 4), ', ')
+    INTO columns, sources
+    FROM snowflake_internal.columns_of(m.source) AS s
+    LEFT JOIN snowflake_internal.columns_of(m.target) AS t USING (attname),
+         format('"%s"', replace(attname, '"', '""')) AS name
+    WHERE s.attgenerated = '';
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.insertion(m snowflake_internal.move, source text, target text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format(
+        'INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s AS s', target, columns, sources, source)
+           FROM snowflake_internal.written(m, 's');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.row_image(m snowflake_internal.move, alias text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('ROW(%s)', string_agg(
+               format('%s."%s"::%s', alias, replace(attname, '"', '""'), format_type(atttypid, -1)), ', '))
+           FROM snowflake_internal.columns_of(CASE WHEN m.is_switched THEN m.source ELSE m.target END);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.rows_differ(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('pg_catalog.record_image_ne(%s, %s)', snowflake_internal.row_image(m, 's'),
+                  snowflake_internal.row_image(m, 't'));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.keyless_replay(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format(
+        'WITH taken AS (DELETE FROM %s RETURNING 1),
+              removed AS (DELETE FROM %s WHERE EXISTS (TABLE taken) RETURNING 1),
+              added AS (%s WHERE EXISTS (TABLE taken) AND (SELECT pg_catalog.count(*) FROM removed) IS NOT NULL)
+         SELECT ROW(pg_catalog.count(*), true, 0) FROM taken',
+        snowflake_internal.move_object(m, '_log'), m.target,
+        snowflake_internal.insertion(m, m.source::text, m.target::text));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.keyless_difference(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format(
+        'SELECT image FROM (SELECT %1$s::text COLLATE "C", 1 FROM %2$s AS s
+                            UNION ALL SELECT %1$s::text, -1 FROM %3$s AS s) AS images (image, n)
+         WHERE NOT EXISTS (TABLE %4$s)
+         GROUP BY image HAVING pg_catalog.sum(n) OPERATOR(pg_catalog.<>) 0::bigint LIMIT 1',
+        snowflake_internal.row_image(m, 's'), m.source, m.target, snowflake_internal.move_object(m, '_log'));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.keyless_mirror(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format($code$
+        IF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN
+            INSERT INTO %1$s (%2$s) VALUES (%3$s);
+        ELSIF pg_catalog.clock_timestamp() OPERATOR(pg_catalog.-) pg_catalog.statement_timestamp()
+              OPERATOR(pg_catalog.>) interval '1 s' THEN
+            PERFORM WHERE false;
+        ELSIF TG_OP OPERATOR(pg_catalog.=) 'UPDATE' THEN
+            UPDATE %1$s AS t SET (%2$s) = ROW(%3$s) WHERE %4$s;
+        ELSE
+            DELETE FROM %1$s AS t WHERE %4$s;
+        END IF;
+        IF FOUND THEN
+            RETURN NULL;
+        END IF;$code$,
+        target, columns, sources, format(
+            '(t.snowflake_move_table, t.snowflake_move_row) OPERATOR(pg_catalog.=) (
+                SELECT s.snowflake_move_table, s.snowflake_move_row FROM %s AS s
+                WHERE pg_catalog.record_image_eq(%s, %s) LIMIT 1)',
+            target, snowflake_internal.row_image(m, 's'), snowflake_internal.row_image(m, 'OLD')))
+    FROM snowflake_internal.move_object(m, '_target_guard') AS target, snowflake_internal.written(m, 'NEW');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_constants(m snowflake_internal.move, key text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT format('%L::%s', key[attnum], format_type(atttypid, -1))
+                 FROM snowflake_internal.columns_of(snowflake_internal.move_object(m, '_log')::regclass)
+                 WHERE attnum <= cardinality(key));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_between(m snowflake_internal.move, low text[], high text[])
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lows CONSTANT text[] := snowflake_internal.key_constants(m, low);
+    highs CONSTANT text[] := snowflake_internal.key_constants(m, high);
+    alike integer := 0;
+BEGIN
+    WHILE alike + 1 < cardinality(m.key) AND low[alike + 1] = high[alike + 1] LOOP
+        alike := alike + 1;
+    END LOOP;
+    RETURN coalesce(string_agg(format(
+               'ROW(%s) OPERATOR(%s%s) ROW(%s)', snowflake_internal.listed(columns, '%1$I'),
+               CASE WHEN m.key_operators[1] = ALL (m.key_operators) THEN quote_ident(m.key_operators[1]) || '.' END,
+               operator, array_to_string(constants, ', ')), ' AND '), 'true')
+           FROM (VALUES (m.key[:alike], '=', lows[:alike]),
+                        (m.key[alike + 1:], '>', lows[alike + 1:]),
+                        (m.key[alike + 1:], '<=', highs[alike + 1:])) AS tests (columns, operator, constants)
+           WHERE cardinality(constants) > 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.nth_key(m snowflake_internal.move, low text[], high text[], n integer)
+RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
+    SELECT snowflake_internal.on_rows(m, format(
+        'SELECT ARRAY[%s] FROM (SELECT %s FROM %s WHERE %s ORDER BY %s OFFSET %s LIMIT 1) AS s',
+        snowflake_internal.listed(m.key, 'pg_catalog.concat(%1$I)'),
+        snowflake_internal.listed(m.key, '%1$I'), m.source, snowflake_internal.key_between(m, low, high),
+        snowflake_internal.listed(m.key, CASE WHEN n IS NULL THEN '%1$I DESC' ELSE '%1$I' END),
+        coalesce(n - 1, 0)))::text[]
+    WHERE cardinality(m.key) > 0
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shown_key(m snowflake_internal.move, query text) RETURNS text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '(' || snowflake_internal.listed(m.key, '%1$I') || ')=(' || snowflake_internal.on_rows(m, format(
+        $query$SELECT pg_catalog.concat_ws(', ', %1$s) FROM (%2$s LIMIT 1) AS l (%1$s)$query$,
+        snowflake_internal.listed(m.key, 'key_%2$s'), query)) || ')'
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_statement(m snowflake_internal.move, high text[], evicts boolean)
+RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format(
+        'WITH removed AS (DELETE FROM %s AS t USING %s AS l WHERE %L AND %s RETURNING 1),
+              added AS (%s WHERE %s AND (SELECT pg_catalog.count(*) FROM removed) IS NOT NULL RETURNING 1)
+         SELECT pg_catalog.count(*) FROM added',
+        m.target, snowflake_internal.move_object(m, '_log'), evicts,
+        snowflake_internal.same_key(m, 't.%1$I', 'l.key_%2$s'),
+        snowflake_internal.insertion(m, m.source::text, m.target::text),
+        snowflake_internal.key_between(m, m.copied_to, high))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.log_entries(m snowflake_internal.move, floor xid8) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('FROM %s WHERE writer OPERATOR(pg_catalog.>=) %L ORDER BY writer',
+                  snowflake_internal.move_object(m, '_log'), floor);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.replay_statement(
+    m snowflake_internal.move, floor xid8, n integer, evicts boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format(
+        'WITH taken AS (
+             DELETE FROM %1$s WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid %2$s LIMIT %3$s))
+             RETURNING *
+         ), changed AS (
+             SELECT DISTINCT l.* FROM (SELECT %4$s FROM taken) AS l
+             LEFT JOIN %5$s AS s ON %6$s LEFT JOIN %7$s AS t ON %8$s WHERE %9$L OR %10$s
+         ), removed AS (
+             DELETE FROM %7$s AS t USING (TABLE changed UNION ALL SELECT %4$s FROM %1$s WHERE %9$L) AS l
+             WHERE %8$s RETURNING 1
+         ), added AS (
+             %11$s JOIN changed AS l ON %6$s WHERE (SELECT pg_catalog.count(*) FROM removed) IS NOT NULL
+         )
+         SELECT ROW(entries, is_all,
+                    least(pg_catalog.pg_snapshot_xmin(pg_catalog.pg_current_snapshot()),
+                          CASE WHEN NOT is_all THEN latest END))
+         FROM (SELECT pg_catalog.count(*), pg_catalog.count(*) OPERATOR(pg_catalog.<) %3$s::bigint,
+                      pg_catalog.max(writer) FROM taken) AS totals (entries, is_all, latest)',
+        snowflake_internal.move_object(m, '_log'), snowflake_internal.log_entries(m, floor), n,
+        snowflake_internal.listed(m.key, 'key_%2$s'),
+        m.source, snowflake_internal.same_key(m, 's.%1$I', 'l.key_%2$s'),
+        m.target, snowflake_internal.same_key(m, 't.%1$I', 'l.key_%2$s'),
+        evicts, snowflake_internal.rows_differ(m), snowflake_internal.insertion(m, m.source::text, m.target::text));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.transfer(
+    m snowflake_internal.move, n integer, floor xid8, OUT result text, OUT high text[])
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_bitmapscan = off AS $$
+DECLARE
+    evicts boolean := false;
+BEGIN
+    SET CONSTRAINTS ALL IMMEDIATE;
+    LOOP
+        IF floor IS NULL THEN
+            high := coalesce(snowflake_internal.nth_key(m, m.copied_to, m.last_key, n), m.last_key);
+        END IF;
+        BEGIN
+            result := snowflake_internal.on_rows(m, CASE
+                WHEN m.key = '{}' THEN snowflake_internal.keyless_replay(m)
+                WHEN floor IS NULL THEN snowflake_internal.copy_statement(m, high, evicts)
+                ELSE snowflake_internal.replay_statement(m, floor, n, evicts) END);
+            RETURN;
+        EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded
+                    OR plpgsql_error THEN
+            IF m.key = '{}' THEN
+                RAISE;
+            ELSIF evicts AND n = 1 THEN
+                RAISE USING ERRCODE = SQLSTATE,
+                    MESSAGE = format('the row of %s with key %s does not fit %s', m.source,
+                        snowflake_internal.shown_key(m, 'SELECT ' || CASE WHEN floor IS NULL
+                            THEN array_to_string(snowflake_internal.key_constants(m, high), ', ')
+                            ELSE '* ' || snowflake_internal.log_entries(m, floor) END), m.target),
+                    DETAIL = format('PostgreSQL reported: %s.', SQLERRM),
+                    HINT = 'Nothing is lost. Change or delete the row, and call again.';
+            END IF;
+            n := CASE WHEN evicts THEN n / 2 ELSE n END;
+            evicts := true;
+        END;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.backlog_exceeds(m snowflake_internal.move, n integer, floor xid8)
+RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
+    SELECT snowflake_internal.as_owner(m, format(
+        'SELECT 1 %s OFFSET %s LIMIT 1', snowflake_internal.log_entries(m, floor), n)) IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.verify_rows(m snowflake_internal.move, low text[], high text[])
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    culprit CONSTANT text := CASE WHEN m.key = '{}' THEN snowflake_internal.on_rows(
+        m, snowflake_internal.keyless_difference(m))
+    ELSE snowflake_internal.shown_key(m, format(
+        'WITH different (%1$s) AS MATERIALIZED (
+             SELECT %2$s FROM (SELECT * FROM %3$s WHERE %5$s) AS s
+             FULL JOIN (SELECT * FROM %4$s WHERE %5$s) AS t ON %6$s WHERE %7$s)
+         SELECT * FROM different AS d WHERE NOT EXISTS (SELECT FROM %8$s AS l WHERE %9$s)',
+        snowflake_internal.listed(m.key, 'key_%2$s'),
+        snowflake_internal.listed(m.key, 'coalesce(s.%1$I, t.%1$I)'),
+        m.source, m.target, snowflake_internal.key_between(m, low, high),
+        snowflake_internal.same_key(m, 's.%1$I', 't.%1$I'), snowflake_internal.rows_differ(m),
+        snowflake_internal.move_object(m, '_log'),
+        snowflake_internal.same_key(m, 'd.key_%2$s', 'l.key_%2$s'))) END;
+BEGIN
+    IF culprit IS NOT NULL THEN
+        RAISE data_exception USING
+            MESSAGE = format('%s and %s differ at key %s', m.source, m.target, culprit),
+            DETAIL = 'One of them was changed in a way that the move could not follow, or they '
+                     'generate a column differently. They have not been switched.',
+            HINT = format('Make the row in %s match, and call again.', m.target);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.resync_code(m snowflake_internal.move, keys text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format($code$
+        PERFORM (SELECT 1 FROM %2$s AS s WHERE %5$s) FROM %3$s;
+        DELETE FROM %1$s AS t USING %3$s WHERE %4$s AND NOT EXISTS (SELECT FROM %2$s AS s WHERE %5$s);
+        UPDATE %1$s AS t SET (%6$s) = ROW(%7$s) FROM %3$s JOIN %2$s AS s ON %5$s WHERE %4$s;
+        %8$s WHERE EXISTS (SELECT FROM %3$s WHERE %5$s) AND NOT EXISTS (SELECT FROM %1$s AS t WHERE %9$s);$code$,
+        target, source, format('(%s) AS l (%s)', keys, snowflake_internal.listed(m.key, 'key_%2$s')),
+        snowflake_internal.same_key(m, 't.%1$I', 'l.key_%2$s'), snowflake_internal.same_key(m, 's.%1$I', 'l.key_%2$s'),
+        columns, sources, snowflake_internal.insertion(m, source, target),
+        snowflake_internal.same_key(m, 't.%1$I', 's.%1$I'))
+    FROM snowflake_internal.move_object(m, '_source_guard') AS source,
+         snowflake_internal.move_object(m, '_target_guard') AS target,
+         snowflake_internal.written(m, 's');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.resync_is_sure(m snowflake_internal.move, key text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format(
+        $code$(pg_catalog.current_setting('transaction_isolation') OPERATOR(pg_catalog.=) 'read committed'
+               OR %L AND EXISTS (SELECT FROM %s AS s WHERE %s))$code$,
+        NOT EXISTS (SELECT FROM snowflake_internal.structures(m.target) WHERE name = m.name || '_key'),
+        snowflake_internal.move_object(m, '_source_guard'), snowflake_internal.same_key(m, 's.%1$I', key));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.immediate_constraints(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN 'SET CONSTRAINTS ' || string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ') || ' IMMEDIATE;'
+           FROM snowflake_internal.members(m.target) AS member JOIN pg_constraint ON conrelid = member.oid
+           WHERE condeferrable AND contype IN ('p', 'u', 'x') AND conparentid = 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.mirror_code(m snowflake_internal.move, is_same_key text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format($code$
+        IF TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN
+            %3$s WHERE %6$s AND NOT EXISTS (SELECT FROM %1$s AS t WHERE %7$s);
+            IF FOUND THEN
+                RETURN NULL;
+            END IF;
+        ELSIF TG_OP OPERATOR(pg_catalog.=) 'UPDATE' THEN
+            UPDATE %1$s AS t SET (%4$s) = ROW(%5$s) FROM %2$s AS s WHERE %8$s AND %6$s;
+            IF FOUND AND %10$s THEN
+                RETURN NULL;
+            END IF;
+        ELSE
+            DELETE FROM %1$s AS t WHERE %8$s AND NOT EXISTS (SELECT FROM %2$s AS s WHERE %9$s);
+            IF FOUND THEN
+                RETURN NULL;
+            END IF;
+        END IF;
+        DECLARE
+            is_sure CONSTANT boolean := FOUND OR old_1 IS NOT DISTINCT FROM NULL;
+        BEGIN%11$s
+            IF is_sure OR %12$s THEN
+                RETURN NULL;
+            END IF;
+        END;$code$,
+        target, source, snowflake_internal.insertion(m, source, target), columns, sources,
+        snowflake_internal.same_key(m, 's.%1$I', 'new_%2$s'), snowflake_internal.same_key(m, 't.%1$I', 'new_%2$s'),
+        snowflake_internal.same_key(m, 't.%1$I', 'old_%2$s'),
+        snowflake_internal.same_key(m, 's.%1$I', 'old_%2$s'), is_same_key,
+        snowflake_internal.resync_code(m, format('VALUES (%s), (%s)', snowflake_internal.listed(m.key, 'old_%2$s'),
+                                                 snowflake_internal.listed(m.key, 'new_%2$s'))),
+        snowflake_internal.resync_is_sure(m, 'old_%2$s'))
+    FROM snowflake_internal.move_object(m, '_source_guard') AS source,
+         snowflake_internal.move_object(m, '_target_guard') AS target,
+         snowflake_internal.written(m, 's');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.function_statement(
+    m snowflake_internal.move, suffix text, settings text, variables text, code text)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format(
+        'CREATE OR REPLACE FUNCTION %s() RETURNS trigger
+         LANGUAGE plpgsql SECURITY DEFINER SET search_path = %s %s AS %L',
+        snowflake_internal.move_object(m, suffix), m.path, settings,
+        format(E'#variable_conflict use_variable\nDECLARE %s\nBEGIN %s%s\n    RETURN NULL;\nEND', variables,
+               CASE WHEN snowflake_internal.is_forced(m.source) OR snowflake_internal.is_forced(m.target)
+                    THEN 'PERFORM snowflake_internal.see_own_rows(TG_RELID);' END, code));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.trigger_function(m snowflake_internal.move, mirrors boolean) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    log CONSTANT text := snowflake_internal.move_object(m, '_log');
+    old_key CONSTANT text := snowflake_internal.listed(m.key, 'old_%2$s');
+    new_key CONSTANT text := snowflake_internal.listed(m.key, 'new_%2$s');
+    is_same_key CONSTANT text := format('pg_catalog.record_image_eq(ROW(%s), ROW(%s))', old_key, new_key);
+    variables text;
+    assignments text;
+    attempt text;
+    logging text := format('INSERT INTO %s DEFAULT VALUES;', log);
+BEGIN
+    SELECT string_agg(format('old_%1$s %2$s; new_%1$s %2$s;', attnum, CASE
+               WHEN atttypid < 16384 THEN format_type(atttypid, -1) ELSE format('%s.%I%%TYPE', log, attname) END), ' '),
+           string_agg(format(
+               'old_%1$s := OLD."%2$s"; new_%1$s := NEW."%2$s";', attnum, replace(m.key[attnum], '"', '""')), ' ')
+    INTO variables, assignments FROM snowflake_internal.columns_of(log::regclass) WHERE attname <> 'writer';
+
+    IF m.key <> '{}' THEN
+        logging := format($code$
+    IF old_1 IS DISTINCT FROM NULL THEN
+        INSERT INTO %1$s VALUES (%2$s);
+    END IF;
+    IF new_1 IS DISTINCT FROM NULL AND NOT %4$s THEN
+        INSERT INTO %1$s VALUES (%3$s);
+    END IF;$code$, log, old_key, new_key, is_same_key);
+    END IF;
+    IF mirrors AND (SELECT relkind = 'p' FROM pg_class WHERE oid = m.source) THEN
+        attempt := format($code$
+        IF TG_RELID OPERATOR(pg_catalog.<>) ALL (%L::oid[]) THEN%s
+        END IF;$code$, ARRAY(SELECT rel::oid FROM snowflake_internal.table_tree(m.source) AS rel
+                             WHERE rel::text NOT IN (
+                                 SELECT name FROM snowflake_internal.changed_partitions(m) WHERE is_new)), logging);
+    END IF;
+    IF mirrors THEN
+        attempt := concat(attempt) || format($code$
+        IF pg_catalog.current_setting(%1$L, true) OPERATOR(pg_catalog.=) 'on' IS NOT TRUE THEN
+        %2$s%3$s
+        END IF;$code$, m.name || '.is_locked', snowflake_internal.immediate_constraints(m),
+            CASE WHEN m.key = '{}' THEN snowflake_internal.keyless_mirror(m)
+                 ELSE snowflake_internal.mirror_code(m, is_same_key) END);
+        logging := 'SET LOCAL lock_timeout = 0;' || logging;
+    END IF;
+    IF mirrors AND m.key <> '{}' THEN
+        logging := logging || format($code$
+    IF pg_catalog.current_setting(%1$L, true) OPERATOR(pg_catalog.=) 'on' IS NOT TRUE THEN
+        BEGIN
+            SET CONSTRAINTS %2$s.retry DEFERRED;
+            INSERT INTO %3$s DEFAULT VALUES;
+            PERFORM pg_catalog.set_config(%1$L, 'on', true);
+        EXCEPTION WHEN insufficient_privilege THEN
+            NULL;   -- a security-restricted operation can defer nothing
+        END;
+    END IF;$code$, m.name || '.will_retry', m.schema, log);
+    END IF;
+
+    RETURN snowflake_internal.function_statement(
+        m, '', CASE WHEN mirrors THEN 'SET row_security = off SET lock_timeout = 50' END, variables, format($code$
+    IF TG_LEVEL OPERATOR(pg_catalog.=) 'STATEMENT' THEN
+        IF TG_OP OPERATOR(pg_catalog.<>) 'TRUNCATE' THEN
+            RAISE serialization_failure USING
+                MESSAGE = pg_catalog.format('table %%s has been replaced by a move', TG_RELID::regclass),
+                HINT = 'Try the transaction again. To mend a row of the old table by hand, set row_security to off.';
+        ELSIF pg_catalog.current_setting('session_replication_role') OPERATOR(pg_catalog.<>) 'replica' THEN
+            RAISE object_in_use USING
+                MESSAGE = pg_catalog.format('cannot truncate %%s during a move', TG_RELID::regclass),
+                HINT = 'Use DELETE, or end the move with snowflake_move_undo() or snowflake_move_finish().';
+        END IF;
+        EXECUTE %1$L OPERATOR(pg_catalog.||) TG_RELID::regclass::text;
+        RETURN NULL;
+    END IF;
+    BEGIN
+        %2$s%3$s
+    EXCEPTION
+        WHEN serialization_failure THEN RAISE;
+        WHEN lock_not_available THEN PERFORM pg_catalog.set_config(%4$L, 'on', true);
+        WHEN OTHERS THEN NULL;
+    END;
+    %5$s$code$,
+        format('INSERT INTO %s SELECT %s FROM ', log, snowflake_internal.listed(m.key, '%1$I')),
+        assignments, attempt, m.name || '.is_locked', logging));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.retry_function(m snowflake_internal.move) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own CONSTANT text := format(
+        'FROM %s AS l WHERE l.writer OPERATOR(pg_catalog.=) NEW.writer', snowflake_internal.move_object(m, '_log'));
+BEGIN
+    RETURN snowflake_internal.function_statement(
+        m, '_retry', 'SET row_security = off SET lock_timeout = 50 SET enable_seqscan = off SET jit = off',
+        '', format($code$
+    PERFORM pg_catalog.set_config(%1$L, 'off', true);
+    DELETE %2$s AND l.key_1 IS NOT DISTINCT FROM NULL;
+    BEGIN
+        %3$s%4$s
+        DELETE %2$s AND %5$s;
+    EXCEPTION
+        WHEN serialization_failure THEN RAISE;
+        WHEN OTHERS THEN NULL;
+    END;$code$,
+        m.name || '.will_retry', own, snowflake_internal.immediate_constraints(m),
+        snowflake_internal.resync_code(m, format('SELECT %s %s', snowflake_internal.listed(m.key, 'l.key_%2$s'), own)),
+        snowflake_internal.resync_is_sure(m, 'l.key_%2$s')));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_log(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    log CONSTANT text := snowflake_internal.move_object(m, '_log');
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE TABLE %1$s AS SELECT %2$s FROM %3$s WITH NO DATA;
+         ALTER TABLE %1$s ADD writer xid8 DEFAULT pg_catalog.pg_current_xact_id(), REPLICA IDENTITY FULL;
+         CREATE INDEX ON %1$s (writer)',
+        log, snowflake_internal.listed(m.key, 'COALESCE(%1$I, NULL) AS key_%2$s'), m.target));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.guards(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT guard::oid FROM unnest('{_source_guard,_target_guard,_guard}'::text[]) AS suffix,
+                                        to_regclass(snowflake_internal.move_object(m, suffix)) AS guard
+                                            WHERE guard IS NOT NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_guards(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE VIEW %s WITH (security_invoker) AS SELECT * FROM %s WHERE ARRAY[%s] IS NOT NULL;
+         CREATE VIEW %s WITH (security_invoker) AS SELECT *%s FROM %s',
+        snowflake_internal.move_object(m, '_source_guard'), m.source,
+        string_agg(format('%L::regclass', rel::regclass), ', '),
+        snowflake_internal.move_object(m, '_target_guard'),
+        CASE WHEN m.key = '{}' THEN ', tableoid AS snowflake_move_table, ctid AS snowflake_move_row' END, m.target))
+    FROM unnest(ARRAY[m.state, snowflake_internal.move_object(m, '_log')::regclass]::oid[]
+                || snowflake_internal.orphans(m.source, m.kind, snowflake_internal.twinned_tables(m))) AS rel;
+    PERFORM snowflake_internal.reset_privileges('pg_class', guard, m.path)
+    FROM unnest(snowflake_internal.guards(m)) AS guard;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_guards(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, format('DROP VIEW %s', guard::regclass))
+    FROM unnest(snowflake_internal.guards(m)) AS guard;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.guard_against_truncation(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, string_agg(format(
+        'CREATE TRIGGER snowflake_move_truncate BEFORE TRUNCATE ON %1$s EXECUTE FUNCTION %2$s();
+         ALTER TABLE ONLY %1$s ENABLE ALWAYS TRIGGER snowflake_move_truncate',
+        oid::regclass, snowflake_internal.move_object(m, '')), '; '))
+    FROM snowflake_internal.members(m.source) AS member
+    WHERE relkind = 'r' AND NOT EXISTS (
+        SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (member.oid, 'snowflake_move_truncate'));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.refuse_late_writers(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, format(
+        $query$CREATE TRIGGER snowflake_move_late BEFORE INSERT OR UPDATE OR DELETE ON %1$s
+               FOR EACH STATEMENT WHEN (pg_catalog.current_setting('row_security')::boolean) EXECUTE FUNCTION %2$s();
+               ALTER TABLE ONLY %1$s ENABLE ALWAYS TRIGGER snowflake_move_late$query$,
+               rel, snowflake_internal.move_object(m, '')))
+    FROM snowflake_internal.move_pairs(m)
+    WHERE kinship = 'twin' AND EXISTS (
+        SELECT FROM pg_depend
+        WHERE (refclassid, refobjid, classid) = ('pg_class'::regclass, model, 'pg_proc'::regclass));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.start_following(m snowflake_internal.move, mirrors boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.seal(m);
+    PERFORM snowflake_internal.create_guards(m);
+    PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, mirrors));
+    IF m.key <> '{}' THEN
+        PERFORM snowflake_internal.as_owner(m, snowflake_internal.retry_function(m));
+        PERFORM snowflake_internal.as_owner(m, format(
+            'CREATE CONSTRAINT TRIGGER retry AFTER INSERT ON %s INITIALLY DEFERRED
+             FOR EACH ROW WHEN (NEW.key_1 IS NOT DISTINCT FROM NULL) EXECUTE FUNCTION %s()',
+            snowflake_internal.move_object(m, '_log'), snowflake_internal.move_object(m, '_retry')));
+    END IF;
+    PERFORM snowflake_internal.reset_privileges('pg_proc', oid, m.path) FROM pg_proc
+    WHERE proname IN (m.name, m.name || '_retry') AND pronamespace = m.schema;
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE TRIGGER snowflake_move AFTER INSERT OR UPDATE OR DELETE ON %1$s
+         FOR EACH ROW EXECUTE FUNCTION %2$s();
+         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER snowflake_move', m.source, snowflake_internal.move_object(m, '')));
+    PERFORM snowflake_internal.guard_against_truncation(m);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_triggers(m snowflake_internal.move)
+RETURNS SETOF pg_catalog.pg_trigger
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pg_trigger WHERE oid = ANY (ARRAY(
+        SELECT objid FROM pg_proc JOIN pg_depend ON (refclassid, refobjid) = (pg_proc.tableoid, oid)
+        WHERE proname IN (m.name, m.name || '_retry') AND pronamespace = m.schema
+          AND classid = 'pg_trigger'::regclass));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.stop_following(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(
+        m, string_agg(format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass), '; '))
+    FROM snowflake_internal.move_triggers(m) WHERE tgparentid = 0;
+    PERFORM snowflake_internal.drop_guards(m);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_log(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.stop_following(m);
+    PERFORM snowflake_internal.as_owner(m, format(
+        'SET LOCAL client_min_messages = warning; DROP FUNCTION IF EXISTS %s(), %s(); DROP TABLE IF EXISTS %s',
+        snowflake_internal.move_object(m, ''), snowflake_internal.move_object(m, '_retry'),
+        snowflake_internal.move_object(m, '_log')));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.trigger_history(m snowflake_internal.move) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN jsonb_object_agg(oid, ARRAY(
+        SELECT relfilenode::text
+        UNION ALL
+        SELECT xmin::text FROM pg_trigger WHERE (tgrelid, tgname) = (member.oid, 'snowflake_move')
+        UNION ALL
+        SELECT xmin::text FROM pg_attribute WHERE attrelid = member.oid AND attname = ANY (m.key)
+        ORDER BY 1))
+    FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root) AS member;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.grants(catalog regclass, id oid, name text) RETURNS SETOF snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    object text;
+    owner regrole;
+    own_acl aclitem[];
+BEGIN
+    SELECT name, relowner, relacl INTO object, owner, own_acl FROM pg_class WHERE (catalog, id) = (tableoid, oid);
+    IF NOT FOUND THEN
+        SELECT 'ROUTINE ' || name, proowner, coalesce(proacl, acldefault('f', proowner))
+        INTO object, owner, own_acl FROM pg_proc WHERE oid = id;
+    END IF;
+    RETURN NEXT snowflake_internal.command(format(
+        $query$SELECT snowflake_internal.reset_privileges(%L, %L::%s, pg_catalog.current_setting('search_path'))$query$,
+        catalog, name, CASE WHEN object = name THEN 'regclass' ELSE 'regprocedure' END), owner);
+    IF own_acl IS NOT NULL THEN
+        RETURN NEXT snowflake_internal.command(format('REVOKE ALL ON %s FROM %s', object, owner), owner);
+    END IF;
+    RETURN QUERY
+    SELECT (snowflake_internal.command(format(
+        'GRANT %s ON %s TO %s%s', string_agg(privilege_type || columns, ', '), object,
+        snowflake_internal.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), owner)).*
+    FROM (SELECT own_acl, ''
+          UNION ALL
+          SELECT attacl, format(' (%I)', attname) FROM pg_attribute
+          WHERE attrelid = id AND NOT attisdropped AND object = name
+         ) AS lists (acl, columns), aclexplode(acl) WITH ORDINALITY
+    GROUP BY columns, grantee, is_grantable ORDER BY columns, min(ordinality);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.comments(catalog regclass, id oid) RETURNS TABLE (head text, comment text)
+LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    rel CONSTANT oid := CASE WHEN catalog = 'pg_class'::regclass THEN id END;
+BEGIN
+    RETURN QUERY
+    SELECT format('COMMENT ON %s %s IS ', CASE
+               WHEN objsubid > 0 THEN 'COLUMN' WHEN type = 'table constraint' THEN 'CONSTRAINT'
+               WHEN type = 'statistics object' THEN 'STATISTICS' ELSE type END, identity), description
+    FROM (SELECT catalog, id
+          UNION ALL SELECT 'pg_class', indexrelid FROM pg_index WHERE indrelid = rel
+          UNION ALL SELECT 'pg_constraint', oid FROM pg_constraint WHERE conrelid = rel AND contype NOT IN ('f', 't')
+          UNION ALL SELECT 'pg_constraint', tgconstraint FROM pg_trigger WHERE (catalog, id) = (tableoid, oid)
+          UNION ALL SELECT 'pg_statistic_ext', oid FROM pg_statistic_ext WHERE stxrelid = rel
+         ) AS objects (class, object),
+         LATERAL (SELECT * FROM pg_description WHERE (objoid, classoid) = (object, class) OFFSET 0) AS found,
+         pg_identify_object(classoid, objoid, objsubid);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.row_security(name text, is_secured boolean, is_forced boolean)
+RETURNS snowflake_internal.command
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN snowflake_internal.command(format(
+        'ALTER TABLE %s %s ROW LEVEL SECURITY, %s FORCE ROW LEVEL SECURITY', name,
+        CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END, CASE WHEN NOT is_forced THEN 'NO' END));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.attachments(catalog regclass, id oid) RETURNS SETOF snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT (snowflake_internal.row_security(id::regclass::text, relrowsecurity, relforcerowsecurity)).*
+    FROM pg_class WHERE (catalog, id) = (tableoid, oid) AND relkind IN ('r', 'p');
+    IF catalog IN ('pg_class'::regclass, 'pg_proc'::regclass) THEN
+        RETURN QUERY SELECT *
+            FROM snowflake_internal.grants(catalog, id, (pg_identify_object(catalog, id, 0)).identity);
+    END IF;
+    RETURN QUERY SELECT c.*
+        FROM snowflake_internal.comments(catalog, id), snowflake_internal.command(head || quote_literal(comment)) AS c;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.column_obstacles(m snowflake_internal.move) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    theirs CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.columns_of(m.source));
+    ours CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.columns_of(m.target));
+    a pg_attribute;
+    b pg_attribute;
+BEGIN
+    FOR place IN 1 .. greatest(cardinality(theirs), cardinality(ours)) LOOP
+        a := theirs[place];
+        b := ours[place];
+        IF a.attname IS DISTINCT FROM b.attname THEN
+            RETURN NEXT format('Column number %s is %s in %s, but %s in %s.', place,
+                               coalesce(quote_ident(a.attname), 'missing'), m.source,
+                               coalesce(quote_ident(b.attname), 'missing'), m.target);
+            RETURN;
+        ELSIF NOT snowflake_internal.widens(a, b) THEN
+            RETURN NEXT format('Column %I of %s is neither of the same type and collation as in %s, '
+                               'nor wider.', b.attname, m.target, m.source);
+        ELSIF a.attgenerated <> b.attgenerated THEN
+            RETURN NEXT format('Column %I is generated in only one of the tables.', a.attname);
+        ELSIF a.attidentity = '' AND b.attidentity <> '' THEN
+            RETURN NEXT format('Column %I is an identity column only in %s.', a.attname, m.target);
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.counterpart(m snowflake_internal.move, name text) RETURNS name
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN m.name || '_' || left(encode(sha256(convert_to(name, getdatabaseencoding())), 'hex'), 12);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.structure_statement(model snowflake_internal.structure, rel text, name name)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+DECLARE
+    named CONSTANT text := 'CONSTRAINT ' || quote_ident(name);
+BEGIN
+    RETURN CASE
+        WHEN model.kind = 'NOT NULL' AND name IS NULL THEN format(
+            'ALTER TABLE %s ALTER %s SET NOT NULL', rel, model.body)
+        WHEN model.kind = 'NOT NULL' THEN format('ALTER TABLE %s ADD %s NOT NULL %s', rel, named, model.body)
+        WHEN model.kind ~ 'INDEX' THEN format(
+            'CREATE %s %s ON %s USING %s', model.kind, quote_ident(name), rel, model.body)
+        WHEN model.kind = 'STATISTICS' THEN (
+            SELECT format('CREATE STATISTICS %1$s.%2$I %3$s FROM %4$s; ALTER STATISTICS %1$s.%2$I SET STATISTICS %5$s',
+                          stxnamespace::regnamespace, name, model.body, rel, coalesce(stxstattarget, -1))
+            FROM pg_statistic_ext WHERE oid = model.id)
+        -- The definition of a key leaves out the options of its index.
+        WHEN model.body ~ '^(PRIMARY|UNIQUE)' THEN (
+            SELECT format(
+                'ALTER TABLE %s ADD %s %s %s%s', rel, named, left(model.body, length(model.body) - length(timing)),
+                          'WITH ' || snowflake_internal.option_list(reloptions), timing)
+            FROM pg_class, concat(substring(model.body, ' DEFERRABLE[A-Z ]*$')) AS timing WHERE oid = model.id)
+        ELSE format('ALTER TABLE %s ADD %s %s', rel, named, model.body) END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_structure(
+    m snowflake_internal.move, rel regclass, s snowflake_internal.structure) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.run_under(snowflake_internal.command(CASE
+        WHEN s.kind = 'NOT NULL' THEN format('ALTER TABLE %s ALTER %s DROP NOT NULL', rel, s.body)
+        WHEN s.kind = 'STATISTICS' THEN format('DROP STATISTICS %s', (pg_identify_object(s.catalog, s.id, 0)).identity)
+        WHEN s.kind ~ 'INDEX' THEN format('DROP INDEX %s', s.id::regclass)
+        ELSE format('ALTER TABLE %s DROP CONSTRAINT %I', rel, s.name) END,
+        CASE WHEN s.kind <> 'STATISTICS' THEN m.owner END), m.path)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.index_settings(model oid, index oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN string_agg(statement, '; ')
+    FROM pg_index AS theirs JOIN pg_class AS stored ON stored.oid = model,
+         pg_index AS ours JOIN pg_class AS made ON made.oid = index,
+         concat('ALTER TABLE ', ours.indrelid::regclass) AS alter_table,
+         LATERAL (
+            SELECT format('ALTER INDEX %s SET TABLESPACE %I', index::regclass, spcname)
+            FROM pg_tablespace WHERE oid = stored.reltablespace
+            UNION ALL
+            SELECT format('ALTER INDEX %s ALTER %s SET STATISTICS %s', index::regclass, attnum, attstattarget)
+            FROM pg_attribute WHERE attrelid = model AND attstattarget >= 0 AND theirs.indkey[attnum - 1] = 0
+            UNION ALL
+            SELECT format('%s CLUSTER ON %I', alter_table, made.relname)
+            WHERE theirs.indisclustered AND made.relkind = 'i'
+            UNION ALL
+            SELECT format('%s REPLICA IDENTITY USING INDEX %I', alter_table, made.relname)
+            WHERE theirs.indisreplident
+         ) AS statements (statement)
+    WHERE theirs.indexrelid = model AND ours.indexrelid = index;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.add_structure(
+    m snowflake_internal.move, rel regclass, model snowflake_internal.structure, name name)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c snowflake_internal.command;
+    detail text;
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_depend JOIN pg_attribute AS theirs ON (attrelid, attnum) = (refobjid, refobjsubid)
+        JOIN pg_attribute AS ours ON (ours.attrelid, ours.attname) = (rel, theirs.attname)
+        WHERE (classid, objid, refclassid) = (model.catalog, model.id, 'pg_class'::regclass)
+          AND (ours.atttypid, ours.atttypmod) <> (theirs.atttypid, theirs.atttypmod)
+    ) THEN
+        model.body := snowflake_internal.as_written(model.body);
+    END IF;
+    c := snowflake_internal.command(snowflake_internal.structure_statement(model, rel::text, name), m.owner);
+    IF model.kind <> 'NOT NULL' THEN
+        c := snowflake_internal.remaking('pg_class', rel, c.statement, m.owner);
+        c.calls := ARRAY(SELECT unnest(c.calls || snowflake_internal.calls_of(model.catalog, model.id)) ORDER BY 1);
+        c.subject := pg_describe_object(model.catalog, model.id, 0);
+    END IF;
+    PERFORM snowflake_internal.run_command(c, m.path);
+EXCEPTION WHEN feature_not_supported OR syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+    RAISE USING ERRCODE = SQLSTATE,
+        MESSAGE = format('cannot move %s, because the target can''t have its %s',
+                         m.source, coalesce(quote_ident(model.name), model.kind)),
+        DETAIL = rtrim(format('PostgreSQL reported: %s. %s', SQLERRM, detail));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_checks(
+    m snowflake_internal.move, model regclass, rel regclass, is_twin boolean, kinds text[])
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    present CONSTANT snowflake_internal.structure[] := ARRAY(SELECT snowflake_internal.structures(rel));
+    wanted snowflake_internal.structure;
+    own snowflake_internal.structure;
+BEGIN
+    FOR wanted IN SELECT * FROM snowflake_internal.structures(model) WHERE kind = ANY (kinds) LOOP
+        SELECT * INTO own FROM unnest(present)
+        WHERE CASE wanted.kind WHEN 'NOT NULL' THEN (kind, body) = (wanted.kind, wanted.body)
+                               ELSE kind ~ 'CHECK' AND name = wanted.name END;
+        IF NOT FOUND THEN
+            -- An heir's NOT NULL is named after the heir, if its model's was named after the model.
+            PERFORM snowflake_internal.add_structure(m, rel, wanted, CASE
+                WHEN is_twin OR wanted.kind <> 'NOT NULL' OR NOT starts_with(wanted.name, relname || '_')
+                THEN wanted.name END)
+            FROM pg_class WHERE oid = model;
+        ELSIF own.name <> wanted.name AND is_twin THEN
+            -- A constraint that is inherited can't be renamed.
+            PERFORM snowflake_internal.as_owner(m, concat(
+                'ALTER TABLE ' || parent || ' DETACH PARTITION ' || rel || '; ',
+                format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I; ', rel, own.name, wanted.name),
+                'ALTER TABLE ' || parent || ' ATTACH PARTITION ' || rel || ' ' || definition))
+            FROM snowflake_internal.shard_of(rel)
+            LEFT JOIN snowflake_internal.read_bounds(ARRAY[rel::oid]) AS bound ON true;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_index_like(s snowflake_internal.structure) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN s.kind IN ('CONSTRAINT', 'INDEX', 'UNIQUE INDEX', 'STATISTICS');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_indexes(
+    m snowflake_internal.move, model regclass, rel regclass, is_twin boolean)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    present CONSTANT snowflake_internal.structure[] :=
+        ARRAY(SELECT s FROM snowflake_internal.structures(rel) AS s WHERE snowflake_internal.is_index_like(s));
+    known oid[] := ARRAY(SELECT id FROM unnest(present));
+    wanted snowflake_internal.structure;
+    made snowflake_internal.structure;
+BEGIN
+    FOR wanted IN SELECT * FROM snowflake_internal.structures(model) AS s
+                  WHERE snowflake_internal.is_index_like(s) ORDER BY NOT is_inherited, id LOOP
+        CONTINUE WHEN EXISTS (
+            SELECT FROM unnest(present) WHERE is_inherited AND (kind, body) = (wanted.kind, wanted.body)
+                                           OR body ~ '^PRIMARY' AND wanted.body ~ '^PRIMARY');
+        PERFORM snowflake_internal.add_structure(m, rel, wanted, CASE WHEN is_twin
+            THEN snowflake_internal.counterpart(m, (pg_identify_object(wanted.catalog, wanted.id, 0)).identity) END);
+        SELECT * INTO STRICT made FROM snowflake_internal.structures(rel)
+        WHERE kind = wanted.kind AND id <> ALL (known);
+        known := known || made.id;
+        PERFORM snowflake_internal.drop_structure(m, rel, spare) FROM unnest(present) AS spare
+        WHERE (kind, body) = (made.kind, made.body) AND id IN (
+            SELECT id FROM snowflake_internal.structures(rel) WHERE NOT is_inherited);
+
+        PERFORM snowflake_internal.execute_with_path(format(
+            'ALTER STATISTICS %s OWNER TO %s', (pg_identify_object(tableoid, made.id, 0)).identity,
+            stxowner::regrole), m.path)
+        FROM pg_statistic_ext WHERE (tableoid, oid) = (wanted.catalog, wanted.id);
+        -- If the model has no partitions, the table's all take after it.
+        PERFORM snowflake_internal.as_owner(m, snowflake_internal.index_settings(wanted.id, index))
+        FROM (SELECT made.id UNION SELECT relid FROM pg_partition_tree(made.id), pg_class
+                                   WHERE (oid, relkind) = (wanted.id, 'i')) AS indexes (index)
+        WHERE wanted.kind <> 'STATISTICS';
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_settings(m snowflake_internal.move, model regclass, rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(
+        m, string_agg(format('ALTER TABLE ONLY %s %s', rel, action), '; ' ORDER BY turn))
+    FROM unnest(ARRAY[model, rel]) WITH ORDINALITY AS givers (giver, turn), snowflake_internal.table_settings(giver)
+    WHERE NOT needs_storage OR (SELECT relkind <> 'p' FROM pg_class WHERE oid = rel);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.furnish(m snowflake_internal.move, rels oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pair record;
 BEGIN
-    PERFORM snowflake_internal.reset_privileges(oid, m.path) FROM snowflake_internal.members(m.target);
-    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel))
-    FROM (SELECT rel FROM snowflake_internal.move_pairs(m) JOIN pg_class ON oid = model
-          WHERE kinship <> 'part' AND relrowsecurity
-          UNION SELECT m.target FROM snowflake_internal.row_security_at(m.source) WHERE is_secured) AS hidden;
+    FOR pair IN SELECT * FROM snowflake_internal.move_pairs(m) WHERE rel = ANY (rels) AND kinship <> 'part' LOOP
+        PERFORM snowflake_internal.copy_checks(m, pair.model, pair.rel, pair.kinship = 'twin', '{NOT NULL,CHECK}');
+        PERFORM snowflake_internal.drop_structure(m, pair.rel, s) FROM snowflake_internal.structures(pair.rel) AS s
+        WHERE snowflake_internal.is_index_like(s) AND NOT is_inherited
+          AND (kind, body) IN (SELECT kind, body FROM snowflake_internal.structures(pair.model));
+    END LOOP;
+    FOR pair IN SELECT * FROM snowflake_internal.move_pairs(m) WITH ORDINALITY
+        WHERE rel = ANY (rels) ORDER BY ordinality DESC LOOP
+        PERFORM snowflake_internal.copy_indexes(m, pair.model, pair.rel, pair.kinship = 'twin')
+        WHERE pair.kinship <> 'part';
+    END LOOP;
+    PERFORM snowflake_internal.copy_settings(m, model, rel) FROM snowflake_internal.move_pairs(m)
+    WHERE rel = ANY (rels);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.placement(model regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT concat((SELECT ' USING ' || quote_ident(amname) FROM pg_am WHERE oid = relam),
+                  (SELECT ' TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = reltablespace))
+    FROM pg_class WHERE oid = model
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.table_command(model regclass, name text, types jsonb, partitioned_like regclass)
+RETURNS snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c snowflake_internal.command := snowflake_internal.remaking(
+        'pg_class', model, NULL, snowflake_internal.owner_of(model));
+    key text := pg_get_partkeydef(partitioned_like);
+BEGIN
+    -- A key's gene does not depend on its width.
+    IF (SELECT every(types ->> attname IS NOT DISTINCT FROM 'bigint') FROM snowflake_internal.gene_partition_keys()
+        JOIN pg_attribute ON (attrelid, attnum) = (rel, num) WHERE rel = partitioned_like) THEN
+        key := replace(key, '.gene_key_int4_ops', '.gene_key_ops');
+    END IF;
+    c.statement := format('CREATE TABLE %s (%s) %s %s', name, string_agg(concat_ws(' ',
+            quote_ident(attname), coalesce(types ->> attname, format_type(atttypid, atttypmod)),
+            'COLLATE ' || nullif(attcollation, 0)::regcollation,
+            CASE WHEN attgenerated <> '' THEN format(
+                'GENERATED ALWAYS AS (%s) %s', snowflake_internal.as_written(snowflake_internal.column_default(col)),
+                CASE attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END) END
+        ), ', ' ORDER BY attnum), 'PARTITION BY ' || snowflake_internal.as_written(key),
+        CASE WHEN partitioned_like = model THEN snowflake_internal.placement(model) END)
+        FROM snowflake_internal.columns_of(model) AS col;
+    c.type := 'table';
+    c.names := parse_ident(name);
+    c.calls := ARRAY(
+        SELECT snowflake_internal.schemas_called(adbin)
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE adrelid = model AND attgenerated <> ''
+        UNION ALL
+        SELECT snowflake_internal.schemas_called(partexprs) FROM pg_partitioned_table
+        WHERE partrelid = partitioned_like ORDER BY 1);
+    RETURN c;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_twin(m snowflake_internal.move, model regclass, types jsonb, parent regclass)
+RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name CONSTANT text := snowflake_internal.move_object(
+        m, CASE model WHEN m.source THEN '_new' ELSE '_new_' || model::oid END);
+    twin regclass;
+BEGIN
+    PERFORM snowflake_internal.run_command(snowflake_internal.table_command(model, name, types, model), m.path);
+    twin := name;
+    PERFORM snowflake_internal.copy_checks(m, model, twin, true, '{NOT NULL,CHECK}');
+    PERFORM snowflake_internal.create_twin(m, child, types, twin)
+    FROM snowflake_internal.partition_bounds(model) ORDER BY child;
+    PERFORM snowflake_internal.copy_indexes(m, model, twin, true);
+    PERFORM snowflake_internal.copy_settings(m, model, twin);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ATTACH PARTITION %s %s', parent, twin, definition))
+    FROM snowflake_internal.read_bounds(ARRAY[model::oid]) WHERE parent IS NOT NULL;
+    RETURN twin;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shards_parent(m snowflake_internal.move) RETURNS regclass
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE m.kind WHEN 'split' THEN (snowflake_internal.shard_of(m.source)).parent ELSE m.source END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.forerunners(m snowflake_internal.move, below integer)
+RETURNS TABLE (gene integer, shard regclass)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT generate_series(remainder, below - 1, modulus), child
+    FROM snowflake_internal.partition_bounds(snowflake_internal.shards_parent(m))
+    WHERE m.kind <> 'split' OR child = m.source;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_shards(m snowflake_internal.move, modulus integer) RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holder CONSTANT text := snowflake_internal.move_object(m, '_new');
+BEGIN
+    PERFORM snowflake_internal.run_command(
+        snowflake_internal.table_command(m.source, holder, '{}', snowflake_internal.shards_parent(m)), m.path);
     PERFORM snowflake_internal.as_owner(m, format(
-        'ALTER TABLE %s ALTER %I DROP %s', m.target, ours.attname,
-        CASE WHEN ours.attidentity <> '' THEN 'IDENTITY' ELSE 'DEFAULT' END))
+        'CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %s, REMAINDER %s) %s',
+                                snowflake_internal.move_object(m, '_new_' || gene), holder, modulus, gene,
+                                snowflake_internal.placement(shard)))
+    FROM snowflake_internal.forerunners(m, modulus) ORDER BY gene;
+    RETURN holder;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.bound_shards(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    test CONSTANT text := 'satisfies_hash_partition(%L::regclass::oid, %s, %s,';
+    model CONSTANT regclass := shard FROM snowflake_internal.forerunners(m, 4096) LIMIT 1;
+    old CONSTANT record := snowflake_internal.shard_of(model);
+    bound text := snowflake_internal.run_as(m.owner, format('SELECT pg_get_partition_constraintdef(%s)', model::oid));
+    ancestor oid;
+BEGIN
+    FOREACH ancestor IN ARRAY snowflake_internal.lineage(model) LOOP
+        bound := replace(bound, format('(%L::oid,', ancestor), format('(%L::regclass::oid,', ancestor::regclass));
+    END LOOP;
+    PERFORM snowflake_internal.as_owner(m, format(
+        'ALTER TABLE %s ADD CONSTRAINT snowflake_move CHECK (%s)', child, replace(
+        bound, format(test, old.parent, old.modulus, old.remainder), format(test, old.parent, modulus, remainder))))
+    FROM snowflake_internal.partition_bounds(m.target);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_repeated_defaults(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ALTER %I DROP ', m.target, ours.attname) || CASE
+        WHEN ours.attidentity <> '' THEN 'IDENTITY'
+        WHEN snowflake_internal.column_default(ours) = snowflake_internal.column_default(theirs) THEN 'DEFAULT'
+        WHEN EXISTS (SELECT FROM snowflake_internal.drawn_sequences(m.source, ours.attname)) THEN (
+            SELECT 'DEFAULT; DROP SEQUENCE ' || sequence FROM snowflake_internal.column_sequences(m.target, ours.attnum)
+            WHERE sequence IN (SELECT snowflake_internal.drawn_sequences(m.target, ours.attname)) LIMIT 1) END)
     FROM snowflake_internal.columns_of(m.target) AS ours
     JOIN snowflake_internal.columns_of(m.source) AS theirs ON theirs.attname = ours.attname
-    WHERE ours.attidentity <> '' OR ours.attgenerated = ''
-      AND snowflake_internal.column_default(ours, m.path) = snowflake_internal.column_default(theirs, m.path);
+    WHERE ours.attgenerated = '';
+END $$;
 
-    FOR pair IN SELECT * FROM snowflake_internal.move_pairs(m) LOOP
-        IF pair.kinship <> 'part' THEN
-            PERFORM snowflake_internal.copy_structures(m, pair.model, pair.rel, pair.kinship = 'twin');
-        END IF;
-        PERFORM snowflake_internal.as_owner(
-            m, string_agg(format('ALTER TABLE ONLY %s %s', pair.rel, action), '; ' ORDER BY turn))
-        FROM unnest(ARRAY[pair.model, pair.rel]) WITH ORDINALITY AS givers (giver, turn),
-             snowflake_internal.table_settings(giver)
-        WHERE NOT needs_storage OR (SELECT relkind = 'r' FROM pg_class WHERE oid = pair.rel);
+CREATE OR REPLACE FUNCTION snowflake_internal.index_the_key(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(
+        m, format('CREATE INDEX %I ON %s (%s)', m.name || '_key', m.target, snowflake_internal.listed(m.key, '%1$I')))
+    WHERE NOT EXISTS (SELECT FROM snowflake_internal.unique_keys(m.target) WHERE key = m.key AND flaw IS NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.sequence_options(sequence regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('START %s INCREMENT %s CACHE %s MINVALUE %s MAXVALUE %s %s',
+                  seqstart, seqincrement, seqcache, seqmin, seqmax, CASE WHEN seqcycle THEN 'CYCLE' END)
+    FROM pg_sequence WHERE seqrelid = sequence
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.furnishings(rel regclass) RETURNS SETOF snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s snowflake_internal.structure;
+    statement text;
+BEGIN
+    FOR s IN SELECT * FROM snowflake_internal.structures(rel) WHERE NOT is_inherited AND kind <> 'FOREIGN KEY' LOOP
+        s.body := snowflake_internal.as_written(s.body);
+        statement := snowflake_internal.structure_statement(s, rel::text, s.name);
+        RETURN NEXT CASE s.kind WHEN 'NOT NULL' THEN snowflake_internal.command(statement)
+                                ELSE snowflake_internal.remaking(s.catalog, s.id, statement, NULL) END;
+        RETURN NEXT snowflake_internal.command(snowflake_internal.index_settings(s.id, s.id));
     END LOOP;
+    RETURN QUERY
+    SELECT c.* FROM snowflake_internal.columns_of(rel), snowflake_internal.column_sequences(rel, attnum),
+                    snowflake_internal.command(format(
+        CASE WHEN is_identity THEN 'ALTER TABLE %1$s ALTER %2$I ADD GENERATED %5$s AS IDENTITY (SEQUENCE NAME %3$s);
+                                    ALTER SEQUENCE %3$s AS %6$s %4$s RESTART'
+             ELSE 'CREATE SEQUENCE IF NOT EXISTS %3$s AS %6$s %4$s OWNED BY %1$s.%2$I' END,
+        rel, attname, sequence, snowflake_internal.sequence_options(sequence), CASE attidentity
+            WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END,
+        (SELECT seqtypid::regtype FROM pg_sequence WHERE seqrelid = sequence))) AS c;
+    RETURN QUERY
+    SELECT c.* FROM snowflake_internal.columns_of(rel) AS col JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
+                    snowflake_internal.remaking('pg_attrdef', oid, format(
+                        'ALTER TABLE ONLY %s ALTER %I SET DEFAULT %s', rel, attname,
+                        snowflake_internal.as_written(snowflake_internal.column_default(col))), NULL) AS c
+    WHERE attgenerated = '';
+    RETURN QUERY SELECT c.* FROM snowflake_internal.table_settings(rel), snowflake_internal.command(
+        format('ALTER TABLE ONLY %s %s', rel, action)) AS c;
+    RETURN QUERY SELECT * FROM snowflake_internal.attachments('pg_class', rel);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.record_of(target regclass) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN jsonb_agg(to_jsonb(c) || jsonb_build_object('table', rel::text))
+           FROM snowflake_internal.table_tree(target) AS rel, snowflake_internal.furnishings(rel) AS c;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.with_reversal(given jsonb, statement text) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce(given, '[]') || jsonb_build_object('statement', statement);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.strip(m snowflake_internal.move, rel regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, head || 'NULL') FROM snowflake_internal.comments('pg_class', rel);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE ONLY %s %s', rel, reset))
+    FROM (SELECT reset FROM snowflake_internal.table_settings(rel) UNION SELECT 'REPLICA IDENTITY DEFAULT') AS actions;
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE ONLY %s ALTER %I DROP DEFAULT', rel, attname))
+    FROM snowflake_internal.columns_of(rel) WHERE atthasdef AND attgenerated = '';
+    PERFORM snowflake_internal.drop_structure(m, rel, s) FROM snowflake_internal.structures(rel) AS s
+    WHERE NOT is_inherited ORDER BY kind = 'NOT NULL';
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.give_back(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    recorded CONSTANT text[] := ARRAY(
+        SELECT rel::text FROM snowflake_internal.table_tree(m.target) AS rel
+        WHERE m.given @> jsonb_build_array(jsonb_build_object('table', rel::text)));
+    c snowflake_internal.command;
+BEGIN
+    PERFORM snowflake_internal.reset_privileges('pg_class', rel, m.path)
+    FROM snowflake_internal.table_tree(m.target) AS rel;
+    PERFORM snowflake_internal.as_owner(m, format('TRUNCATE %s', m.target));
+    PERFORM snowflake_internal.strip(m, rel) FROM unnest(recorded::regclass[]) AS rel;
+    PERFORM snowflake_internal.drop_structure(m, rel, s)
+    FROM snowflake_internal.table_tree(m.target) AS rel, snowflake_internal.structures(rel) AS s
+    WHERE starts_with(name, m.name || '_') AND NOT is_inherited AND snowflake_internal.is_index_like(s);
+
+    FOR c IN SELECT found.* FROM jsonb_array_elements(m.given) AS entry,
+                                 jsonb_populate_record(NULL::snowflake_internal.command, entry) AS found
+             WHERE (entry ->> 'table' = ANY (recorded) OR NOT entry ? 'table') AND statement IS NOT NULL LOOP
+        c.role := m.owner;
+        BEGIN
+            PERFORM snowflake_internal.run_command(c, m.path);
+        EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR feature_not_supported
+                    OR invalid_schema_name THEN
+            RAISE WARNING USING
+                MESSAGE = format('the undo could not restore all that %s had', m.target),
+                DETAIL = format('PostgreSQL reported: %s.', SQLERRM), HINT = c.statement;
+        END;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.redefine_materialized_view(view regclass, query text) RETURNS void
+AS 'MODULE_PATHNAME', 'redefine_materialized_view_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.column_types(rel regclass) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT format_type(atttypid, atttypmod) FROM snowflake_internal.columns_of(rel));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.placeholder(view regclass) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('SELECT snowflake_internal.redefine_materialized_view(%L, %L)', view,
+                  concat('SELECT ', string_agg('NULL::' || type, ', ')))
+           FROM unnest(snowflake_internal.column_types(view)) AS type;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shadow_name(m snowflake_internal.move, view regclass) RETURNS name
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN format('%s_%s', snowflake_internal.counterpart(m, view::text), left(md5(concat(
+               xmin, ARRAY(SELECT (name, body, snowflake_internal.index_settings(id, id))
+                           FROM snowflake_internal.structures(view)),
+               ARRAY(SELECT action FROM snowflake_internal.table_settings(view)))), 8))
+           FROM pg_class WHERE oid = view;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_shadows(m snowflake_internal.move, prefix text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.execute_with_path(format('DROP MATERIALIZED VIEW %s', oid::regclass), m.path)
+    FROM pg_class
+    WHERE relname > (prefix || '_')::name AND relname < (prefix || '_~')::name AND relkind = 'm'
+      AND pg_has_role(relowner, 'USAGE');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.build_shadow(
+    m snowflake_internal.move, view regclass, types text[], is_filled boolean)
+RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    class CONSTANT pg_class := (SELECT pg_class FROM pg_class WHERE oid = view);
+    name CONSTANT text := format('%s.%I', class.relnamespace::regnamespace, snowflake_internal.shadow_name(m, view));
+BEGIN
+    m.owner := class.relowner;
+    PERFORM snowflake_internal.drop_shadows(m, snowflake_internal.counterpart(m, view::text));
+    PERFORM snowflake_internal.as_owner(m, format(
+        'CREATE MATERIALIZED VIEW %s %s AS SELECT %s FROM %s WITH NO DATA', name, snowflake_internal.placement(view),
+        string_agg(format('%1$I::%2$s AS %1$I', attname, types[attnum]), ', '), view))
+    FROM snowflake_internal.columns_of(view);
+    PERFORM snowflake_internal.reset_privileges('pg_class', name::regclass, m.path);
+    PERFORM snowflake_internal.copy_indexes(m, view, name::regclass, true);
+    PERFORM snowflake_internal.copy_settings(m, view, name::regclass);
+    PERFORM snowflake_internal.as_owner(m, format('REFRESH MATERIALIZED VIEW %1$s; ANALYZE %1$s', name))
+    WHERE is_filled AND class.relispopulated;
+    RETURN name;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.retype(m snowflake_internal.move, view regclass, probe regclass, shadow_name name)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    types CONSTANT text[] := snowflake_internal.column_types(probe);
+    class CONSTANT pg_class := (SELECT pg_class FROM pg_class WHERE oid = view);
+    shadow regclass;
+    renames text[];
+BEGIN
+    m.owner := class.relowner;
+    PERFORM snowflake_internal.as_owner(m, format('DROP VIEW %s', probe));
+    IF types = snowflake_internal.column_types(view) THEN
+        RETURN;
+    END IF;
+    SELECT oid INTO shadow FROM pg_class
+    WHERE (relname, relnamespace, relkind, relowner) = (shadow_name, class.relnamespace, 'm', class.relowner)
+      AND snowflake_internal.column_types(oid) = types;
+    shadow := coalesce(shadow, snowflake_internal.build_shadow(m, view, types, snowflake_internal.is_small(view)));
+
+    renames := ARRAY(
+        SELECT format('ALTER %s %s RENAME TO %I', CASE ours.kind WHEN 'STATISTICS' THEN ours.kind ELSE 'INDEX' END,
+                      (pg_identify_object(ours.catalog, ours.id, 0)).identity, theirs.name)
+        FROM snowflake_internal.structures(view) AS theirs JOIN snowflake_internal.structures(shadow) AS ours
+          ON ours.name = snowflake_internal.counterpart(
+              m, (pg_identify_object(theirs.catalog, theirs.id, 0)).identity));
+    PERFORM snowflake_internal.as_owner(m, snowflake_internal.placeholder(shadow));
+    PERFORM snowflake_internal.as_owner(
+        m, format('DROP MATERIALIZED VIEW %s; ALTER MATERIALIZED VIEW %s RENAME TO %I', view, shadow, class.relname));
+    PERFORM snowflake_internal.execute_with_path(rename, m.path) FROM unnest(renames) AS rename;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.retyping(m snowflake_internal.move, view regclass)
+RETURNS SETOF snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    probe CONSTANT text := format('%s.%I', relnamespace::regnamespace, m.name || '_probe')
+        FROM pg_class WHERE oid = view;
+    c snowflake_internal.command := snowflake_internal.remaking(
+        'pg_class', view, NULL, snowflake_internal.owner_of(view));
+BEGIN
+    c.type := NULL;
+    c.statement := format('CREATE VIEW %s AS %s', probe, pg_get_viewdef(view));
+    RETURN NEXT c;
+    m.shape := NULL;
+    m.given := NULL;
+    RETURN NEXT snowflake_internal.command(format(
+        'SELECT snowflake_internal.retype(%L, %L, %L, %L)', m, view, probe, snowflake_internal.shadow_name(m, view)));
+END $$;
+
+CREATE TYPE snowflake_internal.dependent AS (catalog regclass, id oid, part integer, depth integer, is_rebuilt boolean);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.direct_dependents(catalog regclass, id oid, tables oid[])
+RETURNS TABLE (class regclass, object oid, part integer, col integer, uses_type boolean)
+LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    row_types CONSTANT oid[] := (
+        SELECT ARRAY[oid, typarray] FROM pg_type
+        WHERE oid = (SELECT reltype FROM pg_class WHERE (catalog, id) = (tableoid, oid)));
+BEGIN
+    RETURN QUERY
+    SELECT CASE WHEN view IS NULL THEN classid::regclass ELSE 'pg_class' END, coalesce(view, objid),
+           objsubid, refobjsubid, refclassid = 'pg_type'::regclass
+    FROM (SELECT * FROM pg_depend WHERE (refclassid, refobjid) = (catalog, id)
+          UNION ALL
+          SELECT * FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid = ANY (row_types)) AS link,
+         LATERAL (SELECT min(ev_class) FROM pg_rewrite
+                  WHERE (classid, objid, rulename) = (tableoid, oid, '_RETURN')) AS rule (view),
+         LATERAL (SELECT refclassid = 'pg_class'::regclass) AS of (relation)
+    WHERE deptype IN ('n', 'a') AND NOT CASE classid
+        WHEN 'pg_class'::regclass THEN relation AND deptype = 'a'
+        WHEN 'pg_statistic_ext'::regclass THEN relation
+        WHEN 'pg_attrdef'::regclass THEN relation AND (SELECT adrelid = ANY (tables) FROM pg_attrdef WHERE oid = objid)
+        WHEN 'pg_constraint'::regclass THEN
+            relation AND (SELECT contype = 'f' OR conrelid = id FROM pg_constraint WHERE oid = objid)
+        WHEN 'pg_trigger'::regclass THEN (
+            SELECT tgisinternal OR tgparentid <> 0 OR EXISTS (
+                SELECT FROM pg_proc WHERE oid = tgfoid AND proname ~ '^snowflake_move_[0-9]+$'
+                    AND proowner = snowflake_internal.owner_of(tgrelid))
+            FROM pg_trigger WHERE oid = objid)
+        ELSE view IS NOT NULL
+            AND (view = id OR (SELECT relname ~ '^snowflake_move_[0-9]+_' FROM pg_class WHERE oid = view))
+        END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.dependents(tables oid[], retyped text[]) RETURNS SETOF snowflake_internal.dependent
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE found (catalog, id, part, depth, is_rebuilt) AS (
+        SELECT 'pg_class'::regclass, unnest(tables), 0, 0, true
+        UNION
+        SELECT class, object, next.part, depth + 1, depth > 0 OR uses_type OR id || '.' || col = ANY (retyped)
+        FROM found, snowflake_internal.direct_dependents(catalog, id, tables) AS next
+        WHERE is_rebuilt AND depth < 1000 AND (depth = 0 OR catalog = 'pg_proc'::regclass OR EXISTS (
+            SELECT FROM pg_class WHERE (catalog, id) = (tableoid, oid) AND relkind IN ('v', 'm')))
+    )
+    SELECT catalog, id, max(part), max(depth), bool_or(
+        is_rebuilt OR catalog NOT IN ('pg_class'::regclass, 'pg_proc'::regclass))
+    FROM found WHERE depth > 0 GROUP BY catalog, id ORDER BY 4, 1, 2;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_dependents(m snowflake_internal.move) RETURNS SETOF snowflake_internal.dependent
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT *
+        FROM snowflake_internal.dependents(snowflake_internal.twinned_tables(m), snowflake_internal.retyped_columns(m));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.enabling(rel regclass, state "char", kind text, name name) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN concat('; ALTER TABLE ' || rel
+        || CASE state WHEN 'D' THEN ' DISABLE' WHEN 'R' THEN ' ENABLE REPLICA' WHEN 'A' THEN ' ENABLE ALWAYS' END
+        || format(' %s %I', kind, name));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.recipe(
+    d snowflake_internal.dependent, OUT host regclass, OUT owner regrole, OUT statement text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    CASE d.catalog
+    WHEN 'pg_class'::regclass THEN
+        SELECT oid, CASE relkind
+            WHEN 'v' THEN format('CREATE OR REPLACE VIEW %s %s AS %s', oid::regclass,
+                                 'WITH ' || snowflake_internal.option_list(reloptions), query)
+            ELSE format('SELECT snowflake_internal.redefine_materialized_view(%L, %L)', oid::regclass, query) END
+        INTO host, statement FROM pg_class, snowflake_internal.as_written(pg_get_viewdef(oid)) AS query
+        WHERE oid = d.id AND relpersistence = 'p' AND (relkind = 'v' OR relkind = 'm' AND d.part = 0);
+    WHEN 'pg_proc'::regclass THEN
+        SELECT proowner, CASE WHEN prosqlbody IS NULL THEN pg_get_functiondef(oid)
+                              ELSE snowflake_internal.as_written(pg_get_functiondef(oid)) END
+        INTO owner, statement FROM pg_proc
+        WHERE oid = d.id AND prokind IN ('f', 'p') AND pronamespace <> pg_my_temp_schema()
+          AND NOT pg_is_other_temp_schema(pronamespace);
+    WHEN 'pg_rewrite'::regclass THEN
+        SELECT ev_class, snowflake_internal.as_written(pg_get_ruledef(oid))
+                         || snowflake_internal.enabling(ev_class, ev_enabled, 'RULE', rulename)
+        INTO host, statement FROM pg_rewrite WHERE oid = d.id;
+    WHEN 'pg_trigger'::regclass THEN
+        SELECT tgrelid, snowflake_internal.as_written(pg_get_triggerdef(oid))
+                        || snowflake_internal.enabling(tgrelid, tgenabled, 'TRIGGER', tgname)
+        INTO host, statement FROM pg_trigger WHERE oid = d.id;
+    WHEN 'pg_policy'::regclass THEN
+        SELECT polrelid, snowflake_internal.as_written(format(
+            'CREATE POLICY %I ON %s AS %s FOR %s TO %s %s %s', polname, polrelid::regclass,
+            CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+            CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+                        WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+            (SELECT string_agg(snowflake_internal.role_name(role), ', ') FROM unnest(polroles) AS role),
+            'USING (' || pg_get_expr(polqual, polrelid) || ')',
+            'WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')'))
+        INTO host, statement FROM pg_policy WHERE oid = d.id;
+    WHEN 'pg_attrdef'::regclass THEN
+        SELECT adrelid, format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT %s', adrelid::regclass, attname,
+                               snowflake_internal.as_written(pg_get_expr(adbin, adrelid)))
+        INTO host, statement FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE oid = d.id AND attgenerated = '';
+    WHEN 'pg_publication_rel'::regclass THEN
+        SELECT prrelid, pubowner, format(
+            'ALTER PUBLICATION %I ADD TABLE ONLY %s %s %s', pubname, prrelid::regclass,
+            (SELECT '(' || string_agg(quote_ident(attname), ', ') || ')'
+             FROM snowflake_internal.columns_of(prrelid) WHERE attnum = ANY (prattrs)),
+            'WHERE (' || snowflake_internal.as_written(pg_get_expr(prqual, prrelid)) || ')')
+        INTO host, owner, statement
+        FROM pg_publication_rel AS member JOIN pg_publication ON pg_publication.oid = prpubid WHERE member.oid = d.id;
+    ELSE
+        NULL;
+    END CASE;
+    owner := coalesce(owner, snowflake_internal.owner_of(host));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.creation(d snowflake_internal.dependent) RETURNS snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE d.catalog WHEN 'pg_publication_rel'::regclass THEN snowflake_internal.command(statement)
+                          ELSE snowflake_internal.remaking(d.catalog, d.id, statement, owner) END
+           FROM snowflake_internal.recipe(d);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.removal(d snowflake_internal.dependent) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT format('ALTER PUBLICATION %I DROP TABLE ONLY %s', pubname, prrelid::regclass)
+         FROM pg_publication_rel AS member JOIN pg_publication ON pg_publication.oid = prpubid
+         WHERE (d.catalog, d.id) = (member.tableoid, member.oid)),
+        (SELECT format('ALTER TABLE ONLY %s ALTER %I DROP DEFAULT', adrelid::regclass, attname)
+         FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+         WHERE (d.catalog, d.id) = (pg_attrdef.tableoid, oid)),
+        (SELECT format('DROP %s %s', type, identity) FROM pg_identify_object(d.catalog, d.id, 0)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.functions_typed_by(rels oid[]) RETURNS SETOF pg_catalog.pg_proc
+LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+DECLARE
+    pattern CONSTANT text := format(
+        '(?<![\w$])(%s)\s*(%%\s*rowtype|\[\s*\]|\.\w+\s*%%\s*type)',
+        string_agg(snowflake_internal.regexp_quote(lower(replace(relname, '"', ''))), '|'))
+        FROM pg_class WHERE oid = ANY (rels) AND NOT relispartition HAVING count(*) > 0;
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pg_proc AS function
+    WHERE oid >= 16384 AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql') AND CASE
+        WHEN NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (function.tableoid, function.oid, 'e'))
+        THEN lower(replace(prosrc, '"', '')) ~ pattern END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.give_identity(rel regclass, col name, generated text, sequence regclass, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stand_in CONSTANT text := snowflake_internal.stand_in_for(sequence);
+BEGIN
+    PERFORM snowflake_internal.execute_with_path(
+        format('ALTER TABLE %s ALTER %I ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s)',
+               rel, col, generated, stand_in), path);
+    PERFORM snowflake_internal.replace_identity_sequence(stand_in, sequence);
+    PERFORM snowflake_internal.execute_with_path(format('DROP SEQUENCE %s', stand_in), path);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.sequence_moves(rel regclass, twin regclass, path text)
+RETURNS TABLE (removal snowflake_internal.command, creation snowflake_internal.command)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT snowflake_internal.command(format(CASE WHEN is_identity
+               THEN 'SELECT snowflake_internal.free_identity_sequence(%1$L, %4$L);
+                     ALTER TABLE %2$s ALTER %3$I DROP IDENTITY'
+               ELSE 'ALTER SEQUENCE %s OWNED BY NONE' END, sequence, rel, attname, path),
+               snowflake_internal.owner_of(rel)),
+           snowflake_internal.command(format(
+               CASE WHEN is_identity THEN 'SELECT snowflake_internal.give_identity(%2$L, %3$L, %4$L, %1$L, %5$L)'
+                                ELSE 'ALTER SEQUENCE %s OWNED BY %s.%I' END,
+                           sequence, rel, attname, CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, path),
+                    snowflake_internal.owner_of(rel))
+    FROM snowflake_internal.columns_of(rel) AS col, snowflake_internal.column_sequences(rel, attnum)
+    WHERE NOT (is_identity AND (SELECT atthasdef FROM pg_attribute WHERE (attrelid, attname) = (twin, col.attname)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.default_moves(m snowflake_internal.move)
+RETURNS TABLE (removal snowflake_internal.command, creation snowflake_internal.command)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH pairs AS MATERIALIZED (SELECT * FROM snowflake_internal.move_pairs(m) WITH ORDINALITY WHERE kinship <> 'part')
+    SELECT snowflake_internal.command(
+        CASE WHEN kinship = 'twin' THEN format('ALTER TABLE %s ALTER %I DROP DEFAULT', model, col.attname) END),
+           CASE WHEN def.oid IS NULL THEN snowflake_internal.command(format('%s DROP DEFAULT', alter_column))
+                ELSE snowflake_internal.renamed(snowflake_internal.remaking('pg_attrdef', def.oid, format(
+                         '%s SET DEFAULT %s', alter_column,
+                         snowflake_internal.as_written(snowflake_internal.column_default(col))), m.owner), name) END
+    FROM pairs, snowflake_internal.columns_of(model) AS col
+    LEFT JOIN pg_attrdef AS def ON (adrelid, adnum) = (attrelid, attnum),
+         LATERAL (SELECT CASE kinship WHEN 'twin' THEN model ELSE rel END::text) AS after (name),
+         format('ALTER TABLE %s %s ALTER %I',
+                CASE WHEN rel <> m.target THEN 'ONLY' END, name, col.attname) AS alter_column
+    WHERE col.attgenerated = '' AND (kinship = 'twin' OR snowflake_internal.replaces_shards(m.kind))
+      AND (col.atthasdef OR kinship = 'twin'
+           AND (SELECT atthasdef FROM pg_attribute WHERE (attrelid, attname) = (m.source, col.attname)))
+      AND NOT (SELECT atthasdef OR attidentity <> '' FROM pg_attribute WHERE (attrelid, attname) = (rel, col.attname))
+    ORDER BY ordinality;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.extend_sequences(m snowflake_internal.move, brought oid[]) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    drawn record;
+BEGIN
+    FOR drawn IN
+        SELECT sequence, attname, wide.atttypid::regtype AS type, seqtypid::regtype AS old_type,
+               wide.attlen > narrow.attlen AND (SELECT typlen FROM pg_type
+                                                WHERE oid = seqtypid) < wide.attlen AS is_short,
+               attname = m.key[1] AND seqincrement > 0 AS is_key
+        FROM snowflake_internal.columns_of(m.source) AS wide
+        JOIN snowflake_internal.columns_of(m.target) AS narrow USING (attname),
+             snowflake_internal.drawn_sequences(m.source, attname) AS sequence JOIN pg_sequence ON seqrelid = sequence
+        WHERE snowflake_internal.owner_of(sequence) = m.owner AND wide.atttypid = ANY ('{int2,int4,int8}'::regtype[])
+    LOOP
+        IF drawn.is_short THEN
+            PERFORM snowflake_internal.as_owner(m, format('ALTER SEQUENCE %s AS %s', drawn.sequence, drawn.type));
+            m.given := snowflake_internal.with_reversal(
+                m.given, format('ALTER SEQUENCE %s AS %s', drawn.sequence, drawn.old_type));
+        END IF;
+        PERFORM snowflake_internal.on_rows(m, format(
+            'SELECT pg_catalog.setval(%1$L, highest)
+             FROM %1$s, (SELECT pg_catalog.max(%2$I)::bigint FROM %3$s) AS keys (highest)
+             WHERE NOT is_called AND highest OPERATOR(pg_catalog.>=) last_value',
+            drawn.sequence, drawn.attname, m.source))
+        WHERE drawn.is_key AND drawn.sequence = ANY (brought);
+    END LOOP;
+    RETURN m.given;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.open_identities(m snowflake_internal.move) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    col name;
+BEGIN
+    FOR col IN SELECT attname FROM snowflake_internal.columns_of(m.target) WHERE attidentity = 'a' LOOP
+        PERFORM snowflake_internal.as_owner(
+            m, format('ALTER TABLE %s ALTER %I SET GENERATED BY DEFAULT', m.target, col));
+        m.given := snowflake_internal.with_reversal(
+            m.given, format('ALTER TABLE %s ALTER %I SET GENERATED ALWAYS', m.source, col));
+    END LOOP;
+    RETURN m.given;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.key_holders(rel regclass) RETURNS SETOF regclass
@@ -2006,20 +4750,102 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.key_obstacles(m snowflake_internal.move) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION snowflake_internal.key_obstacles(source regclass, successor regclass)
+RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT format('Foreign key %I of %s has an action that changes a partition key, which can come '
-                  'along only on PostgreSQL 18 and later.', conname, conrelid::regclass)
-    FROM snowflake_internal.move_keys(m.source)
-    WHERE NOT (snowflake_internal.abilities()).postpones_partitioned_keys
-      AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('n', 'd')) AND EXISTS (
-          SELECT FROM snowflake_internal.members(CASE conrelid WHEN m.source THEN m.target ELSE conrelid END)
-          JOIN pg_depend ON (classid, objid, refobjid, deptype) = ('pg_class'::regclass, oid, oid, 'i')
-          JOIN pg_attribute AS theirs ON (attrelid, attnum) = (oid, objsubid)
-          JOIN pg_attribute AS ours ON (ours.attrelid, ours.attname) = (conrelid, theirs.attname)
-          WHERE ours.attnum = ANY (conkey) AND NOT (m.kind = 'split' AND oid = m.target));
+    SELECT conrelid::regclass::text, format('Foreign key %I of %s %s.', conname, conrelid::regclass, why), NULL
+    FROM snowflake_internal.move_keys(source) AS key, LATERAL (
+        SELECT 'has an action that changes a partition key, which can come along only on PostgreSQL 18 and later'
+        WHERE NOT (snowflake_internal.abilities()).postpones_partitioned_keys
+          AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('n', 'd')) AND EXISTS (
+              SELECT FROM snowflake_internal.members(CASE conrelid WHEN source THEN successor ELSE conrelid END)
+              JOIN pg_depend ON (classid, objid, refobjid, deptype) = ('pg_class'::regclass, oid, oid, 'i')
+              JOIN pg_attribute AS theirs ON (attrelid, attnum) = (oid, objsubid)
+              JOIN pg_attribute AS ours ON (ours.attrelid, ours.attname) = (conrelid, theirs.attname)
+              WHERE ours.attnum = ANY (conkey))
+        UNION ALL
+        SELECT format('must be added again, which takes the privilege REFERENCES on %s', confrelid::regclass)
+        WHERE NOT (SELECT every(has_column_privilege(confrelid, num, 'REFERENCES')) FROM unnest(confkey) AS num)
+        UNION ALL
+        SELECT format('needs a key that the primary key of %s replaces', successor)
+        WHERE confrelid = source AND successor <> source AND (SELECT indisprimary
+                                                              FROM pg_index WHERE indexrelid = conindid)
+          AND EXISTS (SELECT FROM pg_index WHERE indrelid = successor AND indisprimary)
+          AND NOT EXISTS (SELECT FROM snowflake_internal.unique_keys(successor) AS ours,
+                                      snowflake_internal.unique_keys(source) AS theirs
+                          WHERE theirs.index = conindid AND ours.key <@ theirs.key AND ours.key @> theirs.key)
+    ) AS found (why);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.keys_to_add(m snowflake_internal.move)
+RETURNS snowflake_internal.foreign_key[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    orphans CONSTANT oid[] := snowflake_internal.orphans(m.source, m.kind, snowflake_internal.twinned_tables(m));
+BEGIN
+    RETURN ARRAY(
+        SELECT ROW(CASE kinship WHEN 'heir' THEN rel ELSE conrelid::regclass END, conname,
+                   pg_get_constraintdef(oid), convalidated,
+                   obj_description(oid, 'pg_constraint'))::snowflake_internal.foreign_key
+        FROM snowflake_internal.move_keys(m.source)
+        LEFT JOIN snowflake_internal.move_pairs(m) ON model = conrelid AND kinship <> 'part'
+        WHERE kinship IS NOT NULL OR conrelid <> ALL (orphans)
+        ORDER BY oid, rel);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_change(rel regclass, statement text) RETURNS snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lineage CONSTANT oid[] := snowflake_internal.lineage(rel);
+BEGIN
+    RETURN snowflake_internal.command(statement, CASE
+        WHEN EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = ANY (lineage) AND partexprs IS NOT NULL)
+        THEN snowflake_internal.owner_of(rel) END);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.add_key(rel regclass, name name, body text, comment text, path text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.run_command(snowflake_internal.key_change(rel, format(
+        'ALTER TABLE %1$s ADD CONSTRAINT %2$I %3$s; COMMENT ON CONSTRAINT %2$I ON %1$s IS %4$L',
+        rel, name, body, comment)), path);
+END $$;
+
+CREATE TYPE snowflake_internal.key_action AS (key text, tbl text, name name, id oid);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_actions(rel regclass) RETURNS SETOF snowflake_internal.key_action
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE copies (id, key) AS (
+        SELECT oid, format('%s.%I', coalesce(pg_partition_root(conrelid), conrelid::regclass), conname)
+        FROM snowflake_internal.move_keys(rel)
+        UNION ALL
+        SELECT oid, key FROM copies, LATERAL (SELECT oid FROM pg_constraint WHERE conparentid = id OFFSET 0) AS copy
+    )
+    SELECT concat(key, ' ', tgtype), tgrelid::regclass::text, tgname, oid
+    FROM copies, LATERAL (SELECT * FROM pg_trigger WHERE tgconstraint = id OFFSET 0) AS own
+    WHERE starts_with(tgname, 'RI_ConstraintTrigger_a_') AND EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid = own.tgrelid AND tgconstraint <> own.tgconstraint
+                                 AND starts_with(tgname, 'RI_ConstraintTrigger_a_'));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.rename_key_action(trigger oid, name text) RETURNS void
+AS 'MODULE_PATHNAME', 'rename_key_action_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.keep_firing_order(rel regclass, before snowflake_internal.key_action[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.rename_key_action(
+        new.id, substring(coalesce(same.name, first.name), '^[A-Za-z_]+[0-9]+') || '_' || new.id)
+    FROM snowflake_internal.key_actions(rel) AS new
+    JOIN (SELECT key, min(name::text COLLATE "C") AS name FROM unnest(before) GROUP BY key) AS first USING (key)
+    LEFT JOIN (SELECT key, tbl, min(name::text COLLATE "C") AS name FROM unnest(before)
+               GROUP BY key, tbl) AS same USING (key, tbl)
+    WHERE new.id NOT IN (SELECT id FROM unnest(before));
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.add_keys(keys snowflake_internal.foreign_key[], path text)
@@ -2043,203 +4869,213 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(run snowflake_internal.move_run, key text, owner regrole)
-RETURNS boolean
+CREATE OR REPLACE FUNCTION snowflake_internal.lock_all_tables_in_share_mode() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    names CONSTANT name[] := parse_ident(key);
-    rel CONSTANT regclass := to_regclass(format('%I.%I', names[1], names[2]));
-    part record;
 BEGIN
-    -- A key that is not yet valid comes first, and then one on the table itself.
-    SELECT con.*, relowner INTO part
-    FROM snowflake_internal.members(rel) AS member
-    JOIN pg_constraint AS con ON (conrelid, conname, contype, conparentid) = (member.oid, names[3], 'f', 0)
-    WHERE owner IN (SELECT tbl.relowner FROM unnest(ARRAY[rel::oid, confrelid]) AS ends (root),
-                                             snowflake_internal.members(root) AS tbl)
-    ORDER BY convalidated, conrelid <> rel LIMIT 1;
-
-    IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
-        RETURN true;
-    ELSIF NOT part.convalidated THEN
-        PERFORM snowflake_internal.lock_for(
-            run, ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)), 'SHARE UPDATE EXCLUSIVE');
-        -- Shards that force row security show their owner no rows. That does no harm here, as the
-        -- key was valid before the switch, and has been enforced since.
-        PERFORM snowflake_internal.run_as(part.relowner, format(
-            'SET LOCAL row_security = %L; ALTER TABLE %s VALIDATE CONSTRAINT %I',
-            (snowflake_internal.row_security_at(part.conrelid)).is_forced,
-            part.conrelid::regclass, part.conname), run.path);
-    ELSE
-        PERFORM snowflake_internal.lock_for(
-            run, snowflake_internal.lineage(part.confrelid) || snowflake_internal.lineage(rel), 'ACCESS EXCLUSIVE');
-        PERFORM snowflake_internal.add_key(
-            rel, part.conname, snowflake_internal.definition('pg_get_constraintdef', part.oid, run.path),
-            obj_description(part.oid, 'pg_constraint'), run.path);
-    END IF;
-    RETURN false;
+    PERFORM snowflake_internal.lock_patiently('replace a publication', $query$
+        SELECT ARRAY(SELECT snowflake_internal.lock_on(oid, 'SHARE') FROM pg_class
+                     WHERE oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence = 'p' ORDER BY oid)$query$,
+        '{}', 'pg_catalog, pg_temp');
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.is_forced_by_parent(shard regclass) RETURNS boolean
+CREATE OR REPLACE FUNCTION snowflake_internal.republication(pub pg_catalog.pg_publication, contents text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT relforcerowsecurity AND is_forced
-           AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (shard, 'snowflake_move'))
-    FROM pg_class, snowflake_internal.row_security_at((snowflake_internal.shard_of(shard)).parent)
-    WHERE oid = shard
+    SELECT concat_ws(E'\n', 'BEGIN;', 'SELECT snowflake_internal.lock_all_tables_in_share_mode();',
+        format('DROP PUBLICATION %I;', pub.pubname),
+        format('CREATE PUBLICATION %I FOR %s WITH (publish = %L, publish_via_partition_root = %s%s);',
+               pub.pubname, contents,
+               concat_ws(', ', CASE WHEN pub.pubinsert THEN 'insert' END, CASE WHEN pub.pubupdate THEN 'update' END,
+                         CASE WHEN pub.pubdelete THEN 'delete' END, CASE WHEN pub.pubtruncate THEN 'truncate' END),
+               pub.pubviaroot::text,
+               CASE WHEN to_jsonb(pub) ->> 'pubgencols' = 's' THEN ', publish_generated_columns = stored' END),
+        format('ALTER PUBLICATION %I OWNER TO %s;', pub.pubname, pub.pubowner::regrole),
+        format('COMMENT ON PUBLICATION %I IS ', pub.pubname) || quote_literal(
+            obj_description(pub.oid, 'pg_publication')) || ';',
+        'COMMIT;')
 $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION snowflake_internal.way_from_all_tables(pub pg_catalog.pg_publication, target regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format(
+        E'As a superuser, make it a publication of the same schemas. This locks every table IN SHARE MODE for a '
+        'moment:\n%s\nWhen the move has been finished, this takes that back:\n%s',
+        snowflake_internal.republication(
+            pub, 'TABLES IN SCHEMA ' || string_agg(DISTINCT relnamespace::regnamespace::text, ', ')),
+        snowflake_internal.republication(pub, 'ALL TABLES'))
+    FROM pg_class
+    WHERE oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence = 'p'
+      AND relnamespace::regnamespace::text !~ '^snowflake_move_[0-9]+$'
+      AND oid NOT IN (SELECT snowflake_internal.table_tree(target))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.replication_obstacles(
+    source regclass, target regclass, orphans oid[], changes_partitions boolean, changes_types boolean)
+RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    lineage CONSTANT oid[] := snowflake_internal.lineage(root);
+    lineage CONSTANT oid[] := snowflake_internal.lineage(source);
+    staying CONSTANT oid[] := ARRAY(SELECT unnest(lineage) EXCEPT SELECT unnest(orphans));
 BEGIN
     RETURN QUERY
-    SELECT format('Table %s %s.', member.oid::regclass, why)
-    FROM snowflake_internal.members(root) AS member, LATERAL (
-        SELECT 'is stored on a foreign server' WHERE relkind = 'f'
+    SELECT format('publication %I', pubname), found.* FROM snowflake_internal.publications_of(lineage) AS pub, LATERAL (
+        SELECT format('Publication %I is FOR ALL TABLES, and so would send the copy of %s too.', pubname, source),
+               snowflake_internal.way_from_all_tables(pub, target)
+        WHERE puballtables
         UNION ALL
-        SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
-        UNION ALL
-        SELECT 'is a typed table' WHERE reloftype <> 0
-        UNION ALL
-        SELECT format('does not belong to %s', owner) WHERE relowner <> owner
-        UNION ALL
-        SELECT 'is part of PostgreSQL or of an extension'
-        WHERE member.oid < 16384 OR EXISTS (
-            SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, member.oid, 'e'))
-        UNION ALL
-        SELECT 'has a parent or a child by inheritance'
-        WHERE NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member.oid)
-           OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = member.oid)
-        UNION ALL
-        SELECT 'is being detached' FROM pg_inherits WHERE inhrelid = member.oid AND inhdetachpending
-        UNION ALL
-        SELECT 'forces row security on its owner, who might not see every row'
-        WHERE relrowsecurity AND relforcerowsecurity
-          AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = owner)
-          AND NOT (member.oid = root AND snowflake_internal.is_forced_by_parent(root))
-        UNION ALL
-        -- The apply worker would skip the changes for a table that it doesn't know by its OID.
-        SELECT 'is filled by a subscription' FROM pg_subscription_rel WHERE srrelid = member.oid
-        UNION ALL
-        SELECT 'has a security label' FROM pg_seclabel
-        WHERE (objoid, classoid) = (member.oid, 'pg_class'::regclass)
-        UNION ALL
-        SELECT format('has the invalid index %s', indexrelid::regclass) FROM pg_index
-        WHERE indrelid = member.oid AND NOT indisvalid
-        UNION ALL
-        SELECT format('has the unvalidated NOT NULL constraint %I', conname) FROM pg_constraint
-        WHERE conrelid = member.oid AND contype = 'n' AND NOT convalidated
-        UNION ALL
-        SELECT format('has trigger %I enabled otherwise than its parent has', own.tgname)
-        FROM pg_trigger AS own
-        WHERE tgrelid = member.oid AND NOT tgisinternal AND tgparentid <> 0
-          AND tgenabled <> (SELECT tgenabled FROM pg_trigger WHERE oid = own.tgparentid)
-    ) AS found (why);
+        SELECT format('Publication %I sends the rows of %s under the names of its partitions, which would change.',
+                      pubname, source),
+               format('Publish the parent, and run ALTER PUBLICATION %I SET (publish_via_partition_root = true). Each '
+                      'subscriber must then refresh its subscription '
+                      'WITH (copy_data = false), while writes are stopped.', pubname)
+        WHERE changes_partitions
+          AND NOT (pubviaroot AND pub.oid IN (SELECT oid FROM snowflake_internal.publications_of(staying)))
+    ) AS found;
 
     RETURN QUERY
-    SELECT format('Table %s is in publication %I.', root, pubname) FROM pg_publication AS pub
-    WHERE puballtables
-       OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (lineage))
-       OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
-                  WHERE pnpubid = pub.oid AND pg_class.oid = ANY (lineage));
+    SELECT target::text, format('The target %s is in publication %I.', target, pubname),
+           'Put the target and its partitions in a schema that is not published, and in no publication.'
+    FROM snowflake_internal.publications_of(ARRAY(SELECT snowflake_internal.table_tree(target)::oid))
+    WHERE NOT puballtables AND target IS NOT NULL;
+
+    -- Such a partition would stay in its schema, and be sent the mirrored changes.
+    RETURN QUERY
+    SELECT orphan.oid::regclass::text,
+           format('Partition %s is in another schema than %s, and that schema is published.',
+                  orphan.oid::regclass, source), NULL
+    FROM pg_class AS orphan, pg_class AS root
+    WHERE orphan.oid = ANY (orphans) AND root.oid = source AND orphan.relnamespace <> root.relnamespace
+      AND source <> ALL (orphans) AND target IS NOT NULL AND (SELECT relname !~ '^snowflake_move_'
+                                                              FROM pg_class WHERE oid = target)
+      AND orphan.relnamespace IN (SELECT pnnspid FROM pg_publication_namespace);
+
+    RETURN QUERY
+    SELECT format('subscription %I', subname), found.*
+    FROM pg_subscription_rel, LATERAL (SELECT subname, subbinary FROM pg_subscription
+                                       WHERE oid = srsubid) AS own, LATERAL (
+        SELECT format(
+            'Subscription %I fills partition %s by its name, which would change.', subname, srrelid::regclass),
+               'Have the publisher send its rows with publish_via_partition_root.'
+        WHERE srrelid = ANY (orphans)
+        UNION ALL
+        SELECT format('Subscription %I has not finished its first copy of %s.', subname, srrelid::regclass),
+               'Call again when pg_subscription_rel shows the table as ready.'
+        WHERE srsubstate <> 'r'
+        UNION ALL
+        SELECT format('Subscription %I is binary, and would stop while the types of %s differ from the publisher''s.',
+                      subname, srrelid::regclass),
+               format('Run ALTER SUBSCRIPTION %I SET (binary = false), and take that '
+                      'back when both sides have changed.', subname)
+        WHERE subbinary AND changes_types
+    ) AS found
+    WHERE srrelid = ANY (lineage);
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.partition_obstacles(m snowflake_internal.move) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION snowflake_internal.identity_obstacles(m snowflake_internal.move)
+RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    WITH pairs AS (SELECT * FROM snowflake_internal.move_pairs(m)),
-    orphans AS (
-        SELECT * FROM snowflake_internal.members(m.source)
-        WHERE oid NOT IN (SELECT model FROM pairs WHERE kinship = 'twin')
-    ), traits AS (
-        SELECT oid::regclass AS orphan, relkind, found.* FROM orphans, LATERAL (
-            SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
-                   EXISTS (SELECT FROM pg_description WHERE objoid = id)
-            FROM snowflake_internal.structures(oid, false, 'pg_catalog')
-            UNION ALL
-            SELECT action, false, false FROM snowflake_internal.table_settings(oid)
-            UNION ALL
-            SELECT 'the privileges ' || acl, false, false FROM unnest(relacl) AS acl
-            WHERE NOT acl = ANY (acldefault('r', relowner))
-            UNION ALL
-            SELECT format('the privileges %s on column %I', acl, attname), false, false
-            FROM pg_attribute, unnest(attacl) AS acl WHERE attrelid = oid AND NOT attisdropped
-            UNION ALL
-            SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
-            FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
-            UNION ALL
-            SELECT 'row security', true, false
-            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = m.source)
-        ) AS found (trait, is_needed, is_stuck)
+    SELECT m.target::text, format(
+        'The primary key of %s is no replica identity for publication %I.', m.target, pubname),
+           'It must have the columns of the old key, and only columns that the publication sends.'
+    FROM snowflake_internal.publications_of(snowflake_internal.lineage(m.source)) AS pub,
+         snowflake_internal.unique_keys(m.target) AS ours
+    JOIN pg_index ON indexrelid = ours.index
+    WHERE indisprimary AND (pubupdate OR pubdelete) AND (NOT ours.key @> m.key OR EXISTS (
+        SELECT FROM pg_publication_rel, snowflake_internal.columns_of(m.source)
+        WHERE (prpubid, prrelid) = (pub.oid, m.source) AND attname = ANY (ours.key) AND attnum <> ALL (prattrs)))
+      AND ours.key NOT IN (SELECT key FROM snowflake_internal.unique_keys(m.source));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.replace_subscribed_table(subscription oid, old regclass, new regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'replace_subscribed_table_wrapper' LANGUAGE c VOLATILE STRICT;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.hand_over_subscriptions(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.replace_subscribed_table(srsubid, model, rel)
+    FROM pg_subscription_rel JOIN snowflake_internal.move_pairs(m) ON model = srrelid WHERE kinship = 'twin';
+END $$;
+
+CREATE TYPE snowflake_internal.swap AS (
+    kind text, old oid, new oid, old_schema regnamespace, old_name name, new_schema regnamespace, new_name name);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.swaps(m snowflake_internal.move) RETURNS SETOF snowflake_internal.swap
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE twins AS MATERIALIZED (
+        SELECT model::oid, rel::oid FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin'
+    ), indexes (theirs, ours) AS (
+        SELECT a.indexrelid, b.indexrelid
+        FROM twins JOIN pg_index AS a ON a.indrelid = model JOIN pg_index AS b ON b.indrelid = rel
+        WHERE (SELECT relname FROM pg_class WHERE oid = b.indexrelid) IN (
+            SELECT snowflake_internal.counterpart(m, unnest(ARRAY[oid::regclass::text, relname]))
+            FROM pg_class WHERE oid = a.indexrelid)
+        UNION
+        SELECT child.* FROM indexes, LATERAL (
+            SELECT a.indexrelid, b.indexrelid
+            FROM pg_inherits AS above_a JOIN pg_index AS a ON a.indexrelid = above_a.inhrelid
+            JOIN twins ON model = a.indrelid JOIN pg_index AS b ON b.indrelid = rel
+            WHERE above_a.inhparent = theirs AND (SELECT inhparent FROM pg_inherits
+                                                  WHERE inhrelid = b.indexrelid) = ours
+              AND (SELECT relname !~ '^snowflake_move_[0-9]+_[0-9a-f]{12}$' FROM pg_class
+                   WHERE oid = b.indexrelid)) AS child
     )
-    SELECT format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
-                  trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END)
-    FROM traits GROUP BY trait, relkind
-    HAVING bool_or(is_stuck) OR CASE
-        WHEN relkind = 'r' AND EXISTS (SELECT FROM pairs WHERE kinship = 'heir')
-        THEN count(DISTINCT orphan) < (SELECT count(*) FROM orphans WHERE relkind = 'r')
-        ELSE bool_or(is_needed) AND NOT m.is_switched END
+    SELECT kind, a.oid, b.oid, a.relnamespace::regnamespace, a.relname, b.relnamespace::regnamespace, b.relname
+    FROM (SELECT 'TABLE', * FROM twins UNION ALL SELECT 'INDEX', * FROM indexes) AS both_kinds (kind, model, rel),
+         LATERAL (SELECT * FROM pg_class WHERE oid = model OFFSET 0) AS a,
+         LATERAL (SELECT * FROM pg_class WHERE oid = rel OFFSET 0) AS b
     UNION ALL
-    SELECT format('Column %I of %s has another default than that of %s.', attname, oid::regclass, m.source)
-    FROM snowflake_internal.members(m.source) AS member, snowflake_internal.columns_of(oid) AS own
-    WHERE oid <> m.source AND atthasdef
-      AND snowflake_internal.column_default(own, 'pg_catalog') IS DISTINCT FROM (
-          SELECT snowflake_internal.column_default(pg_attribute, 'pg_catalog') FROM pg_attribute
-          WHERE (attrelid, attname) = (m.source, own.attname));
+    SELECT 'STATISTICS', a.oid, b.oid, NULL, a.stxname, NULL, b.stxname
+    FROM twins JOIN pg_statistic_ext AS a ON a.stxrelid = model JOIN pg_statistic_ext AS b ON b.stxrelid = rel
+    WHERE b.stxname IN (snowflake_internal.counterpart(m, (pg_identify_object(a.tableoid, a.oid, 0)).identity),
+                        snowflake_internal.counterpart(m, a.stxname))
+    UNION ALL
+    -- A partition without a twin follows its root, if the two share a schema.
+    SELECT 'TABLE', CASE root WHEN m.source THEN member.oid END, CASE root WHEN m.target THEN member.oid END,
+           a.relnamespace, NULL, b.relnamespace, NULL
+    FROM twins JOIN pg_class AS a ON a.oid = model JOIN pg_class AS b ON b.oid = rel,
+         LATERAL (VALUES (model, a.relnamespace), (rel, b.relnamespace)) AS roots (root, home),
+         snowflake_internal.members(root) AS member
+    WHERE model = m.source AND member.relnamespace = home AND member.oid NOT IN (
+        SELECT unnest(ARRAY[model, rel]) FROM twins);
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.require_movable(m snowflake_internal.move) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION snowflake_internal.relocate(
+    m snowflake_internal.move, kind text, id oid, schema regnamespace, name name)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM snowflake_internal.refuse_move(m.source, ARRAY(
-        SELECT snowflake_internal.table_obstacles(m.source, m.owner)
-        UNION ALL SELECT snowflake_internal.table_obstacles(m.target, m.owner)
-        UNION ALL SELECT format('Table %s is not in schema %s.', oid::regclass, m.schema)
-                  FROM pg_class WHERE oid IN (m.source, m.target) AND relnamespace <> m.schema
-        UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
-        UNION ALL SELECT snowflake_internal.partition_obstacles(m)
-        UNION ALL SELECT snowflake_internal.key_obstacles(m)));
-    PERFORM snowflake_internal.require_no_coordinator(m, is_first => false);
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s SET SCHEMA %s', id::regclass, schema))
+    FROM pg_class WHERE oid = id AND relnamespace <> schema AND kind = 'TABLE';
+    IF name IS NOT NULL THEN
+        PERFORM snowflake_internal.run_under(snowflake_internal.command(format(
+            'ALTER %s %s RENAME TO %I', kind, CASE kind
+            WHEN 'STATISTICS' THEN (pg_identify_object('pg_statistic_ext'::regclass, id, 0)).identity
+            ELSE id::regclass::text END, name), CASE WHEN kind <> 'STATISTICS' THEN m.owner END), m.path);
+    END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.switch_plan(m snowflake_internal.move) RETURNS text[]
+CREATE OR REPLACE FUNCTION snowflake_internal.swap_names(m snowflake_internal.move) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    removals text[];
-    creations text[];
+    swaps CONSTANT snowflake_internal.swap[] := ARRAY(
+        SELECT s FROM snowflake_internal.swaps(m) AS s ORDER BY kind <> 'TABLE');
+    s snowflake_internal.swap;
 BEGIN
-    SELECT array_agg(removal) FILTER (WHERE removal IS NOT NULL),
-           array_agg(creation) FILTER (WHERE creation IS NOT NULL)
-    INTO removals, creations
-    FROM snowflake_internal.move_pairs(m), LATERAL (
-        SELECT * FROM snowflake_internal.sequence_moves(model, rel, m.path) WHERE kinship = 'twin'
-        UNION ALL
-        SELECT * FROM snowflake_internal.attachments(model, m.path) WHERE kinship = 'twin'
-        UNION ALL
-        SELECT NULL, format('ALTER TABLE %s %s ROW LEVEL SECURITY, %s FORCE ROW LEVEL SECURITY', rel,
-                            CASE WHEN is_secured THEN 'ENABLE' ELSE 'DISABLE' END,
-                            CASE WHEN NOT is_forced THEN 'NO' END)
-        FROM snowflake_internal.row_security_at(model) WHERE kinship = 'heir'
-        UNION ALL
-        SELECT NULL, snowflake_internal.grants(model, rel::text, m.path) WHERE kinship = 'heir'
-        UNION ALL
-        SELECT NULL, format('COMMENT ON TABLE %s IS %L', rel, description) FROM pg_description
-        WHERE kinship = 'heir' AND (objoid, classoid, objsubid) = (model, 'pg_class'::regclass, 0)
-    ) AS moved;
-
-    RETURN ARRAY(SELECT snowflake_internal.key_change(
-                     conrelid, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname))
-                 FROM snowflake_internal.move_keys(m.source))
-        || ARRAY(SELECT format('DROP VIEW %s', view) FROM snowflake_internal.move_views(m)
-                 WHERE is_rebuilt ORDER BY depth DESC)
-        || removals
-        || ARRAY(SELECT snowflake_internal.by_owner(m.source, snowflake_internal.late_definitions(m)))
-        || ARRAY(SELECT snowflake_internal.name_swaps(m))
-        || creations
-        || ARRAY(SELECT snowflake_internal.view_statements(view, is_rebuilt, m.path)
-                 FROM snowflake_internal.move_views(m));
+    FOR place IN REVERSE cardinality(swaps) .. 1 LOOP
+        s := swaps[place];
+        PERFORM snowflake_internal.relocate(m, s.kind, s.old, NULL, m.name || '_swap_' || s.old)
+        WHERE s.old_name IS NOT NULL;
+        PERFORM snowflake_internal.relocate(m, s.kind, s.old, m.schema, NULL) WHERE s.old_schema <> s.new_schema;
+    END LOOP;
+    FOREACH s IN ARRAY swaps LOOP
+        PERFORM snowflake_internal.relocate(m, s.kind, s.new, s.old_schema, s.old_name);
+    END LOOP;
+    FOREACH s IN ARRAY swaps LOOP
+        PERFORM snowflake_internal.relocate(m, s.kind, s.old, s.new_schema, s.new_name);
+    END LOOP;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.rename_after(
@@ -2261,52 +5097,659 @@ BEGIN
         WHERE NOT EXISTS (SELECT FROM pg_class WHERE (relname, relnamespace) = (stem::name, named.relnamespace))
           AND NOT EXISTS (SELECT FROM pg_type WHERE (typname, typnamespace) = (stem::name, named.relnamespace));
     END LOOP;
+
+    -- pg_upgrade to PostgreSQL 18 names each NOT NULL constraint after its table. Those of a
+    -- partitioned table and its partitions can't be renamed apart.
+    PERFORM snowflake_internal.as_owner(
+        m, format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', conrelid::regclass, conname, wanted))
+    FROM pg_constraint AS con JOIN pg_class ON pg_class.oid = conrelid, substr(conname, length(gone) + 1) AS suffix,
+         CAST(snowflake_internal.shortened(successor, suffix) || suffix AS name) AS wanted
+    WHERE conrelid = ANY (rels) AND (contype, coninhcount, relkind) = ('n', 0, 'r')
+      AND starts_with(conname, gone || '_')
+      AND NOT EXISTS (SELECT FROM pg_constraint WHERE (conrelid, conname) = (con.conrelid, wanted));
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.attach_shards(m snowflake_internal.move) RETURNS oid[]
+CREATE TYPE snowflake_internal.switch_plan AS (
+    key_removals snowflake_internal.command[],
+    removals snowflake_internal.command[],
+    creations snowflake_internal.command[],
+    keys snowflake_internal.foreign_key[],
+    actions snowflake_internal.key_action[],
+    stored text[]   -- the materialized views that are rebuilt and have rows
+);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.inheritance(m snowflake_internal.move) RETURNS SETOF snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT (c).* FROM snowflake_internal.table_tree(m.target) AS part
+    LEFT JOIN snowflake_internal.move_pairs(m) ON rel = part, LATERAL (
+        SELECT snowflake_internal.row_security(part::text, is_secured, is_forced)
+        FROM snowflake_internal.row_security_at(coalesce(model, m.source))
+        UNION ALL
+        SELECT snowflake_internal.grants('pg_class', model, part::text) WHERE kinship = 'heir'
+        UNION ALL
+        SELECT snowflake_internal.command(format('COMMENT ON TABLE %s IS %L', part, description)) FROM pg_description
+        WHERE kinship = 'heir' AND (objoid, classoid, objsubid) = (model, 'pg_class'::regclass, 0)
+    ) AS found (c)
+    WHERE kinship IS DISTINCT FROM 'twin' AND part <> m.target;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.with_dependent(plan snowflake_internal.switch_plan, m snowflake_internal.move,
+                                                  d snowflake_internal.dependent) RETURNS snowflake_internal.switch_plan
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored CONSTANT pg_class := pg_class FROM pg_class WHERE (tableoid, oid, relkind) = (d.catalog, d.id, 'm');
+BEGIN
+    IF d.is_rebuilt AND stored.oid IS NOT NULL THEN
+        plan.removals := snowflake_internal.command(snowflake_internal.placeholder(d.id)) || plan.removals;
+        plan.creations := plan.creations || ARRAY(SELECT snowflake_internal.retyping(m, d.id));
+        plan.stored := plan.stored || ARRAY(SELECT d.id::regclass::text WHERE stored.relispopulated);
+    ELSIF d.is_rebuilt THEN
+        plan.removals := snowflake_internal.command(snowflake_internal.removal(d)) || plan.removals;
+    END IF;
+    plan.creations := plan.creations || snowflake_internal.creation(d)
+        || ARRAY(SELECT snowflake_internal.attachments(d.catalog, d.id) WHERE d.is_rebuilt);
+    RETURN plan;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.recompilations(rels oid[]) RETURNS SETOF snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT c.* FROM snowflake_internal.functions_typed_by(rels), snowflake_internal.command(format(
+        'ALTER ROUTINE %s SECURITY %s', oid::regprocedure, CASE WHEN prosecdef THEN 'DEFINER' ELSE 'INVOKER' END)) AS c
+    WHERE pg_has_role(proowner, 'USAGE');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.plan_switch(m snowflake_internal.move) RETURNS snowflake_internal.switch_plan
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    parent CONSTANT regclass := (snowflake_internal.shard_of(m.source)).parent;
-    shards oid[];
-    statements text;
+    plan snowflake_internal.switch_plan;
+    twinned CONSTANT oid[] := snowflake_internal.twinned_tables(m);
+    replaced oid[] := twinned;
+    d snowflake_internal.dependent;
 BEGIN
-    SELECT array_agg(child::oid ORDER BY remainder), string_agg(format(
-               'ALTER TABLE %1$s DETACH PARTITION %3$s; ALTER TABLE %2$s ATTACH PARTITION %3$s %4$s;
-                ALTER TABLE %3$s DROP CONSTRAINT snowflake_move',
-               m.target, parent, child, definition), '; ')
-    INTO shards, statements
-    FROM snowflake_internal.partition_bounds(m.target);
-    PERFORM snowflake_internal.as_owner(
-        m, format('DROP TABLE %s; %s; DROP TABLE %s', m.source, statements, m.target));
-    RETURN shards;
+    FOR d IN SELECT * FROM snowflake_internal.move_dependents(m) LOOP
+        plan := snowflake_internal.with_dependent(plan, m, d);
+        replaced := replaced || ARRAY(SELECT d.id WHERE d.is_rebuilt);
+    END LOOP;
+    SELECT array_agg(removal) || plan.removals || ARRAY(SELECT snowflake_internal.inheritance(m)),
+           plan.creations || array_agg(creation)
+    INTO plan.removals, plan.creations
+    FROM (SELECT * FROM snowflake_internal.default_moves(m)
+          UNION ALL
+          SELECT moved.*
+          FROM snowflake_internal.move_pairs(m), snowflake_internal.sequence_moves(model, rel, m.path) AS moved
+          WHERE kinship = 'twin'
+          UNION ALL
+          SELECT NULL, snowflake_internal.attachments('pg_class', unnest(twinned))
+          UNION ALL
+          SELECT NULL, snowflake_internal.recompilations(replaced)) AS moved;
+
+    plan.key_removals := ARRAY(
+        SELECT snowflake_internal.key_change(
+            conrelid, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname))
+        FROM snowflake_internal.move_keys(m.source));
+    plan.keys := snowflake_internal.keys_to_add(m);
+    plan.actions := ARRAY(SELECT snowflake_internal.key_actions(m.source));
+    RETURN plan;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole)
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT member.oid::regclass::text, format('Table %s %s.', member.oid::regclass, why), NULL
+    FROM snowflake_internal.members(root) AS member, LATERAL (
+        SELECT 'is stored on a foreign server' WHERE relkind = 'f'
+        UNION ALL
+        SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
+        UNION ALL
+        SELECT 'is a typed table' WHERE reloftype <> 0
+        UNION ALL
+        SELECT format('does not belong to %s', owner) WHERE relowner <> owner
+        UNION ALL
+        SELECT 'is part of PostgreSQL or of an extension'
+        WHERE member.oid < 16384 OR EXISTS (
+            SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, member.oid, 'e'))
+        UNION ALL
+        SELECT 'has a parent or a child by inheritance'
+        WHERE NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member.oid)
+           OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = member.oid)
+        UNION ALL
+        SELECT format('is in schema %s, on which %s lacks CREATE', relnamespace::regnamespace, owner)
+        WHERE NOT has_schema_privilege(owner, relnamespace, 'CREATE')
+        UNION ALL
+        SELECT format('has %I, which names the table itself', name) FROM snowflake_internal.structures(member.oid)
+        WHERE strpos(body, format('%L::regclass', member.oid::regclass)) > 0
+        UNION ALL
+        SELECT 'is being detached' FROM pg_inherits WHERE inhrelid = member.oid AND inhdetachpending
+        UNION ALL
+        SELECT 'has a security label' FROM pg_seclabel
+        WHERE (objoid, classoid) = (member.oid, 'pg_class'::regclass)
+        UNION ALL
+        SELECT format('has the invalid index %s', indexrelid::regclass) FROM pg_index
+        WHERE indrelid = member.oid AND NOT indisvalid
+        UNION ALL
+        SELECT format('has the unvalidated NOT NULL constraint %I', conname) FROM pg_constraint
+        WHERE conrelid = member.oid AND contype = 'n' AND NOT convalidated
+        UNION ALL
+        SELECT format('has trigger %I enabled otherwise than its parent has', own.tgname)
+        FROM pg_trigger AS own
+        WHERE tgrelid = member.oid AND NOT tgisinternal AND tgparentid <> 0
+          AND tgenabled <> (SELECT tgenabled FROM pg_trigger WHERE oid = own.tgparentid)
+    ) AS found (why);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.dependent_obstacles(source regclass, twinned oid[], orphans oid[], retyped text[])
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH found AS MATERIALIZED (
+        SELECT d.*, recipe.*, pg_describe_object(catalog, id, part) AS object
+        FROM snowflake_internal.dependents(twinned, retyped) AS d, snowflake_internal.recipe(d)
+    ), replaced (catalog, id, object) AS (
+        SELECT catalog, id, object FROM found WHERE is_rebuilt AND statement IS NOT NULL
+        UNION ALL
+        SELECT 'pg_class', rel, rel::regclass::text FROM unnest(twinned) AS rel
+    )
+    SELECT object, format('The move can''t take along %s, which depends on %s.', object, source), NULL
+    FROM found WHERE statement IS NULL OR EXISTS (
+        SELECT FROM pg_depend WHERE (classid, objid) = (catalog, id) AND deptype IN ('e', 'x'))
+    UNION ALL
+    SELECT object, format('The move can''t take along %s, which depends on %s.', object, orphan::regclass), NULL
+    FROM unnest(orphans) AS orphan,
+         snowflake_internal.direct_dependents('pg_class', orphan, orphans) AS d (class, id, part),
+         pg_describe_object(class, id, part) AS object
+    WHERE NOT (class = 'pg_constraint'::regclass AND (SELECT conname = 'snowflake_move'
+                                                      FROM pg_constraint WHERE oid = id))
+    UNION ALL
+    SELECT object, format('%s must be altered, and belongs to %s.', object, owner),
+           'Call as a role that has the rights of both owners.'
+    FROM (SELECT object, owner FROM found
+          UNION ALL SELECT conrelid::regclass::text, snowflake_internal.owner_of(conrelid)
+              FROM snowflake_internal.move_keys(source)) AS altered
+    WHERE NOT snowflake_internal.may_act_for(owner)
+    UNION ALL
+    SELECT object, format('%s must be made again, and its owner lacks CREATE on schema %s.', object, schema), NULL
+    FROM found, pg_identify_object(catalog, id, 0)
+    WHERE catalog IN ('pg_class'::regclass, 'pg_proc'::regclass)
+      AND NOT has_schema_privilege(owner, to_regnamespace(schema), 'CREATE')
+    UNION ALL
+    -- A GRANT can't be made in another role's name.
+    SELECT object, format('A privilege on %s was granted by %s, who is not its owner.', object, grantor::regrole), NULL
+    FROM replaced, LATERAL (
+        SELECT relowner, unnest(relacl) FROM pg_class WHERE (catalog, id) = (tableoid, oid)
+        UNION ALL
+        SELECT snowflake_internal.owner_of(id), unnest(attacl) FROM pg_attribute
+        WHERE (catalog, id) = ('pg_class'::regclass, attrelid)
+        UNION ALL
+        SELECT proowner, unnest(proacl) FROM pg_proc WHERE (catalog, id) = (tableoid, oid)
+    ) AS items (owner, item), aclexplode(ARRAY[item])
+    WHERE grantor <> owner
+    UNION ALL
+    SELECT object, format('%s has a security label.', object), NULL
+    FROM replaced JOIN pg_seclabel ON (objoid, classoid) = (id, catalog) WHERE id <> ALL (twinned);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.partition_obstacles(
+    source regclass, orphans oid[], has_heirs boolean, is_switched boolean)
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    WITH members AS (SELECT * FROM snowflake_internal.members(source) WHERE oid = ANY (orphans)),
+    traits AS (
+        SELECT oid::regclass AS orphan, relkind, found.* FROM members, LATERAL (
+            SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
+                   EXISTS (SELECT FROM pg_description WHERE objoid = id)
+            FROM snowflake_internal.structures(oid) WHERE NOT is_inherited
+            UNION ALL
+            SELECT action, false, false FROM snowflake_internal.table_settings(oid)
+            UNION ALL
+            SELECT 'the privileges ' || acl, false, false FROM unnest(relacl) AS acl
+            WHERE NOT acl = ANY (acldefault('r', relowner))
+            UNION ALL
+            SELECT format('the privileges %s on column %I', acl, attname), false, false
+            FROM pg_attribute, unnest(attacl) AS acl WHERE attrelid = oid AND NOT attisdropped
+            UNION ALL
+            SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
+            FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
+            UNION ALL
+            SELECT format('the statistics object %I', stxname), true, true
+            FROM pg_statistic_ext WHERE stxrelid = members.oid
+            UNION ALL
+            SELECT format('the sequence %s', sequence), true, true
+            FROM snowflake_internal.columns_of(oid), snowflake_internal.column_sequences(oid, attnum)
+            UNION ALL
+            SELECT format('foreign key %I of %s, which refers to it', conname, conrelid::regclass), true, true
+            FROM snowflake_internal.move_keys(oid) WHERE confrelid = members.oid
+            UNION ALL
+            SELECT 'row security', true, false
+            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = source)
+        ) AS found (trait, is_needed, is_stuck)
+    )
+    SELECT min(orphan::text),
+           format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
+                  trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END), NULL
+    FROM traits GROUP BY trait, relkind
+    HAVING bool_or(is_stuck) OR CASE
+        WHEN relkind = 'r' AND has_heirs
+        THEN count(DISTINCT orphan) < (SELECT count(*) FROM members WHERE relkind = 'r')
+        ELSE bool_or(is_needed) AND NOT is_switched END
+    UNION ALL
+    SELECT oid::regclass::text,
+           format('Column %I of %s has another default than that of %s.', attname, oid::regclass, source), NULL
+    FROM members, snowflake_internal.columns_of(oid) AS own
+    WHERE oid <> source AND atthasdef
+      AND snowflake_internal.column_default(own) IS DISTINCT FROM (
+          SELECT snowflake_internal.column_default(pg_attribute) FROM pg_attribute
+          WHERE (attrelid, attname) = (source, own.attname));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lack_of_key(source regclass, kind text) RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT source::text,
+           concat_ws(' ', format('Table %s has no primary key or unique index to log its rows by%s.', source,
+                                 CASE kind WHEN 'adopt' THEN ', and is too large to be copied under a lock' END),
+                     string_agg(format('Its index %s %s.', index, flaw), ' ')),
+           'Give it a plain unique index on NOT NULL columns, with '
+           'CREATE UNIQUE INDEX CONCURRENTLY. If no columns will do, add '
+           'a uuid, then set its default to gen_random_uuid(), fill it in batches, and '
+           'make it NOT NULL by way of a validated CHECK.'
+    FROM snowflake_internal.unique_keys(source)
+    HAVING count(*) = count(flaw) AND NOT (kind = 'adopt' AND snowflake_internal.is_small(source));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.source_obstacles(
+    source regclass, kind text, target regclass, twinned oid[], retyped text[], has_heirs boolean, is_switched boolean)
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    orphans CONSTANT oid[] := snowflake_internal.orphans(source, kind, twinned);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM snowflake_internal.table_obstacles(source, snowflake_internal.owner_of(source))
+    UNION ALL
+    SELECT source::text, format('Table %s is a partition, which can only be resharded.', source), NULL
+    FROM pg_class WHERE oid = source AND relispartition AND NOT snowflake_internal.replaces_shards(kind)
+    UNION ALL
+    SELECT oid::regclass::text, format('Shard %s has partitions of its own.', oid::regclass), NULL
+    FROM pg_class WHERE oid = ANY (orphans) AND relkind = 'p' AND snowflake_internal.replaces_shards(kind)
+    UNION ALL
+    SELECT source::text, format(
+        'Table %s forces row security on its owner, and %I does not see every row.', source, current_user),
+           'Call as a superuser, or as a role with BYPASSRLS that has the owner''s rights.'
+    WHERE NOT snowflake_internal.replaces_shards(kind) AND snowflake_internal.is_forced(source)
+      AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user)
+    UNION ALL SELECT * FROM snowflake_internal.dependent_obstacles(source, twinned, orphans, retyped)
+    UNION ALL SELECT * FROM snowflake_internal.partition_obstacles(source, orphans, has_heirs, is_switched)
+    UNION ALL SELECT *
+        FROM snowflake_internal.key_obstacles(source, CASE WHEN kind = 'move' THEN target ELSE source END)
+    UNION ALL SELECT * FROM snowflake_internal.replication_obstacles(
+        source, CASE WHEN kind = 'move' THEN target END, orphans,
+        cardinality(orphans) > 0 OR (SELECT count(*) > cardinality(twinned)
+                                     FROM snowflake_internal.table_tree(target)), cardinality(retyped) > 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.foreseen_obstacles(source regclass, kind text, retyped text[])
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM snowflake_internal.source_obstacles(
+        source, kind, NULL, ARRAY(
+            SELECT snowflake_internal.table_tree(source)::oid WHERE kind = 'adopt'), retyped, kind <> 'adopt', false)
+    UNION ALL SELECT * FROM snowflake_internal.lack_of_key(source, kind);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.target_obstacles(m snowflake_internal.move) RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables CONSTANT oid[] := ARRAY(SELECT snowflake_internal.table_tree(m.target));
+BEGIN
+    RETURN QUERY
+    SELECT * FROM snowflake_internal.table_obstacles(m.target, m.owner)
+    UNION ALL SELECT m.target::text, problem, NULL FROM snowflake_internal.column_obstacles(m) AS problem
+        WHERE NOT m.is_switched
+    UNION ALL SELECT * FROM snowflake_internal.identity_obstacles(m) WHERE NOT m.is_switched
+    UNION ALL
+    SELECT m.target::text,
+           format('The target %s must not have %s before the switch.', m.target, pg_describe_object(catalog, id, part)),
+           NULL
+    FROM (SELECT catalog, id, part FROM snowflake_internal.dependents(tables, '{}')
+          WHERE depth = 1 AND catalog <> 'pg_publication_rel'::regclass
+          UNION ALL SELECT 'pg_constraint', oid, 0 FROM snowflake_internal.move_keys(m.target)) AS found
+    UNION ALL
+    SELECT m.target::text, format('The target %s is filled by a subscription.', m.target), NULL
+    FROM pg_subscription_rel WHERE srrelid = ANY (tables);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.as_concern(source regclass, o snowflake_internal.obstacle)
+RETURNS snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '0A000', o.object, format('cannot move %s', source), o.problem,
+           coalesce(o.hint, 'Remove what is in the way, and put it back after the switch.')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.refuse_move(source regclass, obstacles snowflake_internal.obstacle[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.heed(ARRAY(SELECT snowflake_internal.as_concern(source, o) FROM unnest(obstacles) AS o));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.move_obstacles(m snowflake_internal.move) RETURNS snowflake_internal.obstacle[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT snowflake_internal.source_obstacles(
+            m.source, m.kind, m.target, snowflake_internal.twinned_tables(m), snowflake_internal.retyped_columns(m),
+            EXISTS (SELECT FROM snowflake_internal.move_pairs(m) WHERE kinship = 'heir'), m.is_switched)
+        UNION ALL SELECT snowflake_internal.target_obstacles(m)
+        UNION ALL SELECT snowflake_internal.lack_of_key(m.source, m.kind) WHERE m.key = '{}');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_movable(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.refuse_move(m.source, snowflake_internal.move_obstacles(m));
+    PERFORM snowflake_internal.require_no_coordinator(
+        m.source, snowflake_internal.orphans(m.source, m.kind, snowflake_internal.twinned_tables(m)), false, m.path)
+    WHERE NOT m.is_switched;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.companions(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT oid FROM pg_class
+                 WHERE relname > (m.name || '_')::name AND relname < (m.name || '_~')::name
+                   AND (relkind = 'm' OR relnamespace = m.schema AND (relkind = 'v' OR relname = m.name || '_log')))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_old_table(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    gone CONSTANT name := (SELECT relname FROM pg_class WHERE oid = m.target);
+BEGIN
+    PERFORM snowflake_internal.drop_log(m);
+    PERFORM snowflake_internal.drop_structure(m, m.source, s)
+    FROM snowflake_internal.structures(m.source) AS s WHERE name = m.name || '_key';
+    IF gone IS NOT NULL THEN
+        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
+        PERFORM snowflake_internal.rename_after(m, snowflake_internal.lineage(m.source), gone, relname)
+        FROM pg_class WHERE oid = m.source;
+    END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.abandon_target(m snowflake_internal.move) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM snowflake_internal.drop_log(m);
+    m.target := coalesce(m.target, to_regclass(snowflake_internal.move_object(m, '_new')));
     IF (SELECT count(*) FROM pg_class WHERE oid IN (m.source, m.target) AND relowner = m.owner) < 2 THEN
         RETURN;
-    ELSIF m.kind <> 'move' THEN
+    ELSIF m.kind = 'move' THEN
+        PERFORM snowflake_internal.give_back(m);
+    ELSE
         PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
-        PERFORM snowflake_internal.close_partitions(m.source, m.path) WHERE m.kind = 'split';
-        RETURN;
     END IF;
-    PERFORM snowflake_internal.as_owner(m, format('TRUNCATE %s', m.target));
-    PERFORM snowflake_internal.drop_structure(m, oid, kind, name, id)
-    FROM snowflake_internal.members(m.target), snowflake_internal.structures(oid, false, m.path)
-    WHERE starts_with(name, m.name || '_');
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.preview_switch(m snowflake_internal.move) RETURNS void
+CREATE OR REPLACE FUNCTION snowflake_internal.drop_state(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.drop_shadows(m, m.name);
+    PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+    BEGIN
+        PERFORM snowflake_internal.as_owner(m, format('DROP SCHEMA %s', m.schema))
+        FROM pg_namespace WHERE (oid, nspname) = (m.schema, m.name);
+    EXCEPTION WHEN dependent_objects_still_exist THEN
+        RAISE WARNING 'schema % is kept, because it is not empty', m.schema;
+    END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.exchange_shards(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent CONSTANT regclass := snowflake_internal.shards_parent(m);
+    shards CONSTANT snowflake_internal.partition_bound[] := ARRAY(
+        SELECT b FROM snowflake_internal.partition_bounds(m.target) AS b ORDER BY remainder);
+    ids CONSTANT oid[] := ARRAY(SELECT child FROM unnest(shards));
+    homes CONSTANT oid[] := ARRAY(
+        SELECT relnamespace FROM snowflake_internal.forerunners(m, shards[1].modulus) JOIN pg_class ON oid = shard
+        ORDER BY gene);
+    indexes CONSTANT bigint := count(*) FROM pg_index WHERE indrelid = ANY (ids);
+BEGIN
+    PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', string_agg(old::regclass::text, ', ')))
+    FROM unnest(snowflake_internal.orphans(m.source, m.kind, '{}')) AS old;
+    FOR place IN 1 .. cardinality(shards) LOOP
+        PERFORM snowflake_internal.relocate(m, 'TABLE', ids[place], homes[place], NULL);
+        PERFORM snowflake_internal.as_owner(m, format(
+            'ALTER TABLE %1$s DETACH PARTITION %3$s; ALTER TABLE %2$s ATTACH PARTITION %3$s %4$s;
+             ALTER TABLE %3$s DROP CONSTRAINT snowflake_move',
+            m.target, parent, shards[place].child, shards[place].definition));
+    END LOOP;
+    PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.target));
+    IF indexes < (SELECT count(*) FROM pg_index WHERE indrelid = ANY (ids)) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('an index of %s would be built for each new shard under the lock', parent),
+            HINT = 'Drop the index that the shards lack, and create it again afterwards.';
+    END IF;
+    RETURN ids;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.switch_tables(
+    m snowflake_internal.move, plan snowflake_internal.switch_plan, expiry timestamptz)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent CONSTANT regclass := snowflake_internal.shards_parent(m);
+    brought CONSTANT oid[] := ARRAY(
+        SELECT sequence
+        FROM snowflake_internal.columns_of(m.target), snowflake_internal.column_sequences(attrelid, attnum));
+    key_tables CONSTANT oid[] := ARRAY(SELECT tbl::regclass FROM unnest(plan.keys));
+    heirs CONSTANT oid[] := ARRAY(SELECT rel FROM snowflake_internal.move_pairs(m) WHERE kinship = 'heir');
+    shards oid[];
+    holders oid[];
+    names name[];
+BEGIN
+    -- These take the locks that the caller had no way to, and may wait until the expiry. No later
+    -- statement may wait, since the sessions that we hold up would find a deadlock through us.
+    PERFORM snowflake_internal.limit_lock_waits(expiry - clock_timestamp()), snowflake_internal.run_command(c, m.path)
+    FROM unnest(plan.key_removals) AS c;
+    PERFORM snowflake_internal.limit_lock_waits('2 ms');
+    PERFORM snowflake_internal.stop_following(m);
+    PERFORM snowflake_internal.run_commands(plan.removals, m.path);
+    -- These are the CHECKs that the rows need not meet.
+    PERFORM snowflake_internal.copy_checks(m, model, rel, kinship = 'twin', '{UNCHECKED}')
+    FROM snowflake_internal.move_pairs(m) WHERE kinship <> 'part';
+    PERFORM snowflake_internal.hand_over_subscriptions(m);
+    PERFORM snowflake_internal.swap_names(m);
+    PERFORM snowflake_internal.run_commands(plan.creations, m.path);
+    IF snowflake_internal.replaces_shards(m.kind) THEN
+        PERFORM snowflake_internal.drop_log(m);
+        shards := snowflake_internal.exchange_shards(m);
+        PERFORM snowflake_internal.rename_after(m, shards, m.name || '_new', relname) FROM pg_class WHERE oid = parent;
+        m.target := CASE m.kind WHEN 'split' THEN shards[1] ELSE parent END;
+    END IF;
+    -- An heir has changed its name, and a twin has taken its model's.
+    FOR place IN 1 .. cardinality(key_tables) LOOP
+        plan.keys[place].tbl := CASE WHEN key_tables[place] = ANY (heirs) THEN key_tables[place]::regclass::text
+                                     ELSE plan.keys[place].tbl END;
+    END LOOP;
+    SELECT array_agg(rel), array_agg(key_name) INTO holders, names FROM snowflake_internal.add_keys(plan.keys, m.path);
+
+    SELECT m.target, m.source, NOT m.is_switched INTO m.source, m.target, m.is_switched;
+    PERFORM snowflake_internal.keep_firing_order(CASE WHEN shards IS NULL THEN m.source ELSE parent END, plan.actions);
+    m.phase := 'validating';
+    IF m.kind = 'move' THEN
+        m.given := CASE WHEN m.is_switched THEN snowflake_internal.extend_sequences(m, brought) ELSE m.given END;
+        m.given := snowflake_internal.open_identities(m);
+        m.shape := NULL;
+        PERFORM snowflake_internal.start_following(m, true);
+        PERFORM snowflake_internal.refuse_late_writers(m);
+        m.shape := snowflake_internal.move_shape(m);
+    ELSE
+        PERFORM snowflake_internal.drop_old_table(m) WHERE shards IS NULL;
+        m.target := NULL;
+    END IF;
+    m.unvalidated := ARRAY(
+        SELECT format('%s.%I', rel::regclass, name) FROM unnest(holders, names) AS added (rel, name));
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.unbuilt_views(plan snowflake_internal.switch_plan) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN jsonb_object_agg(name, snowflake_internal.column_types(oid))
+           FROM unnest(plan.stored) AS name JOIN pg_class ON oid = name::regclass WHERE NOT relispopulated;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.rehearse_switch(m snowflake_internal.move, expiry timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    source CONSTANT text := m.source;
+    detail text;
+    context text;
+BEGIN
+    m := snowflake_internal.switch_tables(m, snowflake_internal.plan_switch(m), expiry);
+    PERFORM snowflake_internal.drop_old_table(m) WHERE m.target IS NOT NULL;
+    RAISE SQLSTATE 'SF001';
+EXCEPTION
+    WHEN SQLSTATE 'SF001' THEN
+        RETURN;
+    WHEN feature_not_supported OR syntax_error_or_access_rule_violation OR dependent_objects_still_exist THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, context = PG_EXCEPTION_CONTEXT;
+        RAISE USING ERRCODE = SQLSTATE,
+            MESSAGE = format('cannot move %s, because the switch would fail: %s', source, SQLERRM),
+            DETAIL = concat_ws(E'\n', nullif(detail, ''), left(split_part(context, E'\nPL/pgSQL', 1), 500));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.switch_locks(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH hosts AS (
+        SELECT oid, relkind IN ('v', 'm') AS is_view, depth
+        FROM snowflake_internal.move_dependents(m) AS d, snowflake_internal.recipe(d) JOIN pg_class ON oid = host
+    ), neighbours (rel) AS (
+        SELECT unnest(ARRAY[conrelid, confrelid]) FROM snowflake_internal.move_keys(m.source)
+        UNION SELECT oid FROM hosts
+    )
+    SELECT ARRAY(SELECT oid FROM hosts WHERE is_view ORDER BY depth DESC)
+        || snowflake_internal.lineage(m.source)
+        || snowflake_internal.lineage(m.target)
+        || ARRAY(SELECT snowflake_internal.table_tree(rel)::oid FROM neighbours)
+        || ARRAY(SELECT sequence::oid
+                 FROM snowflake_internal.members(m.source), snowflake_internal.columns_of(oid),
+                      snowflake_internal.column_sequences(attrelid, attnum))
+        || ARRAY(SELECT snowflake_internal.drawn_sequences(m.source, attname)::oid
+                 FROM snowflake_internal.columns_of(m.source) WHERE m.kind = 'move')
+        || snowflake_internal.companions(m)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.preview_switch(m snowflake_internal.move, OUT locks oid[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM snowflake_internal.require_movable(m);
-    PERFORM snowflake_internal.switch_plan(m), snowflake_internal.keys_to_add(m),
+    PERFORM snowflake_internal.plan_switch(m), ARRAY(SELECT snowflake_internal.swaps(m)),
             snowflake_internal.move_shape(m), snowflake_internal.trigger_function(m, true);
+    locks := snowflake_internal.switch_locks(m);
     RAISE SQLSTATE 'SF001';
 EXCEPTION WHEN SQLSTATE 'SF001' THEN
     RETURN;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.widowed_twins(m snowflake_internal.move) RETURNS TABLE (rel regclass, model text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT DISTINCT ON (child) child, name
+    FROM snowflake_internal.move_pairs(m) AS above, snowflake_internal.partition_bounds(above.rel),
+         snowflake_internal.changed_partitions(m), unnest(m.shape) AS fact
+    WHERE kinship = 'twin' AND snowflake_internal.division_of(above.model) = snowflake_internal.division_of(above.rel)
+      AND child NOT IN (SELECT pair.rel FROM snowflake_internal.move_pairs(m) AS pair WHERE kinship = 'twin')
+      AND NOT is_new AND snowflake_internal.table_in(fact) = name
+      AND starts_with(reverse(replace(fact, '''', '')), reverse(', ' || replace(definition, '''', '')));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.missing_twins(m snowflake_internal.move, added regclass[])
+RETURNS TABLE (model regclass, parent regclass)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT child, rel FROM snowflake_internal.move_pairs(m) AS pair, snowflake_internal.partition_bounds(pair.model)
+    WHERE kinship = 'twin' AND snowflake_internal.division_of(pair.model) = snowflake_internal.division_of(rel)
+      AND child = ANY (added) AND child::oid <> ALL (snowflake_internal.twinned_tables(m));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.clear_default(m snowflake_internal.move, model regclass, parent regclass)
+RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.on_rows(m, format(
+        'WITH moved AS (DELETE FROM %s WHERE %s RETURNING *) INSERT INTO %s SELECT %s FROM moved', partdefid::regclass,
+        snowflake_internal.run_as(m.owner, format('SELECT pg_get_partition_constraintdef(%s)', model::oid)),
+        snowflake_internal.move_object(m, '_log'), snowflake_internal.listed(m.key, '%1$I')))
+    FROM pg_partitioned_table WHERE partrelid = parent AND partdefid <> 0
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.add_twin(m snowflake_internal.move, model regclass, parent regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.clear_default(m, model, parent);
+    PERFORM snowflake_internal.create_twin(
+        m, model, jsonb_object_agg(attname, format_type(atttypid, atttypmod)), parent)
+    FROM snowflake_internal.columns_of(m.target);
+EXCEPTION WHEN invalid_object_definition THEN
+    RETURN;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.follow_partitions(
+    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    added CONSTANT regclass[] := ARRAY(
+        SELECT name::regclass FROM snowflake_internal.changed_partitions(m) WHERE is_new ORDER BY 1);
+    theirs CONSTANT regclass[] := ARRAY(SELECT snowflake_internal.table_tree(m.source) INTERSECT SELECT unnest(added));
+BEGIN
+    IF NOT theirs <@ coalesce((run.progress).logged_tables, '{}') THEN
+        PERFORM snowflake_internal.on_rows(
+            m, format('INSERT INTO %s SELECT %s FROM ONLY %s', snowflake_internal.move_object(m, '_log'),
+                      snowflake_internal.listed(m.key, '%1$I'), rel))
+        FROM unnest(theirs) AS rel;
+        PERFORM snowflake_internal.clear_default(m, model, parent) FROM snowflake_internal.missing_twins(m, theirs);
+        run.progress.logged_tables := theirs;
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.source)
+        || snowflake_internal.lineage(m.target) || ARRAY(SELECT tgrelid FROM snowflake_internal.move_triggers(m))
+        || snowflake_internal.guards(m), 'ACCESS EXCLUSIVE');
+    IF added <> ARRAY(SELECT name::regclass FROM snowflake_internal.changed_partitions(m) WHERE is_new ORDER BY 1) THEN
+        RETURN;
+    END IF;
+    PERFORM snowflake_internal.require_same_shape(m);
+    -- The partitions of a partition that has gone are as many as those of its twin.
+    PERFORM snowflake_internal.refuse_changes(m, array_agg('Gone is partition ' || name ORDER BY name))
+    FROM snowflake_internal.changed_partitions(m) WHERE NOT is_new
+    HAVING count(*) <> (SELECT count(*) FROM snowflake_internal.widowed_twins(m), snowflake_internal.table_tree(rel));
+
+    PERFORM snowflake_internal.drop_guards(m);
+    PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', rel)) FROM snowflake_internal.widowed_twins(m);
+    PERFORM snowflake_internal.as_owner(m, format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass))
+    FROM snowflake_internal.move_triggers(m)
+    WHERE tgname = 'snowflake_move_truncate' AND tgrelid NOT IN (SELECT snowflake_internal.table_tree(m.source));
+    PERFORM snowflake_internal.add_twin(m, model, parent) FROM snowflake_internal.missing_twins(m, theirs);
+    PERFORM snowflake_internal.furnish(m, added::oid[]);
+    PERFORM snowflake_internal.seal(m);
+    PERFORM snowflake_internal.create_guards(m);
+    PERFORM snowflake_internal.guard_against_truncation(m);
+    m.shape := snowflake_internal.move_shape(m);
+    PERFORM snowflake_internal.as_owner(
+        m, snowflake_internal.trigger_function(m, m.phase NOT IN ('copying', 'catching up')));
+    run.progress.logged_tables := NULL;
+    run.progress.verified_under := snowflake_internal.trigger_history(m) || (run.progress).verified_under;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.require_own_table(rel regclass) RETURNS void
@@ -2329,7 +5772,7 @@ BEGIN
         UNION ALL
         SELECT FROM pg_depend JOIN pg_rewrite ON pg_rewrite.oid = objid JOIN pg_class ON pg_class.oid = ev_class
         WHERE (refclassid, classid) = ('pg_class'::regclass, 'pg_rewrite'::regclass)
-          AND refobjid = ANY (lineage) AND relname ~ '^snowflake_move_[0-9]+_guard$'
+          AND refobjid = ANY (lineage) AND relname ~ '^snowflake_move_[0-9]+_([a-z]+_)?guard$'
     ) THEN
         RAISE object_in_use USING
             MESSAGE = format('%s is part of another move', rel),
@@ -2337,112 +5780,239 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.require_movable_source(source regclass, kind text) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM snowflake_internal.require_own_table(source);
-    PERFORM snowflake_internal.require_not_moving(source);
-    PERFORM snowflake_internal.refuse_move(source, ARRAY(
-        SELECT snowflake_internal.table_obstacles(source, relowner) FROM pg_class WHERE oid = source
-        UNION ALL
-        SELECT format('Table %s is a partition, which can only be split.', source)
-        FROM pg_class WHERE oid = source AND relispartition AND kind <> 'split'
-        UNION ALL
-        SELECT format('Shard %s has partitions of its own.', oid::regclass)
-        FROM snowflake_internal.members(source)
-        WHERE relkind = 'p' AND (kind = 'split' OR kind = 'reshard' AND oid <> source)
-        UNION ALL
-        SELECT format('Table %s has no primary key, nor a unique index on plain NOT NULL columns, '
-                      'that is checked at once.', source)
-        WHERE (snowflake_internal.move_key(source)).key IS NULL));
-END $$;
+CREATE OR REPLACE FUNCTION snowflake_internal.wider_types(tbl regclass, col name, rel regclass) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(jsonb_object_agg(attname, 'bigint'), '{}')
+    FROM snowflake_internal.narrow_columns(tbl, col) WHERE attrelid = rel
+$$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.target_for(run snowflake_internal.move_run, m snowflake_internal.move)
-RETURNS regclass
+CREATE OR REPLACE FUNCTION snowflake_internal.require_startable(run snowflake_internal.move_run, m snowflake_internal.move)
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF m.kind = 'adopt' THEN
-        m.target := snowflake_internal.create_target(m, ARRAY(
-            SELECT attname FROM snowflake_internal.narrow_columns(run.tbl, (run.request).col)
-            WHERE attrelid = m.source), m.source);
-        PERFORM snowflake_internal.copy_partitions(m, m.source, m.target::text);
-    ELSIF m.kind <> 'move' THEN
-        IF run.modulus > 4096 THEN
-            RAISE invalid_parameter_value USING
-                MESSAGE = format('splitting %s would take the modulus %s', m.source, run.modulus),
-                DETAIL = 'There are only 4096 genes.';
-        END IF;
-        m.target := snowflake_internal.create_target(
-            m, '{}', coalesce((snowflake_internal.shard_of(m.source)).parent, m.source));
-        PERFORM snowflake_internal.create_shards(m, run.modulus);
-    ELSE
-        m.target := run.target;
-        PERFORM snowflake_internal.require_own_table(m.target);
-        PERFORM snowflake_internal.require_not_moving(m.target);
-        IF snowflake_internal.lineage(m.source) && snowflake_internal.lineage(m.target)
-           OR (SELECT relispartition FROM pg_class WHERE oid = m.target) THEN
-            RAISE invalid_parameter_value USING
-                MESSAGE = format('the target must be another table than %s, and not a partition', m.source);
-        END IF;
-        PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'ACCESS EXCLUSIVE');
-        PERFORM snowflake_internal.execute_with_path(
-            format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
-        FROM snowflake_internal.members(m.target)
-        WHERE relowner <> m.owner AND pg_has_role(relowner, m.owner, 'USAGE') AND oid >= 16384;
-        PERFORM snowflake_internal.refuse_move(
-            m.source, ARRAY(SELECT snowflake_internal.table_obstacles(m.target, m.owner)));
-        IF snowflake_internal.as_owner(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN
-            RAISE object_not_in_prerequisite_state USING MESSAGE = format('the target %s is not empty', m.target);
-        END IF;
-    END IF;
-    RETURN m.target;
+    PERFORM snowflake_internal.refuse_move(m.source, CASE m.kind
+        WHEN 'move' THEN snowflake_internal.move_obstacles(m)
+        ELSE ARRAY(SELECT snowflake_internal.foreseen_obstacles(m.source, m.kind, '{}')) END);
+    PERFORM snowflake_internal.require_no_coordinator(
+        m.source, snowflake_internal.orphans(m.source, m.kind, snowflake_internal.twinned_tables(m)), true, m.path)
+    WHERE (run.request).goal IN ('move', 'split');
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' THEN
+    RETURN;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.prepare_move(run snowflake_internal.move_run)
-RETURNS snowflake_internal.move
+CREATE OR REPLACE FUNCTION snowflake_internal.take_target(run snowflake_internal.move_run, m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.require_own_table(m.target);
+    PERFORM snowflake_internal.require_not_moving(m.target);
+    IF snowflake_internal.lineage(m.source) && snowflake_internal.lineage(m.target)
+       OR (SELECT relispartition FROM pg_class WHERE oid = m.target) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the target must be another table than %s, and not a partition', m.source);
+    END IF;
+    PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.target), 'ACCESS EXCLUSIVE');
+    PERFORM snowflake_internal.execute_with_path(format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
+    FROM snowflake_internal.members(m.target)
+    WHERE relowner <> m.owner AND pg_has_role(relowner, m.owner, 'USAGE') AND oid >= 16384;
+    PERFORM snowflake_internal.require_startable(run, m);
+    IF snowflake_internal.on_rows(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format('the target %s is not empty', m.target);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.prepare_move(run snowflake_internal.move_run) RETURNS snowflake_internal.move
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT regclass := run.next_source;
-    goal CONSTANT snowflake_internal.move_goal := (run.request).goal;
-    kind CONSTANT text := CASE WHEN goal = 'reshard' AND source <> run.tbl THEN 'split' ELSE goal END;
+    kind CONSTANT text := CASE
+        WHEN (run.request).goal = 'move' THEN 'move'
+        WHEN (run.request).goal IN ('widen', 'adopt') THEN 'adopt'
+        WHEN (SELECT relkind = 'p' FROM pg_class WHERE oid = source) AND (run.request).goal = 'reshard'
+             AND source IN (SELECT rel FROM snowflake_internal.gene_partition_keys()) THEN 'exchange'
+        ELSE 'split' END;
     m snowflake_internal.move;
 BEGIN
-    PERFORM snowflake_internal.require_movable_source(source, kind);
+    PERFORM snowflake_internal.require_own_table(source);
+    PERFORM snowflake_internal.require_not_moving(source);
+    PERFORM snowflake_internal.refuse_move(
+        source, ARRAY(SELECT snowflake_internal.table_obstacles(source, snowflake_internal.owner_of(source))));
     m := snowflake_internal.new_move(kind, source, run.runner, run.path);
-    SELECT * INTO m.key, m.key_operators FROM snowflake_internal.move_key(source);
-    m.target := snowflake_internal.target_for(run, m);
-    PERFORM snowflake_internal.refuse_move(source, ARRAY(SELECT snowflake_internal.column_obstacles(m)));
-    PERFORM snowflake_internal.require_movable(m);
-    PERFORM snowflake_internal.require_no_coordinator(m, is_first => true) WHERE NOT run.has_acted;
-    PERFORM snowflake_internal.prepare_target(m);
+    PERFORM snowflake_internal.require_startable(run, m) WHERE kind <> 'move';
+    IF kind = 'move' THEN
+        m.target := run.target;
+        PERFORM snowflake_internal.take_target(run, m);
+        m.given := snowflake_internal.record_of(m.target);
+        PERFORM snowflake_internal.drop_repeated_defaults(m);
+        PERFORM snowflake_internal.furnish(m, snowflake_internal.lineage(m.target));
+        PERFORM snowflake_internal.index_the_key(m);
+    ELSIF kind = 'adopt' THEN
+        m.target := snowflake_internal.create_twin(
+            m, source, snowflake_internal.wider_types(run.tbl, (run.request).col, source), NULL);
+    ELSE
+        m.target := snowflake_internal.create_shards(m, run.modulus);
+        PERFORM snowflake_internal.furnish(m, snowflake_internal.lineage(m.target));
+    END IF;
     PERFORM snowflake_internal.create_log(m);
-    PERFORM snowflake_internal.preview_switch(m);
+    PERFORM snowflake_internal.seal(m);
     m.shape := snowflake_internal.move_shape(m);
     m.rows_total := sum(CASE WHEN reltuples > 0 THEN reltuples::bigint ELSE pg_stat_get_live_tuples(oid) END)
                     FROM snowflake_internal.members(source) WHERE relkind = 'r';
     RETURN m;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.start_move(run snowflake_internal.move_run)
-RETURNS snowflake_internal.move
+CREATE OR REPLACE FUNCTION snowflake_internal.start_move(run snowflake_internal.move_run) RETURNS snowflake_internal.move
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     m snowflake_internal.move := snowflake_internal.prepare_move(run);
+    locks CONSTANT oid[] := snowflake_internal.preview_switch(m);
     rehearses CONSTANT boolean := m.kind <> 'split' OR NOT run.has_acted;
+    expiry timestamptz;
 BEGIN
-    PERFORM snowflake_internal.lock_for(
-        run, CASE WHEN rehearses THEN snowflake_internal.switch_locks(m) ELSE ARRAY[m.source::oid] END,
-        'ACCESS EXCLUSIVE');
-    PERFORM snowflake_internal.require_same_shape(m);
-    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', m.source))
-    WHERE snowflake_internal.is_forced_by_parent(m.source);
-    PERFORM snowflake_internal.create_triggers(m, false);
-    PERFORM snowflake_internal.create_guard(m);
-    PERFORM snowflake_internal.rehearse_switch(m) WHERE rehearses;
+    expiry := snowflake_internal.lock_for(
+        run, CASE WHEN rehearses THEN locks ELSE ARRAY[m.source::oid] END, 'ACCESS EXCLUSIVE');
+    IF m.shape <> snowflake_internal.move_shape(m) THEN
+        RAISE SQLSTATE 'SF002' USING DETAIL = m.source::oid;
+    END IF;
+    PERFORM snowflake_internal.bound_shards(m) WHERE snowflake_internal.replaces_shards(m.kind);
+    PERFORM snowflake_internal.start_following(m, false);
+    PERFORM snowflake_internal.rehearse_switch(m, expiry) WHERE rehearses;
+    PERFORM snowflake_internal.as_owner(
+        m, format('INSERT INTO %s DEFAULT VALUES', snowflake_internal.move_object(m, '_log')))
+    WHERE m.key = '{}';
     m.shape := snowflake_internal.move_shape(m);
     m.last_key := snowflake_internal.nth_key(m, NULL, NULL, NULL);
     m.phase := 'copying';
     RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.renew_move(run snowflake_internal.move_run, m snowflake_internal.move)
+RETURNS snowflake_internal.move
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own CONSTANT oid[] := ARRAY(SELECT oid FROM snowflake_internal.private_relations(m));
+    old CONSTANT snowflake_internal.move := m;
+    added CONSTANT text[] := ARRAY(SELECT name FROM snowflake_internal.changed_partitions(m) WHERE is_new);
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, snowflake_internal.lineage(m.source) || own || snowflake_internal.guards(m), 'ACCESS EXCLUSIVE');
+    PERFORM snowflake_internal.require_same_shape(m);
+    PERFORM snowflake_internal.refuse_changes(m, ARRAY(
+        SELECT format('The copy of %I calls other operators than it does.', theirs.name)
+        FROM snowflake_internal.move_pairs(m), snowflake_internal.structures(model) AS theirs
+        JOIN snowflake_internal.structures(rel) AS ours USING (kind)
+        WHERE ours.name IN (theirs.name, snowflake_internal.counterpart(m, theirs.name)) AND kind ~ '^CHECK|INDEX'
+          AND snowflake_internal.calls_of(theirs.catalog, theirs.id)
+              <> snowflake_internal.calls_of(ours.catalog, ours.id)
+          AND (m.kind <> 'move' OR kind <> 'CHECK' OR theirs.body ~ 'IS DISTINCT FROM|CASE|NULLIF')
+        UNION ALL
+        SELECT 'Gone is partition ' || name FROM snowflake_internal.changed_partitions(m) WHERE NOT is_new));
+
+    PERFORM snowflake_internal.stop_following(m);
+    PERFORM snowflake_internal.as_owner(m, format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass))
+    FROM pg_trigger WHERE tgrelid = ANY (own) AND NOT tgisinternal AND tgparentid = 0;
+    PERFORM snowflake_internal.as_owner(m, format(
+        'DROP FUNCTION %s(); ALTER TABLE %s ADD given jsonb', snowflake_internal.move_object(m, ''), m.state));
+    m.schema := snowflake_internal.create_move_schema(m.source, substring(m.name, '[0-9]+')::bigint);
+    PERFORM snowflake_internal.relocate(m, 'TABLE', oid, m.schema, NULL) FROM snowflake_internal.private_relations(old)
+    WHERE m.kind <> 'move' OR oid NOT IN (SELECT snowflake_internal.table_tree(m.target));
+
+    m.version := 2;
+    m.given := snowflake_internal.open_identities(m);
+    PERFORM snowflake_internal.start_following(m, m.phase NOT IN ('copying', 'catching up'));
+    m.shape := ARRAY(SELECT fact FROM unnest(snowflake_internal.move_shape(m)) AS fact
+                     WHERE snowflake_internal.table_in(fact) <> ALL (added));
+    RETURN m;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.lends_rights(rel regclass, reader oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (
+        SELECT FROM snowflake_internal.table_tree(rel) AS part, LATERAL (
+            SELECT tree FROM pg_index, LATERAL (VALUES (indexprs), (indpred)) AS two (tree) WHERE indrelid = part
+            UNION ALL SELECT stxexprs FROM pg_statistic_ext WHERE stxrelid = part
+            UNION ALL SELECT partexprs FROM pg_partitioned_table WHERE partrelid = part) AS trees, pg_proc
+        WHERE oid = ANY (snowflake_internal.functions_called(tree)) AND NOT pg_has_role(proowner, reader, 'USAGE'))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_body(key oid) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT regexp_replace(pg_get_constraintdef(key), ' NOT VALID$', '')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.warn_of_key(rel regclass, key oid, cause text, detail text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.heed(ARRAY[snowflake_internal.warning(
+        rel::text, format('foreign key %I of %s is left NOT VALID, because %s', conname, conrelid::regclass, cause),
+        detail || ' The key is enforced as before.',
+        format('When that has been mended, run ALTER TABLE %s %s.', rel, CASE conrelid
+            WHEN rel THEN format('VALIDATE CONSTRAINT %I', conname)
+            ELSE format('ADD CONSTRAINT %I %s', conname, snowflake_internal.key_body(key)) END))])
+    FROM pg_constraint WHERE oid = key
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_over_key(
+    run snowflake_internal.move_run, rel regclass, key pg_catalog.pg_constraint)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    body CONSTANT text := snowflake_internal.key_body(key.oid);
+    comment CONSTANT text := obj_description(key.oid, 'pg_constraint');
+    actions snowflake_internal.key_action[];
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, snowflake_internal.lineage(key.confrelid) || snowflake_internal.lineage(rel), 'ACCESS EXCLUSIVE');
+    actions := ARRAY(SELECT snowflake_internal.key_actions(rel));
+    PERFORM snowflake_internal.add_key(leaf.oid, key.conname, body || ' NOT VALID', comment, run.path)
+    FROM snowflake_internal.members(rel) AS leaf
+    WHERE relkind <> 'p' AND NOT EXISTS (
+        SELECT FROM pg_constraint AS own
+        WHERE (conrelid, conname, conparentid) = (leaf.oid, key.conname, 0) AND convalidated
+          AND snowflake_internal.key_body(own.oid) = body);
+    IF NOT FOUND THEN
+        PERFORM snowflake_internal.add_key(rel, key.conname, body, comment, run.path);
+    END IF;
+    PERFORM snowflake_internal.keep_firing_order(rel, actions);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.validate_key(run snowflake_internal.move_run, key text, owner regrole)
+RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    names CONSTANT name[] := parse_ident(key);
+    rel CONSTANT regclass := to_regclass(format('%I.%I', names[1], names[2]));
+    part pg_constraint;
+    detail text;
+BEGIN
+    -- A key that is not yet valid comes first, and then one on the table itself.
+    SELECT con.* INTO part
+    FROM snowflake_internal.members(rel) AS member
+    JOIN pg_constraint AS con ON (conrelid, conname, contype, conparentid) = (member.oid, names[3], 'f', 0)
+    WHERE owner IN (SELECT tbl.relowner
+                    FROM unnest(ARRAY[rel::oid, confrelid]) AS ends (root), snowflake_internal.members(root) AS tbl)
+    ORDER BY convalidated, conrelid <> rel LIMIT 1;
+
+    IF NOT FOUND OR part.convalidated AND part.conrelid = rel THEN
+        RETURN true;
+    ELSIF part.convalidated THEN
+        PERFORM snowflake_internal.take_over_key(run, rel, part);
+    ELSIF snowflake_internal.owner_of(part.conrelid) <> snowflake_internal.owner_of(part.confrelid)
+        AND snowflake_internal.lends_rights(part.confrelid, snowflake_internal.owner_of(part.conrelid)) THEN
+        PERFORM snowflake_internal.warn_of_key(rel, part.oid, 'checking it could run another role''s code', format(
+            'An index of %s calls a function whose owner lacks the rights of %s.',
+            part.confrelid::regclass, snowflake_internal.owner_of(part.conrelid)::regrole));
+        RETURN true;
+    ELSE
+        PERFORM snowflake_internal.lock_for(
+            run, ARRAY(SELECT oid FROM snowflake_internal.members(part.conrelid)), 'SHARE UPDATE EXCLUSIVE');
+        PERFORM snowflake_internal.run_on_rows(part.conrelid, format(
+            'ALTER TABLE %s VALIDATE CONSTRAINT %I', part.conrelid::regclass, part.conname), run.path, part.confrelid);
+    END IF;
+    RETURN false;
+EXCEPTION WHEN foreign_key_violation THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+    PERFORM snowflake_internal.warn_of_key(rel, part.oid, 'a row had violated it before the move', detail);
+    RETURN true;
 END $$;
 
 CREATE OR REPLACE PROCEDURE snowflake_internal.copy_step(
@@ -2489,16 +6059,19 @@ CREATE OR REPLACE PROCEDURE snowflake_internal.replay_under_lock(
     INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move, INOUT was_current boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    is_long CONSTANT boolean := snowflake_internal.backlog_exceeds(m, 10000, (run.progress).log_floor);
     round snowflake_internal.replayed := ROW(0, true, (run.progress).log_floor);
 BEGIN
-    IF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
+    IF is_long THEN
+        round := ROW(NULL, false, (run.progress).log_floor);
+    ELSIF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
         round := result::snowflake_internal.replayed FROM snowflake_internal.transfer(m, 500, (run.progress).log_floor);
     END IF;
     run.progress.log_floor := round.floor;
-    was_current := round.entries = 0;
+    was_current := NOT is_long AND round.entries = 0;
     IF round.is_all THEN
         run.step := 'wait';
-    ELSIF snowflake_internal.backlog_exceeds(m, 10000, round.floor) THEN
+    ELSIF is_long THEN
         PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, false));
         m.phase := 'catching up';
         run.step := 'replay';
@@ -2515,9 +6088,20 @@ DECLARE
     was_current boolean;
 BEGIN
     run.step := 'wait';
+    -- The function may be of an earlier call's making, and row security may have been forced since.
+    PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, true));
+    PERFORM snowflake_internal.as_owner(m, snowflake_internal.retry_function(m)) WHERE m.key <> '{}';
     IF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
         PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.source), 'SHARE');
         CALL snowflake_internal.replay_under_lock(run, m, was_current);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_progress(run snowflake_internal.move_run, cause text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF clock_timestamp() > (run.progress).put_off_since + (run.request).timeout THEN
+        RAISE SQLSTATE 'SF004' USING DETAIL = cause;
     END IF;
 END $$;
 
@@ -2525,10 +6109,12 @@ CREATE OR REPLACE PROCEDURE snowflake_internal.wait_step(
     INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    run.wait.awaited := ARRAY(SELECT snowflake_internal.snapshot_holders());
+    PERFORM snowflake_internal.require_progress(run, 'Writes kept coming that the target could not take.');
+    run.wait.awaited := ARRAY(SELECT transaction FROM snowflake_internal.snapshot_holders());
     run.wait.busy := NULL;
-    run.wait.standby_horizon := pg_snapshot_xmax(pg_current_snapshot())::xid;
-    run.step := CASE WHEN (run.progress).is_verified THEN 'switch' ELSE 'verify' END;
+    run.wait.looks_twice := true;
+    run.progress.horizon := pg_snapshot_xmax(pg_current_snapshot());
+    run.step := CASE WHEN (run.progress).is_verified THEN 'fence' ELSE 'verify' END;
     m.phase := 'waiting';
 END $$;
 
@@ -2551,32 +6137,69 @@ BEGIN
     ELSE
         m.phase := 'ready';
         run.progress.is_verified := true;
-        run.step := CASE WHEN (run.request).switch THEN 'switch' END;
+        run.step := CASE WHEN (run.request).switch THEN 'fence' END;
     END IF;
 END $$;
 
-CREATE OR REPLACE PROCEDURE snowflake_internal.switch_step(
-    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+CREATE OR REPLACE PROCEDURE snowflake_internal.fence_step(INOUT run snowflake_internal.move_run, m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pg_current_xact_id();
+    run.step := CASE WHEN snowflake_internal.end_standby_snapshots(m.source, (run.progress).horizon::text::bigint)
+                     THEN 'switch' ELSE 'wait' END;
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.switch_step(INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT regclass := m.source;
+    leaves CONSTANT oid[] := ARRAY(SELECT oid FROM snowflake_internal.members(m.target) WHERE relkind = 'r');
     was_current boolean;
+    plan snowflake_internal.switch_plan;
+    switched snowflake_internal.move;
+    expiry timestamptz;
 BEGIN
     PERFORM snowflake_internal.require_same_shape(m);
-    PERFORM snowflake_internal.preview_switch(m);
-    PERFORM snowflake_internal.lock_for(run, snowflake_internal.switch_locks(m), 'ACCESS EXCLUSIVE');
+    expiry := snowflake_internal.lock_for(run, snowflake_internal.preview_switch(m), 'ACCESS EXCLUSIVE');
+    IF EXISTS (SELECT FROM snowflake_internal.changed_partitions(m)) THEN
+        RETURN;
+    END IF;
     PERFORM snowflake_internal.require_same_shape(m);
     PERFORM snowflake_internal.require_movable(m);
 
     CALL snowflake_internal.replay_under_lock(run, m, was_current);
-    run.progress.is_verified := (run.progress).verified_under = snowflake_internal.trigger_history(m);
-    IF was_current AND (run.progress).is_verified THEN
-        m := snowflake_internal.switch_tables(m, snowflake_internal.switch_plan(m));
-        run.tbl := CASE run.tbl WHEN source THEN m.source ELSE run.tbl END;
-        run.target := CASE WHEN (run.request).goal = 'move' THEN source END;
-        run.has_acted := true;
-        run.step := CASE WHEN (run.request).goal = 'reshard' THEN 'choose' ELSE 'validate' END;
+    run.progress.is_verified := (run.progress).verified_under @> snowflake_internal.trigger_history(m);
+    IF NOT (was_current AND (run.progress).is_verified) THEN
+        run.progress.put_off_since := coalesce((run.progress).put_off_since, clock_timestamp());
+        RETURN;
     END IF;
+    plan := snowflake_internal.plan_switch(m);
+    switched := snowflake_internal.switch_tables(m, plan, expiry);
+    run.progress.unbuilt := snowflake_internal.unbuilt_views(plan);
+    IF (run.progress).unbuilt IS NOT NULL THEN
+        RAISE SQLSTATE 'SF003';
+    END IF;
+    m := switched;
+    PERFORM snowflake_internal.stand_in_for_readers(leaf) FROM unnest(leaves) AS leaf;
+    run.tbl := CASE run.tbl WHEN source THEN m.source ELSE run.tbl END;
+    run.target := CASE WHEN (run.request).goal = 'move' THEN source END;
+    run.has_acted := true;
+    run.step := CASE WHEN (run.request).goal = 'reshard' THEN 'choose' ELSE 'validate' END;
+EXCEPTION WHEN SQLSTATE 'SF003' THEN
+    run.progress.put_off_since := coalesce((run.progress).put_off_since, clock_timestamp());
+    run.step := 'build';
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.build_step(INOUT run snowflake_internal.move_run, m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.require_progress(
+        run, 'A materialized view was refreshed each time that it had been built again.')
+    WHERE (run.progress).has_built;
+    PERFORM snowflake_internal.build_shadow(m, view, ARRAY(SELECT jsonb_array_elements_text(value)), true)
+    FROM jsonb_each((run.progress).unbuilt), to_regclass(key) AS view WHERE view IS NOT NULL;
+    run.progress.has_built := true;
+    run.step := 'switch';
 END $$;
 
 CREATE OR REPLACE PROCEDURE snowflake_internal.validate_step(
@@ -2590,10 +6213,10 @@ BEGIN
         RETURN;
     ELSIF m.target IS NULL THEN
         PERFORM snowflake_internal.lock_for(run, ARRAY[m.state::oid], 'ACCESS EXCLUSIVE');
-        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+        PERFORM snowflake_internal.drop_state(m);
         m := NULL;
     ELSE
-        m.phase := 'switched';
+        m.phase := CASE WHEN m.is_switched THEN 'switched' ELSE 'ready' END;
     END IF;
     run.step := 'choose';
 END $$;
@@ -2604,40 +6227,328 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM snowflake_internal.lock_for(
         run, snowflake_internal.lineage(m.source) || snowflake_internal.lineage(m.target)
-              || ARRAY(SELECT tgrelid FROM snowflake_internal.move_triggers(m)), 'ACCESS EXCLUSIVE');
+              || ARRAY(SELECT tgrelid FROM snowflake_internal.move_triggers(m))
+              || snowflake_internal.companions(m) || m.state::oid, 'ACCESS EXCLUSIVE');
     IF m.is_switched AND EXISTS (SELECT FROM pg_class WHERE oid = m.source) THEN
         PERFORM snowflake_internal.drop_old_table(m);
     ELSE
         PERFORM snowflake_internal.abandon_target(m);
     END IF;
-    PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+    PERFORM snowflake_internal.drop_state(m);
     m := NULL;
     run.step := 'choose';
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.require_adoptable_online(tbl regclass, col name, path text) RETURNS oid[]
+CREATE OR REPLACE FUNCTION snowflake_internal.scratch_schema(tbl regclass, trial bigint, schema oid) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    upcoming bigint;
+    number CONSTANT bigint := (trial << 32) + schema::bigint;
+    name CONSTANT text := 'snowflake_move_' || number;
 BEGIN
-    PERFORM snowflake_internal.require_takes_new_ids(tbl, col);
-    PERFORM snowflake_internal.refuse_move(tbl, ARRAY(
-        SELECT format('Column %I of %s has the type %s.', attname, attrelid::regclass, atttypid::regtype)
-        FROM snowflake_internal.narrow_columns(tbl, col)
-        WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)));
-    upcoming := snowflake_internal.run_as(relowner, format(
-        'SELECT snowflake_internal.first_new_id(%L, %L, true, %L)', tbl, col, path))
-        FROM pg_class WHERE oid = tbl;
-    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
-    RETURN snowflake_internal.narrow_tables(tbl, col);
+    IF to_regnamespace(name) IS NULL THEN
+        PERFORM snowflake_internal.create_move_schema(tbl, number);
+        EXECUTE format('GRANT ALL ON SCHEMA %I TO PUBLIC', name);
+    END IF;
+    RETURN name;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.next_to_reshard(tbl regclass, shards integer) RETURNS regclass
+CREATE OR REPLACE FUNCTION snowflake_internal.try_command(c snowflake_internal.command, copies jsonb, path text)
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+DECLARE
+    copy record;
+BEGIN
+    FOR copy IN SELECT * FROM jsonb_each_text(copies) WHERE strpos(c.statement, key) > 0 LOOP
+        c.statement := regexp_replace(
+            c.statement, format('(?<![\w"$.])%s(?![\w"$])', snowflake_internal.regexp_quote(copy.key)),
+                                      replace(copy.value, '\', '\\'), 'g');
+    END LOOP;
+    c.type := NULL;
+    PERFORM snowflake_internal.run_command(c, path);
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception THEN
+    RETURN NEXT (c.subject, format('With the wider columns, %s can''t be made again: %s.', c.subject,
+                                   regexp_replace(SQLERRM, 'snowflake_move_[0-9]+\.', '', 'g')),
+                 'Change it so that it works with bigint too.'::text);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.copy_commands(rel regclass, types jsonb) RETURNS SETOF snowflake_internal.command
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN NEXT snowflake_internal.table_command(rel, rel::text, types, rel);
+    RETURN QUERY
+    SELECT c.* FROM snowflake_internal.structures(rel) AS s, snowflake_internal.remaking(
+        catalog, id, snowflake_internal.structure_statement(s, rel::text, name), snowflake_internal.owner_of(rel)) AS c
+    WHERE kind NOT IN ('NOT NULL', 'FOREIGN KEY', 'STATISTICS') AND (NOT is_inherited OR kind = 'CONSTRAINT');
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.try_dependents(
+    tbl regclass, trial bigint, tables oid[], retyped text[], copies jsonb, path text)
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    failures snowflake_internal.obstacle[] := '{}';
+    d snowflake_internal.dependent;
+    c snowflake_internal.command;
+    host regclass;
+    object record;
+    scratch text;
+BEGIN
+    BEGIN
+        FOR d IN SELECT * FROM snowflake_internal.dependents(tables, retyped)
+            WHERE catalog <> 'pg_publication_rel'::regclass LOOP
+            c := snowflake_internal.creation(d);
+            host := (snowflake_internal.recipe(d)).host;
+            CONTINUE WHEN c.statement IS NULL OR NOT snowflake_internal.may_act_for(c.role);
+            SELECT to_regnamespace(schema) AS home, schema, identity, quote_ident(proname) AS function INTO object
+            FROM pg_identify_object(CASE WHEN host IS NULL THEN d.catalog ELSE 'pg_class' END, coalesce(host, d.id), 0)
+            LEFT JOIN pg_proc ON (tableoid, oid) = (d.catalog, d.id);
+            scratch := snowflake_internal.scratch_schema(tbl, trial, object.home);
+
+            IF host IS NULL THEN
+                c.statement := overlay(c.statement PLACING scratch
+                                       FROM strpos(c.statement, object.schema || '.' || object.function)
+                                       FOR length(object.schema));
+                path := format('pg_catalog, %s, %s, %s', scratch, object.schema, path);
+                copies := copies || jsonb_build_object(object.schema || '.' || object.function, object.function);
+            ELSIF NOT copies ? host::text THEN
+                copies := copies || jsonb_build_object(
+                    host::text, scratch || substr(host::text, length(object.schema) + 1));
+                IF d.catalog = 'pg_class'::regclass THEN
+                    c.statement := format('CREATE VIEW %s AS %s', host, pg_get_viewdef(host));
+                ELSE
+                    PERFORM snowflake_internal.run_as(c.role, format(
+                        CASE (SELECT relkind FROM pg_class WHERE oid = host) WHEN 'v' THEN 'CREATE VIEW %s AS TABLE %s'
+                             ELSE 'CREATE TABLE %s (LIKE %s)' END, copies ->> host::text, host), path);
+                END IF;
+            END IF;
+            failures := failures || ARRAY(SELECT snowflake_internal.try_command(c, copies, path));
+            -- What depends on an object that has failed is tried with the original.
+            IF host IS NOT NULL AND to_regclass(copies ->> host::text) IS NULL THEN
+                copies := copies - host::text;
+            END IF;
+        END LOOP;
+        RAISE SQLSTATE 'SF001';
+    EXCEPTION WHEN SQLSTATE 'SF001' THEN
+        RETURN QUERY SELECT * FROM unnest(failures);
+    END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.try_widening(tbl regclass, col name, order_of_tables oid[], path text)
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off
+    SET client_min_messages = warning SET default_tablespace = '' AS $$
+DECLARE
+    retyped CONSTANT text[] := ARRAY(SELECT attrelid || '.' || attnum FROM snowflake_internal.narrow_columns(tbl, col));
+    failures snowflake_internal.obstacle[] := '{}';
+    trial CONSTANT bigint := uuid_hash(gen_random_uuid()) & 2147483647;
+    tables oid[] := '{}';
+    copies jsonb := '{}';
+    root oid;
+    types jsonb;
+    member pg_class;
+BEGIN
+    BEGIN
+        FOREACH root IN ARRAY order_of_tables LOOP
+            CONTINUE WHEN NOT snowflake_internal.may_act_for(snowflake_internal.owner_of(root));
+            types := snowflake_internal.wider_types(tbl, col, root);
+            FOR member IN SELECT * FROM snowflake_internal.members(root)
+                WHERE relkind <> 'f' AND snowflake_internal.may_act_for(relowner) LOOP
+                copies := copies || jsonb_build_object(
+                    member.oid::regclass::text, format(
+                        '%s.%I', snowflake_internal.scratch_schema(tbl, trial, member.relnamespace), member.relname));
+                failures := failures || ARRAY(SELECT snowflake_internal.try_command(c, copies, path)
+                                              FROM snowflake_internal.copy_commands(member.oid, types) AS c);
+                IF to_regclass(copies ->> member.oid::regclass::text) IS NULL THEN
+                    RAISE SQLSTATE 'SF001';
+                END IF;
+                tables := tables || member.oid;
+            END LOOP;
+            failures := failures || ARRAY(
+                SELECT snowflake_internal.try_dependents(tbl, trial, tables, retyped, copies, path));
+        END LOOP;
+        RAISE SQLSTATE 'SF001';
+    EXCEPTION WHEN SQLSTATE 'SF001' THEN
+        RETURN QUERY SELECT DISTINCT ON (object) * FROM unnest(failures) WHERE problem !~ 'relation .* does not exist';
+    END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.narrow_sequences(tbl regclass, col name, adopts boolean) RETURNS SETOF regclass
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN every(shards % modulus = 0) IS FALSE THEN tbl
-                ELSE (array_agg(child ORDER BY remainder) FILTER (WHERE modulus < shards))[1] END
-    FROM snowflake_internal.partition_bounds(tbl)
+    SELECT seqrelid FROM pg_sequence WHERE seqtypid <> 'int8'::regtype AND seqrelid IN (
+        SELECT sequence
+        FROM snowflake_internal.linked_columns(tbl, col), snowflake_internal.column_sequences(attrelid, attnum)
+        WHERE is_identity
+        UNION
+        SELECT sequence FROM snowflake_internal.family_columns(tbl, col), LATERAL (
+            SELECT sequence FROM snowflake_internal.column_sequences(attrelid, attnum)
+            UNION SELECT snowflake_internal.drawn_sequences(attrelid, col)) AS own
+        WHERE NOT adopts)
 $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.widening_obstacles(tbl regclass, col name, adopts boolean, path text)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    narrow CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col));
+    retyped CONSTANT text[] := ARRAY(SELECT attrelid || '.' || attnum FROM unnest(narrow));
+    tables CONSTANT oid[] := snowflake_internal.narrow_tables(tbl, col);
+BEGIN
+    RETURN QUERY
+    SELECT c.* FROM (
+        SELECT tbl, (attrelid::regclass::text,
+                     format('Column %I of %s has the type %s.', attname, attrelid::regclass, atttypid::regtype),
+                     'Change that column to bigint yourself.')::snowflake_internal.obstacle
+        FROM unnest(narrow) WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)
+        UNION ALL
+        SELECT tbl, (name::text, format('%s must be altered, and belongs to %s.', name,
+                                        snowflake_internal.owner_of(name)::regrole), NULL)::snowflake_internal.obstacle
+        FROM (SELECT snowflake_internal.narrow_sequences(tbl, col, adopts)
+              UNION SELECT unnest(tables || tbl::oid)) AS altered (name)
+        WHERE NOT snowflake_internal.may_act_for(snowflake_internal.owner_of(name))
+        UNION ALL
+        SELECT rel, o FROM unnest(tables) AS rel, snowflake_internal.foreseen_obstacles(rel, 'adopt', retyped) AS o
+    ) AS found (source, obstacle), snowflake_internal.as_concern(source, obstacle) AS c;
+
+    RETURN QUERY
+    SELECT c.* FROM unnest(tables) AS rel, snowflake_internal.refusal_of(
+        rel::regclass::text, format('SELECT snowflake_internal.require_not_moving(%s)', rel), path) AS c
+    WHERE NOT EXISTS (SELECT FROM snowflake_internal.known_moves(path, ARRAY[snowflake_internal.owner_of(rel)])
+                      WHERE (source, kind) = (rel::regclass, 'adopt'));
+
+    IF cardinality(tables) = 0 THEN
+        RETURN;
+    ELSIF NOT current_setting('transaction_read_only')::boolean AND snowflake_internal.may_act_for(
+        snowflake_internal.owner_of(tbl))
+          AND (SELECT relpersistence = 'p' AND has_schema_privilege(relnamespace, 'CREATE')
+               FROM pg_class WHERE oid = tbl) THEN
+        RETURN QUERY SELECT c.* FROM snowflake_internal.try_widening(tbl, col, tables, path) AS o,
+                                     snowflake_internal.as_concern(tbl, o) AS c;
+    ELSE
+        RETURN NEXT snowflake_internal.warning(
+            tbl::text, 'the views, functions and constraints were not tried with the wider columns',
+                             'That takes a transaction that may write, though it keeps nothing.',
+                             'Check again on the primary, as the table''s owner.');
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.online_concerns(tbl regclass, col name, goal text, path text)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    narrow CONSTANT oid[] := ARRAY(SELECT attrelid FROM snowflake_internal.narrow_columns(tbl, col));
+BEGIN
+    PERFORM snowflake_internal.require_own_column(tbl, col);
+    RETURN QUERY SELECT * FROM snowflake_internal.widening_obstacles(tbl, col, goal = 'adopt', path);
+    RETURN QUERY SELECT * FROM snowflake_internal.adoption_concerns(tbl, col, goal <> 'widen', path);
+    RETURN QUERY SELECT * FROM snowflake_internal.outside_concerns(tbl, col, goal <> 'widen', goal = 'adopt');
+    RETURN QUERY
+    SELECT c.* FROM snowflake_internal.functions_typed_by(narrow), snowflake_internal.warning(
+        oid::regprocedure::text, format('function %s takes a type from a table that is replaced', oid::regprocedure),
+        'A session that has run it keeps the old type until the function is '
+        'altered. The switch does that if the caller owns it.',
+        'Otherwise renew the connections, or define the function again, right after the switch.') AS c;
+    RETURN QUERY
+    SELECT DISTINCT c.* FROM pg_depend, snowflake_internal.warning(
+        objid::regprocedure::text, format(
+            'a call of function %s can fail if it is under way at the switch', objid::regprocedure),
+        'It has an SQL-standard body or the row type, and so knows the old table by its OID.',
+        'Have the application try such a call again.') AS c
+    WHERE classid = 'pg_proc'::regclass AND (refclassid = 'pg_class'::regclass AND refobjid = ANY (narrow)
+        OR refclassid = 'pg_type'::regclass AND refobjid IN (SELECT reltype FROM pg_class WHERE oid = ANY (narrow)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.snowflake_adopt_check(tbl regclass, col name, path text)
+RETURNS TABLE (severity text, object text, problem text, hint text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET quote_all_identifiers = off AS $$
+BEGIN
+    IF num_nulls(tbl, col) > 0 THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'arguments of snowflake_adopt_check() must not be null';
+    ELSIF NOT EXISTS (SELECT FROM pg_class WHERE oid = tbl AND relkind IN ('r', 'p')) THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a table', tbl);
+    END IF;
+    PERFORM set_config('search_path', path, true);
+    path := snowflake_internal.portable_path(pg_catalog.current_schemas(false));
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+
+    RETURN QUERY
+    SELECT DISTINCT CASE WHEN c.code IS NULL THEN 'warning' ELSE 'error' END COLLATE "C", c.object COLLATE "C",
+           concat_ws(': ', c.message, c.detail) COLLATE "C", c.hint
+    FROM snowflake_internal.online_concerns(tbl, col, 'check', path) AS c ORDER BY 1, 2, 3;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_adopt_check(tbl regclass, col name)
+RETURNS TABLE (severity text, object text, problem text, hint text)
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c ROWS 10;
+
+COMMENT ON FUNCTION snowflake_adopt_check(regclass, name)
+IS 'what would stop widening and adopting a column, or may break afterwards; it changes nothing';
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.conclude_step(INOUT run snowflake_internal.move_run)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    col CONSTANT name := (run.request).col;
+    adopts CONSTANT boolean := (run.request).goal = 'adopt';
+BEGIN
+    PERFORM snowflake_internal.lock_for(
+        run, ARRAY(SELECT rel FROM unnest(snowflake_internal.adoption_locks(run.tbl, col)) WHERE adopts)
+                           || ARRAY(SELECT snowflake_internal.narrow_sequences(run.tbl, col, adopts)::oid),
+                           'ACCESS EXCLUSIVE');
+    IF cardinality(snowflake_internal.narrow_tables(run.tbl, col)) > 0 THEN
+        run.step := 'choose';
+        RETURN;
+    ELSIF adopts THEN
+        PERFORM snowflake_internal.require_no_sequence_code(run.tbl, col);
+        PERFORM snowflake_internal.carry_out_adoption(
+            run.tbl, col, ARRAY(SELECT snowflake_internal.adoption_plan(run.tbl, col)),
+            snowflake_internal.first_new_id(run.tbl, col, false, run.path), run.path);
+    END IF;
+    PERFORM snowflake_internal.execute_with_path(format('ALTER SEQUENCE %s AS bigint', sequence), run.path)
+    FROM snowflake_internal.narrow_sequences(run.tbl, col, adopts) AS sequence;
+    run.step := NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.sharded_tables(tbl regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT rel FROM snowflake_internal.table_tree(tbl) AS rel
+    WHERE rel IN (SELECT rel FROM snowflake_internal.gene_partition_keys()) ORDER BY rel DESC
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.left_to_reshard(tbl regclass, shards integer) RETURNS regclass[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT unnest(sources) FROM snowflake_internal.sharded_tables(tbl) AS parent, LATERAL (
+        SELECT CASE WHEN every(shards % modulus = 0) IS FALSE THEN ARRAY[parent]
+                    ELSE array_agg(child ORDER BY remainder) FILTER (WHERE modulus < shards) END
+        FROM snowflake_internal.partition_bounds(parent)) AS moves (sources))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_reshardable(tbl regclass, shards integer, path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent regclass;
+BEGIN
+    FOR parent IN SELECT coalesce(rel, tbl)
+        FROM (VALUES (tbl)) AS given LEFT JOIN snowflake_internal.sharded_tables(tbl) AS rel ON true LOOP
+        PERFORM snowflake_internal.require_gene_partitioned(parent);
+        IF NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = parent) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('%s has no partitions', parent), HINT = 'Make them with gene_partition().';
+        ELSIF snowflake_internal.lacks_remainders(parent) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('%s lacks some of its shards', parent),
+                HINT = 'Attach them again, or make them with gene_partition() and the present number of shards.';
+        END IF;
+    END LOOP;
+    PERFORM snowflake_internal.refuse_move(tbl, ARRAY(
+        SELECT snowflake_internal.foreseen_obstacles(source, CASE WHEN source IN (
+            SELECT snowflake_internal.sharded_tables(tbl)) THEN 'exchange' ELSE 'split' END, '{}')
+        FROM unnest(snowflake_internal.left_to_reshard(tbl, shards)) AS source));
+    -- A call that resumes may find shards that an earlier split has left empty.
+    PERFORM snowflake_internal.require_no_coordinator(
+        source, ARRAY(SELECT snowflake_internal.table_tree(source)::oid), is_first, path)
+    FROM unnest(snowflake_internal.left_to_reshard(tbl, shards)) AS source, LATERAL (SELECT NOT EXISTS (
+        SELECT FROM snowflake_internal.known_moves(path, ARRAY[snowflake_internal.owner_of(tbl)]) AS m
+        WHERE m.source IN (SELECT snowflake_internal.table_tree(tbl)))) AS call (is_first);
+END $$;
 
 CREATE OR REPLACE PROCEDURE snowflake_internal.check_step(INOUT run snowflake_internal.move_run)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -2650,23 +6561,12 @@ BEGIN
         PERFORM snowflake_internal.require_own_table(run.tbl);
     END IF;
 
-    IF (run.request).goal = 'adopt' THEN
-        run.rehearsals := snowflake_internal.require_adoptable_online(run.tbl, (run.request).col, run.path);
+    IF (run.request).goal IN ('widen', 'adopt') THEN
+        PERFORM snowflake_internal.heed(ARRAY(
+            SELECT snowflake_internal.online_concerns(run.tbl, (run.request).col, (run.request).goal::text, run.path)));
     ELSIF (run.request).goal = 'reshard' THEN
         run.modulus := (run.request).shards;
-        PERFORM snowflake_internal.require_gene_partitioned(run.tbl);
-        IF NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = run.tbl) THEN
-            RAISE object_not_in_prerequisite_state USING
-                MESSAGE = format('%s has no partitions', run.tbl), HINT = 'Make them with gene_partition().';
-        ELSIF snowflake_internal.lacks_remainders(run.tbl) THEN
-            RAISE object_not_in_prerequisite_state USING
-                MESSAGE = format('%s lacks some of its shards', run.tbl),
-                HINT = 'Attach them again, or make them with gene_partition() and the present number of shards.';
-        END IF;
-        run.rehearsals := ARRAY(
-            SELECT child::oid FROM snowflake_internal.partition_bounds(run.tbl)
-            WHERE modulus < run.modulus AND snowflake_internal.next_to_reshard(run.tbl, run.modulus) <> run.tbl
-            ORDER BY remainder);
+        PERFORM snowflake_internal.require_reshardable(run.tbl, run.modulus, run.path);
     ELSIF (run.request).goal = 'split' THEN
         IF shard.modulus IS NULL THEN
             RAISE wrong_object_type USING
@@ -2675,27 +6575,36 @@ BEGIN
         END IF;
         PERFORM snowflake_internal.require_gene_partitioned(shard.parent);
         run.modulus := (run.request).ways * shard.modulus;
+        IF run.modulus > 4096 THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('splitting %s would take the modulus %s', run.tbl, run.modulus),
+                DETAIL = 'There are only 4096 genes.';
+        END IF;
     END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.move_at_hand(run snowflake_internal.move_run)
 RETURNS snowflake_internal.move
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT m FROM snowflake_internal.known_moves(run.path) AS m
-    WHERE coalesce((SELECT relowner FROM pg_class WHERE oid = m.source) = m.owner, true) AND CASE (run.request).goal
+    SELECT m FROM snowflake_internal.known_moves(run.path, (
+        SELECT array_agg(DISTINCT relowner) FROM pg_class
+        WHERE oid IN (SELECT snowflake_internal.table_tree(run.tbl) UNION SELECT attrelid
+                      FROM snowflake_internal.linked_columns(run.tbl, (run.request).col)))) AS m
+    WHERE coalesce((SELECT relowner FROM pg_class WHERE oid = m.source) = m.owner, true) AND CASE
         -- A client may repeat the call with the OIDs that the tables had at first.
-        WHEN 'move' THEN source = run.tbl AND target IS NULL AND phase <> 'lost'
+        WHEN (run.request).goal = 'move' THEN source = run.tbl AND target IS NULL AND phase <> 'lost'
             OR kind = 'move' AND (source, target) = (run.tbl, run.target)
             OR kind = 'move' AND is_switched AND (target, source) = (run.tbl, run.target)
-        WHEN 'split' THEN kind = 'split' AND source = run.tbl
-        WHEN 'adopt' THEN kind = 'adopt'
+        WHEN (run.request).goal = 'split' THEN kind = 'split' AND source = run.tbl
+        WHEN (run.request).goal IN ('widen', 'adopt') THEN kind = 'adopt'
             AND source IN (SELECT attrelid FROM snowflake_internal.linked_columns(run.tbl, (run.request).col))
         -- Each split makes the foreign keys NOT VALID again, so they are validated last,
         -- unless the next move would drop the shard by which we find their list.
-        WHEN 'reshard' THEN kind IN ('split', 'reshard')
+        WHEN (run.request).goal = 'reshard' THEN kind NOT IN ('move', 'adopt')
             AND source IN (SELECT snowflake_internal.table_tree(run.tbl))
             AND (target IS NOT NULL OR cardinality(unvalidated) = 0
-                 OR coalesce(snowflake_internal.next_to_reshard(run.tbl, run.modulus), source) IN (source, run.tbl))
+                 OR source IN (SELECT snowflake_internal.table_tree(
+                     coalesce((snowflake_internal.left_to_reshard(run.tbl, run.modulus))[1], source))))
         ELSE source IN (SELECT snowflake_internal.table_tree(run.tbl)) END
     ORDER BY target IS NULL, source <> run.tbl LIMIT 1
 $$;
@@ -2704,7 +6613,7 @@ CREATE OR REPLACE FUNCTION snowflake_internal.resume_at(goal snowflake_internal.
 RETURNS snowflake_internal.move_step
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF m.version > 1 THEN
+    IF m.version > 2 THEN
         RAISE feature_not_supported USING
             MESSAGE = format('the move of %s was started by a later version of snowflake_ext', m.source);
     ELSIF goal = 'undo' AND m.is_switched AND m.kind <> 'move' THEN
@@ -2721,9 +6630,12 @@ BEGIN
         RETURN 'end';
     ELSIF goal <> 'undo' AND m.is_switched THEN
         RETURN NULL;
+    ELSIF m.version = 1 THEN
+        RETURN 'renew';
     END IF;
     PERFORM snowflake_internal.require_same_shape(m);
-    PERFORM snowflake_internal.require_movable(m);
+    PERFORM snowflake_internal.require_movable(m)
+    WHERE NOT EXISTS (SELECT FROM snowflake_internal.changed_partitions(m));
     RETURN CASE m.phase WHEN 'copying' THEN 'copy' WHEN 'catching up' THEN 'replay' ELSE 'settle' END;
 END $$;
 
@@ -2737,9 +6649,9 @@ BEGIN
     m := snowflake_internal.move_at_hand(run);
     IF m.state IS NOT NULL THEN
         m := snowflake_internal.lock_move(run, m.state);
-        run.step := CASE WHEN m.state IS NULL THEN 'choose' ELSE snowflake_internal.resume_at((run.request).goal, m) END;
+        run.step := CASE WHEN m.state IS NULL THEN 'choose'
+                         ELSE snowflake_internal.resume_at((run.request).goal, m) END;
         run.has_acted := (run.request).goal <> 'move';
-        run.rehearsals := array_remove(run.rehearsals, m.source::oid);
         m.runner := run.runner;
         RETURN;
     END IF;
@@ -2750,51 +6662,16 @@ BEGIN
             HINT = 'See snowflake_moves. If the table has changed owner during a move, change it back.';
     END IF;
     run.next_source := CASE
-        WHEN (run.request).goal = 'adopt' THEN (snowflake_internal.narrow_tables(run.tbl, (run.request).col))[1]::regclass
-        WHEN (run.request).goal = 'reshard' THEN snowflake_internal.next_to_reshard(run.tbl, run.modulus)
+        WHEN (run.request).goal IN (
+            'widen', 'adopt') THEN (snowflake_internal.narrow_tables(run.tbl, (run.request).col))[1]::regclass
+        WHEN (run.request).goal = 'reshard' THEN (snowflake_internal.left_to_reshard(run.tbl, run.modulus))[1]
         WHEN NOT run.has_acted THEN run.tbl END;
-    run.rehearsals := array_remove(run.rehearsals, run.next_source::oid);
-    run.step := CASE WHEN cardinality(run.rehearsals) > 0 THEN 'rehearse'
-                      WHEN run.next_source IS NOT NULL THEN 'start'
-                      WHEN (run.request).goal = 'adopt' THEN 'adopt' END;
-END $$;
-
-CREATE OR REPLACE PROCEDURE snowflake_internal.rehearse_step(INOUT run snowflake_internal.move_run)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    trial snowflake_internal.move_run := run;
-BEGIN
-    trial.next_source := run.rehearsals[1];
-    IF (run.request).goal = 'reshard' THEN
-        PERFORM snowflake_internal.prepare_move(trial);
-    ELSE
-        PERFORM snowflake_internal.start_move(trial);
-        run.rest := 4 * (run.wait).patience;
+    IF (run.request).goal IN ('widen', 'adopt') AND run.next_source IS NOT NULL THEN
+        RAISE NOTICE 'tables left to widen: %', cardinality(
+            snowflake_internal.narrow_tables(run.tbl, (run.request).col));
     END IF;
-    RAISE SQLSTATE 'SF001';
-EXCEPTION WHEN SQLSTATE 'SF001' THEN
-    run.rehearsals := run.rehearsals[2:];
-    run.step := CASE WHEN cardinality(run.rehearsals) > 0 THEN 'rehearse' ELSE 'choose' END;
-END $$;
-
-CREATE OR REPLACE PROCEDURE snowflake_internal.adopt_step(INOUT run snowflake_internal.move_run)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    plan text[];
-    upcoming bigint;
-BEGIN
-    PERFORM snowflake_internal.lock_for(
-        run, ARRAY(SELECT rel FROM unnest(snowflake_internal.adoption_locks(run.tbl, (run.request).col))), 'ACCESS EXCLUSIVE');
-    IF cardinality(snowflake_internal.narrow_tables(run.tbl, (run.request).col)) > 0 THEN
-        run.step := 'choose';
-        RETURN;
-    END IF;
-    plan := ARRAY(SELECT snowflake_internal.adoption_plan(run.tbl, (run.request).col));
-    upcoming := snowflake_internal.run_as(relowner, format(
-        'SELECT snowflake_internal.first_new_id(%L, %L, false, %L)', run.tbl, (run.request).col, run.path))
-        FROM pg_class WHERE oid = run.tbl;
-    PERFORM snowflake_internal.carry_out_adoption(run.tbl, (run.request).col, plan, upcoming, run.path);
-    run.step := NULL;
+    run.step := CASE WHEN run.next_source IS NOT NULL THEN 'start'
+                     WHEN (run.request).goal IN ('widen', 'adopt') THEN 'conclude' END;
 END $$;
 
 CREATE OR REPLACE PROCEDURE snowflake_internal.tell_progress(
@@ -2821,13 +6698,25 @@ BEGIN
     run.wait.since := since;
     run.wait.awaited := ARRAY(
         SELECT unnest((run.wait).awaited) INTERSECT (
-            SELECT snowflake_internal.snapshot_holders() WHERE busy IS NULL
+            SELECT transaction FROM snowflake_internal.snapshot_holders() WHERE busy IS NULL
             UNION ALL
-            SELECT transaction FROM snowflake_internal.others_locks(ARRAY[busy])));
+            SELECT transaction FROM snowflake_internal.others_locks(ARRAY[busy]))
+        UNION
+        -- These have imported an older snapshot since we began to wait.
+        SELECT transaction FROM snowflake_internal.snapshot_holders()
+        WHERE busy IS NULL AND age > greatest(
+            age((run.progress).horizon::xid), age(pg_snapshot_xmin(pg_current_snapshot())::xid)));
+    -- An old transaction makes every snapshot look as old as that, so an importer can't be told from
+    -- the others. We wait for those once.
+    IF (run.wait).awaited = '{}' AND (run.wait).looks_twice AND busy IS NULL THEN
+        run.wait.awaited := ARRAY(
+            SELECT transaction FROM snowflake_internal.snapshot_holders() WHERE age > age((run.progress).horizon::xid));
+        run.wait.looks_twice := false;
+    END IF;
     holders := string_agg(DISTINCT coalesce('process ' || pid, 'a prepared transaction'), ', ')
         FROM (SELECT pid FROM pg_locks WHERE virtualtransaction = ANY ((run.wait).awaited)
               UNION ALL
-              SELECT snowflake_internal.lagging_standbys((run.wait).standby_horizon) WHERE busy IS NULL) AS found;
+              SELECT snowflake_internal.lagging_standbys((run.progress).horizon::xid) WHERE busy IS NULL) AS found;
 
     IF (holders IS NOT NULL OR busy IS NOT NULL) AND clock_timestamp() > since + (run.request).timeout THEN
         RAISE lock_not_available USING
@@ -2865,9 +6754,10 @@ RETURNS snowflake_internal.move_run
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 SET jit = off
 SET row_security = off SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET quote_all_identifiers = off SET max_parallel_workers_per_gather = 0
-SET plan_cache_mode = force_generic_plan AS $$
+SET default_tablespace = '' SET check_function_bodies = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     run snowflake_internal.move_run := given;
+    step snowflake_internal.move_step := run.step;
     before snowflake_internal.move;
     m snowflake_internal.move;
     detail text;
@@ -2881,29 +6771,42 @@ BEGIN
         IF m.runner IS DISTINCT FROM run.runner THEN
             RAISE object_in_use USING
                 MESSAGE = format('another call has taken over or ended the move of %s', run.tbl);
+        ELSIF m.owner <> snowflake_internal.owner_of(m.source)
+            OR m.owner <> snowflake_internal.owner_of(m.target) AND step <> 'end' THEN
+            -- The owner can write any table into the state, and the caller may have more rights.
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('the tables of the move of %s do not belong to %s', run.tbl, m.owner),
+                HINT = 'Change their owner back.';
         END IF;
     END IF;
 
     PERFORM snowflake_internal.limit_lock_waits((run.wait).patience);
-    CASE run.step
+    IF step IN ('copy', 'replay', 'settle', 'verify', 'switch') AND EXISTS (
+        SELECT FROM snowflake_internal.changed_partitions(m)) THEN
+        step := 'follow';
+    END IF;
+    CASE step
+        WHEN 'follow' THEN CALL snowflake_internal.follow_partitions(run, m);
         WHEN 'check' THEN CALL snowflake_internal.check_step(run);
         WHEN 'choose' THEN CALL snowflake_internal.choose_step(run, m);
-        WHEN 'rehearse' THEN CALL snowflake_internal.rehearse_step(run);
         WHEN 'start' THEN m := snowflake_internal.start_move(run); run.step := 'copy';
+        WHEN 'renew' THEN m := snowflake_internal.renew_move(run, m); run.step := 'choose';
         WHEN 'copy' THEN CALL snowflake_internal.copy_step(run, m);
         WHEN 'replay' THEN CALL snowflake_internal.replay_step(run, m);
         WHEN 'settle' THEN CALL snowflake_internal.settle_step(run, m);
         WHEN 'wait' THEN CALL snowflake_internal.wait_step(run, m);
         WHEN 'verify' THEN CALL snowflake_internal.verify_step(run, m);
+        WHEN 'fence' THEN CALL snowflake_internal.fence_step(run, m);
         WHEN 'switch' THEN CALL snowflake_internal.switch_step(run, m);
+        WHEN 'build' THEN CALL snowflake_internal.build_step(run, m);
         WHEN 'validate' THEN CALL snowflake_internal.validate_step(run, m);
         WHEN 'end' THEN CALL snowflake_internal.end_step(run, m);
-        WHEN 'adopt' THEN CALL snowflake_internal.adopt_step(run);
+        WHEN 'conclude' THEN CALL snowflake_internal.conclude_step(run);
     END CASE;
 
     IF m.state IS NOT NULL AND m IS DISTINCT FROM before THEN
         PERFORM snowflake_internal.save_move(m);
-        IF given.step <> 'choose' THEN
+        IF given.step NOT IN ('choose', 'renew') THEN
             CALL snowflake_internal.tell_progress(run, before, m);
         END IF;
     END IF;
@@ -2918,6 +6821,11 @@ EXCEPTION
             RAISE;
         END IF;
         RETURN snowflake_internal.give_way(given, CASE SQLSTATE WHEN 'SF002' THEN detail::oid ELSE 0 END);
+    WHEN SQLSTATE 'SF004' THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+        RAISE lock_not_available USING
+            MESSAGE = format('could not go on with the move of %s within lock_timeout', run.tbl),
+            DETAIL = detail, HINT = 'Call again to resume it.';
     WHEN syntax_error_or_access_rule_violation THEN
         -- If a table has been altered, that is the better explanation.
         PERFORM snowflake_internal.require_same_shape(before) WHERE before.target IS NOT NULL;
@@ -2968,6 +6876,18 @@ END $$;
 
 CREATE OR REPLACE PROCEDURE snowflake_move_finish(tbl regclass)
 AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+CREATE OR REPLACE PROCEDURE snowflake_internal.snowflake_widen(tbl regclass, col name, batch integer, pause interval)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('widen', tbl, batch, pause, col => col));
+END $$;
+
+CREATE OR REPLACE PROCEDURE snowflake_widen(tbl regclass, col name, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+COMMENT ON PROCEDURE snowflake_widen
+IS 'makes a column, its sequence and the columns that reference it bigint, while the tables are in use';
 
 CREATE OR REPLACE PROCEDURE snowflake_internal.snowflake_adopt_online(
     tbl regclass, col name, batch integer, pause interval)
@@ -3227,12 +7147,14 @@ DECLARE
     obstacle text;
 BEGIN
     PERFORM snowflake_internal.require_fresh_snapshots('snowflake_partition');
-    PERFORM snowflake_internal.execute_with_path(format('LOCK TABLE %s', snowflake_internal.qualified_name(parent)), path);
+    PERFORM snowflake_internal.execute_with_path(
+        format('LOCK TABLE %s', snowflake_internal.qualified_name(parent)), path);
     SELECT snowflake_internal.reference_obstacle(parent, part, path) INTO STRICT obstacle
     FROM snowflake_internal.range_key(parent), unnest(snowflake_internal.range_partitions(parent, is_uuid)) AS part
     WHERE rel = child;
     IF obstacle IS NOT NULL THEN
-        RAISE foreign_key_violation USING MESSAGE = format('partition %s is still referenced', child), DETAIL = obstacle;
+        RAISE foreign_key_violation USING MESSAGE = format('partition %s is still referenced', child),
+            DETAIL = obstacle;
     END IF;
     PERFORM snowflake_internal.drop_key_copy(copy) FROM snowflake_internal.own_key_copies(parent, child) AS copy;
 END $$;
@@ -3906,7 +7828,10 @@ BEGIN
     ELSIF endless IS NOT NULL THEN
         RAISE WARNING USING
             MESSAGE = format('no partition can follow %s, which ends at MAXVALUE', endless),
-            HINT = 'Detach it, and attach it again with an upper bound.';
+            HINT = CASE WHEN EXISTS (SELECT FROM snowflake_internal.incoming_keys(calendar.parent))
+                THEN 'Foreign keys keep it from being detached. Use snowflake_move() to move the table into one '
+                     'whose last partition has an upper bound.'
+                ELSE 'Detach it, and attach it again with an upper bound.' END;
     END IF;
 END $$;
 
@@ -4509,7 +8434,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET
     SELECT format('%s.%I', rel, attname), sequence,
            1 - remaining / (div(high - low, abs(seqincrement::numeric)) + 1), remaining, is_locked,
            concat_ws('; ',
-               CASE WHEN bound IS NOT NULL AND (SELECT num = ANY (partattrs) FROM pg_partitioned_table WHERE partrelid = rel)
+               CASE WHEN bound IS NOT NULL AND (SELECT num = ANY (partattrs)
+                                                FROM pg_partitioned_table WHERE partrelid = rel)
                     THEN 'as it is a partition key, move the rows to a table with a bigint key, by snowflake_move()'
                     WHEN bound IS NOT NULL THEN format('ALTER TABLE %s ALTER %I TYPE bigint', rel, attname) END,
                CASE WHEN has_narrow_sequence
@@ -4528,7 +8454,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT CASE remaining WHEN 0 THEN 'error' ELSE 'warning' END, object,
            format('it has used %s%% of its values, and has %s left', trunc(100 * share, 1), remaining),
            format('Widen it, and the columns that refer to it: %s. ALTER TABLE rewrites it under a lock. '
-                  'snowflake_adopt_online() widens one that is in use, and gives it Snowflake IDs.', mend)
+                  'snowflake_widen() widens one that is in use, and '
+                  'snowflake_adopt_online() also gives it Snowflake IDs.', mend)
     FROM keys WHERE share >= 0.75
     UNION ALL
     SELECT (snowflake_internal.skipped_as_locked(sequence)).* FROM keys WHERE is_locked
@@ -4886,6 +8813,25 @@ BEGIN
         EXECUTE pg_catalog.replace(definition, '''$libdir/snowflake_ext''', '''MODULE_PATHNAME''');
     END LOOP;
 END $$;
+
+-- The tables of a move that is under way are put out of reach now, and lose the triggers that others
+-- may have put on them. The next call does the rest.
+SELECT snowflake_internal.run_outside_script($script$SET LOCAL search_path = pg_catalog, pg_temp; DO $$
+DECLARE
+    rel regclass;
+    trigger name;
+BEGIN
+    FOR rel IN SELECT snowflake_internal.table_tree(target) FROM snowflake_internal.guarded_moves()
+               UNION SELECT oid FROM snowflake_internal.guarded_moves()
+                   JOIN pg_class ON (relname, relnamespace) = (name::name, schema)
+    LOOP
+        EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', rel);
+        FOR trigger IN SELECT tgname FROM pg_trigger WHERE tgrelid = rel AND NOT tgisinternal AND tgparentid = 0 LOOP
+            EXECUTE format('DROP TRIGGER %I ON %s', trigger, rel);
+        END LOOP;
+    END LOOP;
+    PERFORM snowflake_internal.revoke_on_moves();
+END $$ $script$);
 
 -- Closing the partitions that exist would lock them, so that is left to their owners.
 DO $$

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support.helpers import Session, assert_no_crash, remove_servers
-from support.moving import owner_of, plain_tables
+from support.moves.tables import owner_of, plain_tables
 from tools import builds
 from tools.releases import EARLIER, VERSION
 from tools.sandbox import Sandbox, Server
@@ -20,6 +20,7 @@ def pytest_addoption(parser):
     parser.addoption("--upgrade-from", metavar="PG_CONFIG", help="the old side of pg_upgrade")
     parser.addoption("--accept", action="store_true", help="rewrite the files in expected/")
     parser.addoption("--statements", type=int, default=800, help="for each differential test")
+    parser.addoption("--schemas", type=int, default=36, help="for the differential test of moves")
     parser.addoption("--move-seeds", type=int, default=1, help="for each move under load")
     parser.addoption("--only-skip", metavar="REGEX", help="fail on a skip for any other reason")
 

@@ -5,6 +5,7 @@ and types that have gone or changed their form, and runs each statement that the
 What that can't express, such as converting data, is written by hand in sql/updates/. Its folder
 before/ runs before those statements, and after/ after them, each in the order of the names.
 A step before them that gives a function its new form says so, as in "-- Keeps FUNCTION f(text)".
+A view that such a step replaces gets its definition back.
 """
 
 import argparse
@@ -67,17 +68,24 @@ def changed_statements(old: str, new: str) -> list[str]:
         types = {it.name.removeprefix("TYPE ") for it in gone}
         if each not in after.values() or types & set(re.findall(r"[\w.]+", each.declaration)):
             gone.append(each)
+    kept = "".join(written_steps("before"))
+    replaced_views = re.findall(r"CREATE OR REPLACE VIEW (\w+)", kept)
     changes = [
         re.sub(r"^CREATE (FUNCTION|PROCEDURE|VIEW)\b", r"CREATE OR REPLACE \1", statement)
         for statement, each in after.items()
-        if each in gone or (statement not in before and not _is_same_type(each, before))
+        if each in gone
+        or (statement not in before and not _is_same_type(each, before))
+        or _view_name(statement) in replaced_views
     ]
     # One that a body in standard SQL calls can go only when that body has been replaced.
     bodies = "".join(it.partition("BEGIN ATOMIC")[2] for it in before)
-    kept = "".join(written_steps("before"))
     drops = [f"DROP {it.name}" for it in reversed(gone) if f"-- Keeps {it.name}" not in kept]
     late = [drop for drop in drops if re.split(r"[ (]", drop)[2] + "(" in bodies]
     return [drop for drop in drops if drop not in late] + changes + late
+
+
+def _view_name(statement: str) -> str | None:
+    return match[1] if (match := re.match(r"CREATE VIEW (\w+)", statement)) else None
 
 
 def _is_same_type(each: Form | None, before: dict[str, Form | None]) -> bool:

@@ -1,57 +1,5 @@
 -- Moving an existing column over to snowflake_next().
 
--- With row_security off, a policy that would hide the highest ID is an error.
-CREATE FUNCTION snowflake_internal.max_stored_id(tbl regclass, col name, path text) RETURNS bigint
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
-    SELECT id FROM snowflake_internal.query_with_path(
-        format('SELECT pg_catalog.max(%I)::bigint FROM %s',
-               col, snowflake_internal.qualified_name(tbl)), path) AS (id bigint)
-$$;
-
--- Returns an ID that no later one will be below, and refuses it unless it is above
--- those in the column, and fits in with them and with the database's code. A dry run
--- makes no ID, and works from the status.
-CREATE FUNCTION snowflake_internal.first_new_id(tbl regclass, col name, dry_run boolean, path text)
-RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    highest CONSTANT bigint := snowflake_internal.max_stored_id(tbl, col, path);
-    upcoming bigint;
-BEGIN
-    -- These come first: once an ID has been made, the layout can't change to one with lower IDs.
-    PERFORM snowflake_internal.require_right_times(tbl, col, highest, path);
-    PERFORM snowflake_internal.require_no_sequence_code(tbl, col);
-
-    EXECUTE format(
-        CASE WHEN dry_run
-            THEN 'SELECT greatest(last_id + 1, %1$s.snowflake_floor(clock_timestamp() + clock_lead))
-                  FROM %1$s.snowflake_status'
-            ELSE 'SELECT %s.snowflake_next()'
-        END, snowflake_internal.home()) INTO upcoming;
-
-    -- IDs only rise, so if the next is above the highest then all are. Moving
-    -- the generator up instead would let any table's owner skew everyone's IDs.
-    IF upcoming <= highest THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('new IDs would not be above those in column "%s" of %s', col, tbl),
-            DETAIL = format('The highest is %s, and the next would be %s.', highest, upcoming),
-            HINT = 'Set snowflake_ext.layout to the layout that made them (snowflake_guess() '
-                   'suggests presets) or, if their clock was ahead, wait for ours to pass it.';
-    END IF;
-    RETURN upcoming;
-END $$;
-
-CREATE FUNCTION snowflake_internal.warn_of_adoption(tbl regclass, col name, upcoming bigint)
-RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM snowflake_internal.warn_of_sequence(tbl, col);
-    PERFORM snowflake_internal.warn_of_checks(tbl, col, upcoming);
-    PERFORM snowflake_internal.warn_of_triggers(tbl, col);
-    PERFORM snowflake_internal.warn_of_references(tbl, col);
-    PERFORM snowflake_internal.warn_if_gene_id_key(tbl, col);
-END $$;
-
 CREATE FUNCTION snowflake_internal.carry_out_adoption(
     tbl regclass, col name, plan text[], upcoming bigint, path text)
 RETURNS void
@@ -75,7 +23,7 @@ RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     plan text[];
-    upcoming bigint;
+    is_locked boolean := false;
 BEGIN
     IF num_nulls(tbl, col, dry_run) > 0 THEN
         RAISE null_value_not_allowed USING MESSAGE = 'arguments of snowflake_adopt() must not be null';
@@ -84,19 +32,32 @@ BEGIN
     ELSIF NOT dry_run THEN
         PERFORM snowflake_internal.require_fresh_snapshots('snowflake_adopt');
     END IF;
+    PERFORM snowflake_internal.require_own_column(tbl, col);
 
     -- A refusal should hold nobody up, but only what we see under the locks is final.
-    PERFORM snowflake_internal.require_adoptable(tbl, col);
-    IF NOT dry_run THEN
-        PERFORM snowflake_internal.lock_for_adoption(tbl, col, path);
-        PERFORM snowflake_internal.require_adoptable(tbl, col);
+    IF NOT dry_run AND NOT EXISTS (SELECT FROM snowflake_internal.rewrite_obstacles(
+        ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)))) THEN
+        PERFORM snowflake_internal.require_not_gene_id(tbl, col);
+        PERFORM snowflake_internal.lock_patiently(
+            format('adopt %s', tbl), format('SELECT snowflake_internal.adoption_locks(%s, %L)', tbl::oid, col),
+            ARRAY[tbl], path);
+        PERFORM snowflake_internal.require_own_column(tbl, col);
+        is_locked := true;
     END IF;
-    plan := ARRAY(SELECT snowflake_internal.adoption_plan(tbl, col));
-    upcoming := snowflake_internal.first_new_id(tbl, col, dry_run, path);
+    PERFORM snowflake_internal.heed(ARRAY(
+        SELECT snowflake_internal.rewrite_obstacles(ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)))
+        UNION ALL SELECT snowflake_internal.adoption_concerns(tbl, col, true, path)
+        UNION ALL SELECT snowflake_internal.outside_concerns(tbl, col, true, false)));
+    IF NOT dry_run AND NOT is_locked THEN
+        -- The obstacle has gone meanwhile.
+        RETURN QUERY SELECT snowflake_internal.snowflake_adopt(tbl, col, dry_run, path);
+        RETURN;
+    END IF;
 
-    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
+    plan := ARRAY(SELECT snowflake_internal.adoption_plan(tbl, col));
     IF NOT dry_run THEN
-        PERFORM snowflake_internal.carry_out_adoption(tbl, col, plan, upcoming, path);
+        PERFORM snowflake_internal.carry_out_adoption(
+            tbl, col, plan, snowflake_internal.first_new_id(tbl, col, false, path), path);
     END IF;
     RETURN QUERY SELECT unnest(plan);
 END $$;

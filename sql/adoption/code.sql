@@ -2,20 +2,9 @@
 -- would go wrong without an error. Code is read as text, so these look only for what leaves
 -- little doubt, and the warnings name the rest.
 
--- The sequences from which a column takes its values.
-CREATE FUNCTION snowflake_internal.drawn_sequences(tbl regclass, col name) RETURNS SETOF regclass
-LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET jit = off SET standard_conforming_strings = on AS $$
-    SELECT sequence
-    FROM pg_attribute, snowflake_internal.column_sequences(attrelid, attnum)
-    WHERE (attrelid, attname) = (tbl, col) AND is_identity
-    UNION
-    SELECT seqrelid
-    FROM pg_attribute
-    JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    JOIN pg_depend ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, oid, 'pg_class'::regclass)
-    JOIN pg_sequence ON seqrelid = refobjid
-    WHERE (attrelid, attname) = (tbl, col) AND pg_get_expr(adbin, adrelid) ~ '(?<![.\w])nextval\('
+CREATE FUNCTION snowflake_internal.regexp_quote(literal text) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT regexp_replace(literal, E'[][\\\\^$.|?*+(){}]', E'\\\\\\&', 'g')
 $$;
 
 -- In lower case, without comments and double quotes.

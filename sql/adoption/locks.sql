@@ -34,37 +34,3 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT ARRAY(SELECT ROW(all_locks.*)::snowflake_internal.table_lock FROM all_locks
                  ORDER BY statement IS NOT NULL, rel, statement)
 $$;
-
--- Tries until it holds every lock, is cancelled, or has used up the caller's lock_timeout. Each
--- attempt may wait a little longer, so that long transactions can't shut us out for good.
-CREATE FUNCTION snowflake_internal.lock_for_adoption(tbl regclass, col name, path text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    deadline CONSTANT timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
-    patience interval := '0';
-    first oid[] := ARRAY[tbl];
-    locks snowflake_internal.table_lock[];
-    busy oid;
-BEGIN
-    LOOP
-        locks := snowflake_internal.adoption_locks(tbl, col);
-        PERFORM snowflake_internal.require_no_deadlock(format('adopting %s', tbl), ARRAY(SELECT rel FROM unnest(locks)));
-        patience := patience + snowflake_internal.deadlock_timeout() / 10;
-        BEGIN
-            PERFORM snowflake_internal.take_locks(locks, first, patience, deadline, path);
-            -- A foreign key or a partition may have been added while we waited.
-            SELECT rel INTO busy
-            FROM (SELECT * FROM unnest(snowflake_internal.adoption_locks(tbl, col))
-                  EXCEPT SELECT * FROM unnest(locks)) AS missing;
-            EXIT WHEN NOT FOUND;
-            RAISE SQLSTATE 'SF002' USING DETAIL = busy;
-        EXCEPTION WHEN SQLSTATE 'SF002' THEN
-            GET STACKED DIAGNOSTICS busy = PG_EXCEPTION_DETAIL;
-        END;
-        first := busy || array_remove(first, busy);
-
-        -- The sessions that we held up get as long to catch up.
-        PERFORM pg_sleep_until(least(clock_timestamp() + patience, deadline));
-        PERFORM snowflake_internal.require_time_left(format('adopt %s', tbl), busy, deadline);
-    END LOOP;
-END $$;

@@ -18,18 +18,6 @@ BEGIN
           AND classid = 'pg_constraint'::regclass));
 END $$;
 
--- The sequences that a column owns: a serial's, or an identity's.
-CREATE FUNCTION snowflake_internal.column_sequences(rel oid, num smallint)
-RETURNS TABLE (sequence regclass, is_identity boolean)
-LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
-BEGIN
-    RETURN QUERY
-    SELECT objid::regclass, deptype = 'i' FROM pg_depend
-    WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, rel, num)
-      AND classid = 'pg_class'::regclass AND deptype IN ('a', 'i')
-      AND (SELECT relkind FROM pg_class WHERE oid = objid) = 'S';
-END $$;
-
 -- The columns that must hold whatever this one holds: itself, those with a
 -- foreign key to any of them, and their namesakes in parents and children.
 CREATE FUNCTION snowflake_internal.linked_columns(tbl regclass, col name)
@@ -82,15 +70,16 @@ SET enable_seqscan = off SET jit = off AS $$
                         WHERE (attrelid, attname) = (rel, col) OFFSET 0) AS member
 $$;
 
--- Refuses, by name, whatever keeps these columns from becoming bigint.
-CREATE FUNCTION snowflake_internal.require_widenable(narrow pg_catalog.pg_attribute[]) RETURNS void
+-- What keeps ALTER TABLE from making these columns bigint.
+CREATE FUNCTION snowflake_internal.rewrite_obstacles(narrow pg_catalog.pg_attribute[])
+RETURNS SETOF snowflake_internal.concern
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off AS $$
-DECLARE
-    obstacles text;
 BEGIN
-    SELECT string_agg(DISTINCT format('Column %I of %s %s.', attname, attrelid::regclass, why), E'\n')
-    INTO obstacles
+    RETURN QUERY
+    SELECT '0A000', attrelid::regclass::text, 'cannot widen every column to bigint',
+           format('Column %I of %s %s.', attname, attrelid::regclass, why),
+           'Change those columns to bigint yourself, then adopt the table.'
     FROM unnest(narrow) AS col, LATERAL (
         SELECT 'has the type ' || atttypid::regtype
         WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)
@@ -101,32 +90,23 @@ BEGIN
         WHERE (classid, objid, objsubid, refobjid, deptype)
             = ('pg_class'::regclass, attrelid, attnum, attrelid, 'i')
     ) AS found (why);
-    IF obstacles IS NOT NULL THEN
-        RAISE feature_not_supported USING
-            MESSAGE = 'cannot widen every column to bigint', DETAIL = obstacles,
-            HINT = 'Change those columns to bigint yourself, then adopt the table.';
-    END IF;
 
-    -- ALTER TABLE rebuilds indexes, constraints and statistics, but none of these.
-    SELECT string_agg(DISTINCT coalesce(
-               pg_describe_object('pg_class'::regclass, ev_class, 0),
-               pg_describe_object(classid, objid, 0)), ', ')
-    INTO obstacles
+    -- It rebuilds indexes, constraints and statistics, but none of these.
+    RETURN QUERY
+    SELECT DISTINCT '2BP01', object, format('cannot widen a column used by %s', object), NULL,
+           'In one transaction, drop them, adopt the table, and create them again. Or call '
+           'snowflake_widen() first, which carries them along.'
     FROM unnest(narrow) AS col
     CROSS JOIN LATERAL (
         SELECT classid, objid FROM pg_depend
         WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
         OFFSET 0) AS dependent
-    LEFT JOIN pg_rewrite ON (classid, objid, rulename) = ('pg_rewrite'::regclass, pg_rewrite.oid, '_RETURN')
+    LEFT JOIN pg_rewrite ON (classid, objid, rulename) = ('pg_rewrite'::regclass, pg_rewrite.oid, '_RETURN'),
+         coalesce(pg_describe_object('pg_class'::regclass, ev_class, 0),
+                  pg_describe_object(classid, objid, 0)) AS object
     WHERE classid = ANY ('{pg_rewrite,pg_policy,pg_trigger,pg_proc,pg_publication_rel}'::regclass[])
        OR classid = 'pg_attrdef'::regclass
           AND attnum <> (SELECT adnum FROM pg_attrdef WHERE oid = objid);
-    IF obstacles IS NOT NULL THEN
-        RAISE dependent_objects_still_exist USING
-            MESSAGE = format('cannot widen a column used by %s', obstacles),
-            HINT = 'In one transaction, drop them, adopt the table, and create them again. Or call '
-                   'snowflake_adopt_online(), which carries views, policies and triggers along.';
-    END IF;
 END $$;
 
 -- Refuses a column whose IDs must carry a gene, as plain IDs would fail its CHECK.
@@ -151,8 +131,8 @@ BEGIN
     END IF;
 END $$;
 
--- Refuses a column that can't have snowflake_next() as its default, however wide it is.
-CREATE FUNCTION snowflake_internal.require_takes_new_ids(tbl regclass, col name) RETURNS void
+-- Refuses a column whose type and default are not its own table's to change.
+CREATE FUNCTION snowflake_internal.require_own_column(tbl regclass, col name) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
@@ -165,15 +145,6 @@ BEGIN
         RAISE wrong_object_type USING
             MESSAGE = format('column "%s" of %s is a generated column', col, tbl);
     END IF;
-    PERFORM snowflake_internal.require_not_gene_id(tbl, col);
-END $$;
-
-CREATE FUNCTION snowflake_internal.require_adoptable(tbl regclass, col name) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM snowflake_internal.require_takes_new_ids(tbl, col);
-    PERFORM snowflake_internal.require_widenable(
-        ARRAY(SELECT snowflake_internal.narrow_columns(tbl, col)));
 END $$;
 
 CREATE FUNCTION snowflake_internal.adoption_plan(tbl regclass, col name) RETURNS SETOF text
@@ -182,6 +153,19 @@ SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     family CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.family_columns(tbl, col));
 BEGIN
+    -- The old sequence is kept: other tables or the application may draw on it. An identity's has
+    -- the type of its column.
+    RETURN QUERY
+    SELECT statement
+    FROM unnest(family), snowflake_internal.column_sequences(attrelid, attnum) JOIN pg_sequence ON seqrelid = sequence,
+         snowflake_internal.qualified_name(sequence) AS name, LATERAL (
+            SELECT format('ALTER SEQUENCE %s AS bigint;', name) WHERE seqtypid <> 'int8'::regtype
+            UNION ALL
+            SELECT format('SELECT snowflake_internal.free_identity_sequence(%L, pg_catalog.current_setting(%L));',
+                          name, 'search_path')
+         ) AS steps (statement)
+    WHERE is_identity;
+
     -- A partition that shares its parent's identity loses it with it.
     RETURN QUERY
     SELECT format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY;',
@@ -206,8 +190,7 @@ BEGIN
     WHERE NOT (atthasdef AND snowflake_internal.defaults_to_next(attrelid, col))
     LIMIT 1;
 
-    -- The old sequence is kept: other tables or the application may draw on it.
-    -- Left tied to the column, it would be dropped with the table, and tools
+    -- Left tied to the column, a serial's would be dropped with the table, and tools
     -- would try to setval it to the highest ID.
     RETURN QUERY
     SELECT format('ALTER SEQUENCE %s OWNED BY NONE;', snowflake_internal.qualified_name(sequence))

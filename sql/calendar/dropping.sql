@@ -54,12 +54,14 @@ DECLARE
     obstacle text;
 BEGIN
     PERFORM snowflake_internal.require_fresh_snapshots('snowflake_partition');
-    PERFORM snowflake_internal.execute_with_path(format('LOCK TABLE %s', snowflake_internal.qualified_name(parent)), path);
+    PERFORM snowflake_internal.execute_with_path(
+        format('LOCK TABLE %s', snowflake_internal.qualified_name(parent)), path);
     SELECT snowflake_internal.reference_obstacle(parent, part, path) INTO STRICT obstacle
     FROM snowflake_internal.range_key(parent), unnest(snowflake_internal.range_partitions(parent, is_uuid)) AS part
     WHERE rel = child;
     IF obstacle IS NOT NULL THEN
-        RAISE foreign_key_violation USING MESSAGE = format('partition %s is still referenced', child), DETAIL = obstacle;
+        RAISE foreign_key_violation USING MESSAGE = format('partition %s is still referenced', child),
+            DETAIL = obstacle;
     END IF;
     PERFORM snowflake_internal.drop_key_copy(copy) FROM snowflake_internal.own_key_copies(parent, child) AS copy;
 END $$;

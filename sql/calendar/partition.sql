@@ -81,7 +81,10 @@ BEGIN
     ELSIF endless IS NOT NULL THEN
         RAISE WARNING USING
             MESSAGE = format('no partition can follow %s, which ends at MAXVALUE', endless),
-            HINT = 'Detach it, and attach it again with an upper bound.';
+            HINT = CASE WHEN EXISTS (SELECT FROM snowflake_internal.incoming_keys(calendar.parent))
+                THEN 'Foreign keys keep it from being detached. Use snowflake_move() to move the table into one '
+                     'whose last partition has an upper bound.'
+                ELSE 'Detach it, and attach it again with an upper bound.' END;
     END IF;
 END $$;
 

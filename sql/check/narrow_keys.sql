@@ -64,7 +64,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET
     SELECT format('%s.%I', rel, attname), sequence,
            1 - remaining / (div(high - low, abs(seqincrement::numeric)) + 1), remaining, is_locked,
            concat_ws('; ',
-               CASE WHEN bound IS NOT NULL AND (SELECT num = ANY (partattrs) FROM pg_partitioned_table WHERE partrelid = rel)
+               CASE WHEN bound IS NOT NULL AND (SELECT num = ANY (partattrs)
+                                                FROM pg_partitioned_table WHERE partrelid = rel)
                     THEN 'as it is a partition key, move the rows to a table with a bigint key, by snowflake_move()'
                     WHEN bound IS NOT NULL THEN format('ALTER TABLE %s ALTER %I TYPE bigint', rel, attname) END,
                CASE WHEN has_narrow_sequence
@@ -83,7 +84,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT CASE remaining WHEN 0 THEN 'error' ELSE 'warning' END, object,
            format('it has used %s%% of its values, and has %s left', trunc(100 * share, 1), remaining),
            format('Widen it, and the columns that refer to it: %s. ALTER TABLE rewrites it under a lock. '
-                  'snowflake_adopt_online() widens one that is in use, and gives it Snowflake IDs.', mend)
+                  'snowflake_widen() widens one that is in use, and '
+                  'snowflake_adopt_online() also gives it Snowflake IDs.', mend)
     FROM keys WHERE share >= 0.75
     UNION ALL
     SELECT (snowflake_internal.skipped_as_locked(sequence)).* FROM keys WHERE is_locked

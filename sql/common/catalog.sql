@@ -79,3 +79,15 @@ AS 'MODULE_PATHNAME', 'expression_parts_wrapper' LANGUAGE c STABLE STRICT ROWS 1
 CREATE FUNCTION snowflake_internal.abilities(
     OUT has_set_option boolean, OUT shares_identity boolean, OUT postpones_partitioned_keys boolean)
 AS 'MODULE_PATHNAME', 'abilities_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
+
+-- The publications that name one of these tables, or its schema.
+CREATE FUNCTION snowflake_internal.publications_of(rels oid[]) RETURNS SETOF pg_catalog.pg_publication
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pg_publication AS pub
+    WHERE puballtables
+       OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (rels))
+       OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
+                  WHERE pnpubid = pub.oid AND pg_class.oid = ANY (rels));
+END $$;

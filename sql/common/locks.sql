@@ -21,7 +21,8 @@ CREATE TYPE snowflake_internal.table_lock AS (
     statement text   -- where LOCK TABLE won't do, one that locks exclusively and changes nothing
 );
 
--- How the user can lock a relation. LOCK TABLE takes no sequence or foreign table.
+-- How the user can lock a relation. LOCK TABLE takes no sequence or foreign table. The way around
+-- it is exclusive, and so is no way to a lock that should hold up nobody.
 CREATE FUNCTION snowflake_internal.lock_on(rel regclass, mode snowflake_internal.lock_mode)
 RETURNS snowflake_internal.table_lock
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -34,9 +35,10 @@ BEGIN
         RETURN lock;
     ELSIF class.relkind IN ('r', 'p') AND has_table_privilege(rel, 'UPDATE, DELETE, TRUNCATE') THEN
         lock.name := name;
-    ELSIF pg_has_role(class.relowner, 'USAGE') THEN
+    ELSIF pg_has_role(class.relowner, 'USAGE') AND mode > 'SHARE UPDATE EXCLUSIVE' THEN
         lock.name := name;
-        lock.statement := format('ALTER %s %s OWNER TO %s', CASE class.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END,
+        lock.statement := format(
+            'ALTER %s %s OWNER TO %s', CASE class.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END,
                                  name, class.relowner::regrole);
     END IF;
     RETURN lock;
@@ -185,7 +187,8 @@ BEGIN
         ELSE
             -- It may lock more than one relation, and has no NOWAIT.
             expiry := shared_expiry;
-            IF clock_timestamp() >= expiry AND EXISTS (SELECT FROM snowflake_internal.others_locks(ARRAY[lock.rel])) THEN
+            IF clock_timestamp() >= expiry AND EXISTS (
+                SELECT FROM snowflake_internal.others_locks(ARRAY[lock.rel])) THEN
                 RAISE lock_not_available;
             END IF;
             PERFORM snowflake_internal.lock_until(lock.statement, expiry, path);
@@ -201,4 +204,39 @@ EXCEPTION WHEN lock_not_available OR deadlock_detected OR undefined_table THEN
         RAISE;
     END IF;
     RAISE SQLSTATE 'SF002' USING DETAIL = coalesce(lock.rel, 0);
+END $$;
+
+-- Tries until it holds every lock that a query gives, is cancelled, or has used up the caller's
+-- lock_timeout. Each attempt may wait a little longer, so that long transactions can't shut us out for
+-- good.
+CREATE FUNCTION snowflake_internal.lock_patiently(task text, query text, first oid[], path text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deadline CONSTANT timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+    patience interval := '0';
+    locks snowflake_internal.table_lock[];
+    needed snowflake_internal.table_lock[];
+    busy oid;
+BEGIN
+    LOOP
+        EXECUTE query INTO locks;
+        PERFORM snowflake_internal.require_no_deadlock(
+            format('waiting to %s', task), ARRAY(SELECT rel FROM unnest(locks)));
+        patience := patience + snowflake_internal.deadlock_timeout() / 10;
+        BEGIN
+            PERFORM snowflake_internal.take_locks(locks, first, patience, deadline, path);
+            -- A foreign key or a partition may have been added while we waited.
+            EXECUTE query INTO needed;
+            SELECT rel INTO busy FROM (SELECT * FROM unnest(needed) EXCEPT SELECT * FROM unnest(locks)) AS missing;
+            EXIT WHEN NOT FOUND;
+            RAISE SQLSTATE 'SF002' USING DETAIL = busy;
+        EXCEPTION WHEN SQLSTATE 'SF002' THEN
+            GET STACKED DIAGNOSTICS busy = PG_EXCEPTION_DETAIL;
+        END;
+        first := busy || array_remove(first, busy);
+
+        -- The sessions that we held up get as long to catch up.
+        PERFORM pg_sleep_until(least(clock_timestamp() + patience, deadline));
+        PERFORM snowflake_internal.require_time_left(task, busy, deadline);
+    END LOOP;
 END $$;

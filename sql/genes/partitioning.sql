@@ -18,26 +18,19 @@ BEGIN
     END IF;
 END $$;
 
--- Warns if the column is a gene_id_ops partition key, and so is no place for the
+-- A warning if the column is a gene_id_ops partition key, and so is no place for the
 -- IDs of snowflake_next().
-CREATE FUNCTION snowflake_internal.warn_if_gene_id_key(rel regclass, col name) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF EXISTS (
-        SELECT FROM pg_partitioned_table
-        JOIN pg_opclass ON pg_opclass.oid = partclass[0]
-        JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
-        WHERE partrelid = rel AND attname = col
-          AND opcname = 'gene_id_ops' AND opcnamespace = snowflake_internal.home()
-    ) THEN
-        RAISE WARNING USING
-            MESSAGE = format('snowflake_next() would fill the partitions of %s unevenly', rel),
-            DETAIL = format('The gene in column "%s" picks the partition. These IDs carry no '
-                            'gene, and the bits in its place seldom change.', col),
-            HINT = 'Make the IDs with gene_default() or gene_next(key), or partition by a plain '
-                   'hash of the column.';
-    END IF;
-END $$;
+CREATE FUNCTION snowflake_internal.gene_key_concerns(rel regclass, col name) RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT NULL, rel::text, format('snowflake_next() would fill the partitions of %s unevenly', rel),
+           format('The gene in column "%s" picks the partition. These IDs carry no gene, and the bits in its '
+                  'place seldom change.', col),
+           'Make the IDs with gene_default() or gene_next(key), or partition by a plain hash of the column.'
+    FROM pg_partitioned_table
+    JOIN pg_opclass ON pg_opclass.oid = partclass[0]
+    JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
+    WHERE partrelid = rel AND attname = col AND opcname = 'gene_id_ops' AND opcnamespace = snowflake_internal.home()
+$$;
 
 -- Whether the default of a column, or else of its domain, is snowflake_next().
 CREATE FUNCTION snowflake_internal.defaults_to_next(rel regclass, col name) RETURNS boolean
@@ -92,7 +85,7 @@ BEGIN
             HINT = 'To change the number of shards, use gene_reshard().';
     END IF;
 
-    PERFORM snowflake_internal.warn_if_gene_id_key(parent, attname)
+    PERFORM snowflake_internal.heed(ARRAY(SELECT snowflake_internal.gene_key_concerns(parent, attname)))
     FROM pg_partitioned_table JOIN pg_attribute ON (attrelid, attnum) = (partrelid, partattrs[0])
     WHERE partrelid = parent AND snowflake_internal.defaults_to_next(parent, attname);
 

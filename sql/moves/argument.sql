@@ -8,14 +8,16 @@
 --    and then replay the log. To replay a key is to take it from the log and give the
 --    target the source's row, in one statement and so in one snapshot.
 -- 2. When the log is short, the trigger starts to mirror: it gives the target the row
---    itself, in the writer's transaction, and logs the key only if it can't. From then on
---    we replay only under a lock that keeps writers out, so the two never race.
+--    itself, in the writer's transaction. If it can't, it logs the key and tries again at
+--    commit. From then on we replay only under a lock that keeps writers out, so the two never race.
 -- 3. We wait for the snapshots that are older than our last write to the target. Every
 --    snapshot that is left sees the same rows in both tables, so it doesn't matter which
---    of them a statement reads that was queued behind the switch.
+--    of them a statement reads that was queued behind the switch. A standby that doesn't
+--    report its snapshots is told to end the older ones.
 -- 4. We compare the tables, row for row.
 -- 5. Under an exclusive lock we replay what is left. If there was anything, we go back
 --    to the wait. Otherwise the tables swap names, and what hangs on the source moves over.
+--    To reshard, the old shards make way for the target's, and their parent stays.
 --
 -- After the switch the trigger is on the other table and mirrors the other way, so an
 -- undo is steps 3 to 5 again. Each step is one transaction that also records the move's
@@ -28,15 +30,6 @@
 -- Refuses unless the procedure that calls it may write and commit.
 CREATE FUNCTION snowflake_internal.require_may_move() RETURNS void
 AS 'MODULE_PATHNAME', 'check_may_move_wrapper' LANGUAGE c VOLATILE;
-
--- A statement that runs another as a relation's owner. Merely parsing an expression can run
--- code, such as the CHECK of a domain for a constant that is an array of it.
-CREATE FUNCTION snowflake_internal.by_owner(rel regclass, statement text) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN format('SELECT snowflake_internal.run_as(%L, %L)', relowner, statement)
-           FROM pg_class WHERE oid = rel;
-END $$;
 
 -- The caller's schemas as a search_path that means the same to another role. It has
 -- pg_catalog first and temporary objects last, so no type's name needs its schema.

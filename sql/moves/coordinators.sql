@@ -16,7 +16,7 @@ GRANT SELECT ON snowflake_internal.coordinated TO PUBLIC;
 -- a third of them empty while it puts ten genes in one. That sign counts only before a call's
 -- first move, since a split may leave shards empty.
 CREATE FUNCTION snowflake_internal.trace_of_coordinator(
-    m snowflake_internal.move, parent regclass, shards regclass[], is_first boolean)
+    parent regclass, shards regclass[], is_first boolean, path text)
 RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -38,40 +38,37 @@ BEGIN
     END IF;
 
     largest := shard FROM unnest(shards) AS shard ORDER BY pg_relation_size(shard) DESC, shard LIMIT 1;
-    -- The owner can't count the genes of a shard that forces row security, and goes by its size.
-    genes := snowflake_internal.as_owner(m, format(
+    genes := snowflake_internal.run_on_rows(largest, format(
         'SELECT pg_catalog.count(DISTINCT gene) FROM (SELECT %s FROM %s LIMIT 10000) AS sample (gene)',
-        (snowflake_internal.gene_expressions(parent)).gene, largest))
-        FROM pg_class WHERE oid = largest AND NOT (relrowsecurity AND relforcerowsecurity);
+        (snowflake_internal.gene_expressions(parent)).gene, largest), path);
     RETURN format('%s is in use while other shards have never had a row, as on a shard server.', largest)
-           WHERE coalesce(genes >= 10, pg_relation_size(largest) > current_setting('block_size')::integer);
+           WHERE genes >= 10;
 END $$;
 
--- Refuses a move that would hand on the name of a shard that a coordinator seems to read. New
+-- Refuses a move that would hand on the name of an orphan that a coordinator seems to read. New
 -- shards are named after their parent, so a shard of any other name just goes, and the
 -- coordinator gets an error.
-CREATE FUNCTION snowflake_internal.require_no_coordinator(m snowflake_internal.move, is_first boolean)
+CREATE FUNCTION snowflake_internal.require_no_coordinator(source regclass, orphans oid[], is_first boolean, path text)
 RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     trace text;
     example regclass;
 BEGIN
-    SELECT snowflake_internal.trace_of_coordinator(m, inhparent, shards, is_first) AS found, shards[1]
+    SELECT snowflake_internal.trace_of_coordinator(inhparent, shards, is_first, path) AS found, shards[1]
     INTO trace, example FROM (
         SELECT inhparent, array_agg(shard.oid::regclass) AS shards
-        FROM snowflake_internal.members(m.source) AS shard JOIN pg_inherits ON inhrelid = shard.oid
+        FROM pg_class AS shard JOIN pg_inherits ON inhrelid = shard.oid
         JOIN pg_class AS parent ON parent.oid = inhparent
-        WHERE NOT m.is_switched AND shard.relkind = 'r'
+        WHERE shard.oid = ANY (orphans) AND shard.relkind = 'r'
           AND starts_with(parent.relname, substring(shard.relname, '^(.+)_[0-9]+$'))
           AND inhparent IN (SELECT rel FROM snowflake_internal.gene_partition_keys())
-          AND shard.oid NOT IN (SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin')
         GROUP BY inhparent
     ) AS replaced
     ORDER BY found LIMIT 1;
     IF trace IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', m.source),
+            MESSAGE = format('cannot move %s, because a coordinator could miss rows afterwards', source),
             DETAIL = trace || ' Its name would go to a shard with other genes.',
             HINT = format('Undo the move if it has begun, and rename each shard that it replaces, as in ALTER '
                           'TABLE %s RENAME TO %I. If there is a coordinator, set table_name on its foreign '

@@ -1,40 +1,52 @@
 -- Which move a call starts or resumes next. It is worked out from the catalogs and from the
 -- moves under way, so a call that is repeated carries on where the last one stopped.
 
--- Refuses an adoption, and gives its warnings, before any table is moved. Returns the tables
--- to widen.
-CREATE FUNCTION snowflake_internal.require_adoptable_online(tbl regclass, col name, path text) RETURNS oid[]
+-- The tables from this one down that are partitioned by gene. The latest comes first, since each new
+-- calendar partition takes after that one.
+CREATE FUNCTION snowflake_internal.sharded_tables(tbl regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT rel FROM snowflake_internal.table_tree(tbl) AS rel
+    WHERE rel IN (SELECT rel FROM snowflake_internal.gene_partition_keys()) ORDER BY rel DESC
+$$;
+
+-- The sources of the moves that give a table that many shards: each shard in turn if every modulus
+-- divides the number, or else their parent.
+CREATE FUNCTION snowflake_internal.left_to_reshard(tbl regclass, shards integer) RETURNS regclass[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT unnest(sources) FROM snowflake_internal.sharded_tables(tbl) AS parent, LATERAL (
+        SELECT CASE WHEN every(shards % modulus = 0) IS FALSE THEN ARRAY[parent]
+                    ELSE array_agg(child ORDER BY remainder) FILTER (WHERE modulus < shards) END
+        FROM snowflake_internal.partition_bounds(parent)) AS moves (sources))
+$$;
+
+CREATE FUNCTION snowflake_internal.require_reshardable(tbl regclass, shards integer, path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    upcoming bigint;
+    parent regclass;
 BEGIN
-    PERFORM snowflake_internal.require_takes_new_ids(tbl, col);
+    FOR parent IN SELECT coalesce(rel, tbl)
+        FROM (VALUES (tbl)) AS given LEFT JOIN snowflake_internal.sharded_tables(tbl) AS rel ON true LOOP
+        PERFORM snowflake_internal.require_gene_partitioned(parent);
+        IF NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = parent) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('%s has no partitions', parent), HINT = 'Make them with gene_partition().';
+        ELSIF snowflake_internal.lacks_remainders(parent) THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('%s lacks some of its shards', parent),
+                HINT = 'Attach them again, or make them with gene_partition() and the present number of shards.';
+        END IF;
+    END LOOP;
     PERFORM snowflake_internal.refuse_move(tbl, ARRAY(
-        SELECT format('Column %I of %s has the type %s.', attname, attrelid::regclass, atttypid::regtype)
-        FROM snowflake_internal.narrow_columns(tbl, col)
-        WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)));
-    upcoming := snowflake_internal.run_as(relowner, format(
-        'SELECT snowflake_internal.first_new_id(%L, %L, true, %L)', tbl, col, path))
-        FROM pg_class WHERE oid = tbl;
-    PERFORM snowflake_internal.warn_of_adoption(tbl, col, upcoming);
-    RETURN snowflake_internal.narrow_tables(tbl, col);
+        SELECT snowflake_internal.foreseen_obstacles(source, CASE WHEN source IN (
+            SELECT snowflake_internal.sharded_tables(tbl)) THEN 'exchange' ELSE 'split' END, '{}')
+        FROM unnest(snowflake_internal.left_to_reshard(tbl, shards)) AS source));
+    -- A call that resumes may find shards that an earlier split has left empty.
+    PERFORM snowflake_internal.require_no_coordinator(
+        source, ARRAY(SELECT snowflake_internal.table_tree(source)::oid), is_first, path)
+    FROM unnest(snowflake_internal.left_to_reshard(tbl, shards)) AS source, LATERAL (SELECT NOT EXISTS (
+        SELECT FROM snowflake_internal.known_moves(path, ARRAY[snowflake_internal.owner_of(tbl)]) AS m
+        WHERE m.source IN (SELECT snowflake_internal.table_tree(tbl)))) AS call (is_first);
 END $$;
-
--- The tables that an adoption has yet to widen. The adopted one comes last.
-CREATE FUNCTION snowflake_internal.narrow_tables(tbl regclass, col name) RETURNS oid[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT attrelid FROM snowflake_internal.narrow_columns(tbl, col) WHERE attinhcount = 0
-                 GROUP BY attrelid ORDER BY attrelid = tbl, attrelid)
-$$;
-
--- What to move next to get that many shards: a partition if each modulus divides the number,
--- or else the whole table. It is null if the table has them.
-CREATE FUNCTION snowflake_internal.next_to_reshard(tbl regclass, shards integer) RETURNS regclass
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN every(shards % modulus = 0) IS FALSE THEN tbl
-                ELSE (array_agg(child ORDER BY remainder) FILTER (WHERE modulus < shards))[1] END
-    FROM snowflake_internal.partition_bounds(tbl)
-$$;
 
 -- The first step of a call, which checks its tables.
 CREATE PROCEDURE snowflake_internal.check_step(INOUT run snowflake_internal.move_run)
@@ -48,23 +60,12 @@ BEGIN
         PERFORM snowflake_internal.require_own_table(run.tbl);
     END IF;
 
-    IF (run.request).goal = 'adopt' THEN
-        run.rehearsals := snowflake_internal.require_adoptable_online(run.tbl, (run.request).col, run.path);
+    IF (run.request).goal IN ('widen', 'adopt') THEN
+        PERFORM snowflake_internal.heed(ARRAY(
+            SELECT snowflake_internal.online_concerns(run.tbl, (run.request).col, (run.request).goal::text, run.path)));
     ELSIF (run.request).goal = 'reshard' THEN
         run.modulus := (run.request).shards;
-        PERFORM snowflake_internal.require_gene_partitioned(run.tbl);
-        IF NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = run.tbl) THEN
-            RAISE object_not_in_prerequisite_state USING
-                MESSAGE = format('%s has no partitions', run.tbl), HINT = 'Make them with gene_partition().';
-        ELSIF snowflake_internal.lacks_remainders(run.tbl) THEN
-            RAISE object_not_in_prerequisite_state USING
-                MESSAGE = format('%s lacks some of its shards', run.tbl),
-                HINT = 'Attach them again, or make them with gene_partition() and the present number of shards.';
-        END IF;
-        run.rehearsals := ARRAY(
-            SELECT child::oid FROM snowflake_internal.partition_bounds(run.tbl)
-            WHERE modulus < run.modulus AND snowflake_internal.next_to_reshard(run.tbl, run.modulus) <> run.tbl
-            ORDER BY remainder);
+        PERFORM snowflake_internal.require_reshardable(run.tbl, run.modulus, run.path);
     ELSIF (run.request).goal = 'split' THEN
         IF shard.modulus IS NULL THEN
             RAISE wrong_object_type USING
@@ -73,6 +74,11 @@ BEGIN
         END IF;
         PERFORM snowflake_internal.require_gene_partitioned(shard.parent);
         run.modulus := (run.request).ways * shard.modulus;
+        IF run.modulus > 4096 THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('splitting %s would take the modulus %s', run.tbl, run.modulus),
+                DETAIL = 'There are only 4096 genes.';
+        END IF;
     END IF;
 END $$;
 
@@ -80,21 +86,25 @@ END $$;
 CREATE FUNCTION snowflake_internal.move_at_hand(run snowflake_internal.move_run)
 RETURNS snowflake_internal.move
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT m FROM snowflake_internal.known_moves(run.path) AS m
-    WHERE coalesce((SELECT relowner FROM pg_class WHERE oid = m.source) = m.owner, true) AND CASE (run.request).goal
+    SELECT m FROM snowflake_internal.known_moves(run.path, (
+        SELECT array_agg(DISTINCT relowner) FROM pg_class
+        WHERE oid IN (SELECT snowflake_internal.table_tree(run.tbl) UNION SELECT attrelid
+                      FROM snowflake_internal.linked_columns(run.tbl, (run.request).col)))) AS m
+    WHERE coalesce((SELECT relowner FROM pg_class WHERE oid = m.source) = m.owner, true) AND CASE
         -- A client may repeat the call with the OIDs that the tables had at first.
-        WHEN 'move' THEN source = run.tbl AND target IS NULL AND phase <> 'lost'
+        WHEN (run.request).goal = 'move' THEN source = run.tbl AND target IS NULL AND phase <> 'lost'
             OR kind = 'move' AND (source, target) = (run.tbl, run.target)
             OR kind = 'move' AND is_switched AND (target, source) = (run.tbl, run.target)
-        WHEN 'split' THEN kind = 'split' AND source = run.tbl
-        WHEN 'adopt' THEN kind = 'adopt'
+        WHEN (run.request).goal = 'split' THEN kind = 'split' AND source = run.tbl
+        WHEN (run.request).goal IN ('widen', 'adopt') THEN kind = 'adopt'
             AND source IN (SELECT attrelid FROM snowflake_internal.linked_columns(run.tbl, (run.request).col))
         -- Each split makes the foreign keys NOT VALID again, so they are validated last,
         -- unless the next move would drop the shard by which we find their list.
-        WHEN 'reshard' THEN kind IN ('split', 'reshard')
+        WHEN (run.request).goal = 'reshard' THEN kind NOT IN ('move', 'adopt')
             AND source IN (SELECT snowflake_internal.table_tree(run.tbl))
             AND (target IS NOT NULL OR cardinality(unvalidated) = 0
-                 OR coalesce(snowflake_internal.next_to_reshard(run.tbl, run.modulus), source) IN (source, run.tbl))
+                 OR source IN (SELECT snowflake_internal.table_tree(
+                     coalesce((snowflake_internal.left_to_reshard(run.tbl, run.modulus))[1], source))))
         ELSE source IN (SELECT snowflake_internal.table_tree(run.tbl)) END
     ORDER BY target IS NULL, source <> run.tbl LIMIT 1
 $$;
@@ -105,7 +115,7 @@ CREATE FUNCTION snowflake_internal.resume_at(goal snowflake_internal.move_goal, 
 RETURNS snowflake_internal.move_step
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF m.version > 1 THEN
+    IF m.version > 2 THEN
         RAISE feature_not_supported USING
             MESSAGE = format('the move of %s was started by a later version of snowflake_ext', m.source);
     ELSIF goal = 'undo' AND m.is_switched AND m.kind <> 'move' THEN
@@ -122,9 +132,12 @@ BEGIN
         RETURN 'end';
     ELSIF goal <> 'undo' AND m.is_switched THEN
         RETURN NULL;
+    ELSIF m.version = 1 THEN
+        RETURN 'renew';
     END IF;
     PERFORM snowflake_internal.require_same_shape(m);
-    PERFORM snowflake_internal.require_movable(m);
+    PERFORM snowflake_internal.require_movable(m)
+    WHERE NOT EXISTS (SELECT FROM snowflake_internal.changed_partitions(m));
     RETURN CASE m.phase WHEN 'copying' THEN 'copy' WHEN 'catching up' THEN 'replay' ELSE 'settle' END;
 END $$;
 
@@ -139,9 +152,9 @@ BEGIN
     m := snowflake_internal.move_at_hand(run);
     IF m.state IS NOT NULL THEN
         m := snowflake_internal.lock_move(run, m.state);
-        run.step := CASE WHEN m.state IS NULL THEN 'choose' ELSE snowflake_internal.resume_at((run.request).goal, m) END;
+        run.step := CASE WHEN m.state IS NULL THEN 'choose'
+                         ELSE snowflake_internal.resume_at((run.request).goal, m) END;
         run.has_acted := (run.request).goal <> 'move';
-        run.rehearsals := array_remove(run.rehearsals, m.source::oid);
         m.runner := run.runner;
         RETURN;
     END IF;
@@ -152,53 +165,14 @@ BEGIN
             HINT = 'See snowflake_moves. If the table has changed owner during a move, change it back.';
     END IF;
     run.next_source := CASE
-        WHEN (run.request).goal = 'adopt' THEN (snowflake_internal.narrow_tables(run.tbl, (run.request).col))[1]::regclass
-        WHEN (run.request).goal = 'reshard' THEN snowflake_internal.next_to_reshard(run.tbl, run.modulus)
+        WHEN (run.request).goal IN (
+            'widen', 'adopt') THEN (snowflake_internal.narrow_tables(run.tbl, (run.request).col))[1]::regclass
+        WHEN (run.request).goal = 'reshard' THEN (snowflake_internal.left_to_reshard(run.tbl, run.modulus))[1]
         WHEN NOT run.has_acted THEN run.tbl END;
-    run.rehearsals := array_remove(run.rehearsals, run.next_source::oid);
-    run.step := CASE WHEN cardinality(run.rehearsals) > 0 THEN 'rehearse'
-                      WHEN run.next_source IS NOT NULL THEN 'start'
-                      WHEN (run.request).goal = 'adopt' THEN 'adopt' END;
-END $$;
-
--- Starts one of the later moves, or only prepares a split, and rolls that back. So its
--- obstacles are named before the first move has done any work.
-CREATE PROCEDURE snowflake_internal.rehearse_step(INOUT run snowflake_internal.move_run)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    trial snowflake_internal.move_run := run;
-BEGIN
-    trial.next_source := run.rehearsals[1];
-    IF (run.request).goal = 'reshard' THEN
-        PERFORM snowflake_internal.prepare_move(trial);
-    ELSE
-        PERFORM snowflake_internal.start_move(trial);
-        run.rest := 4 * (run.wait).patience;
+    IF (run.request).goal IN ('widen', 'adopt') AND run.next_source IS NOT NULL THEN
+        RAISE NOTICE 'tables left to widen: %', cardinality(
+            snowflake_internal.narrow_tables(run.tbl, (run.request).col));
     END IF;
-    RAISE SQLSTATE 'SF001';
-EXCEPTION WHEN SQLSTATE 'SF001' THEN
-    run.rehearsals := run.rehearsals[2:];
-    run.step := CASE WHEN cardinality(run.rehearsals) > 0 THEN 'rehearse' ELSE 'choose' END;
-END $$;
-
--- Every column is wide by now, so this changes the default and rewrites nothing. The warnings
--- have been given.
-CREATE PROCEDURE snowflake_internal.adopt_step(INOUT run snowflake_internal.move_run)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    plan text[];
-    upcoming bigint;
-BEGIN
-    PERFORM snowflake_internal.lock_for(
-        run, ARRAY(SELECT rel FROM unnest(snowflake_internal.adoption_locks(run.tbl, (run.request).col))), 'ACCESS EXCLUSIVE');
-    IF cardinality(snowflake_internal.narrow_tables(run.tbl, (run.request).col)) > 0 THEN
-        run.step := 'choose';
-        RETURN;
-    END IF;
-    plan := ARRAY(SELECT snowflake_internal.adoption_plan(run.tbl, (run.request).col));
-    upcoming := snowflake_internal.run_as(relowner, format(
-        'SELECT snowflake_internal.first_new_id(%L, %L, false, %L)', run.tbl, (run.request).col, run.path))
-        FROM pg_class WHERE oid = run.tbl;
-    PERFORM snowflake_internal.carry_out_adoption(run.tbl, (run.request).col, plan, upcoming, run.path);
-    run.step := NULL;
+    run.step := CASE WHEN run.next_source IS NOT NULL THEN 'start'
+                     WHEN (run.request).goal IN ('widen', 'adopt') THEN 'conclude' END;
 END $$;

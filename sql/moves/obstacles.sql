@@ -1,26 +1,16 @@
 -- What keeps a table from being moved. Each obstacle is a sentence that names it.
 --
--- These are looked for before any work starts, and again under the lock of the switch.
--- What PostgreSQL itself would refuse is found by rehearsing the switch.
-
--- Whether a shard forces row security just as its parent does, and a split has yet to start.
--- The split then lifts that from the shard, so that its owner can copy the rows.
-CREATE FUNCTION snowflake_internal.is_forced_by_parent(shard regclass) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT relforcerowsecurity AND is_forced
-           AND NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (shard, 'snowflake_move'))
-    FROM pg_class, snowflake_internal.row_security_at((snowflake_internal.shard_of(shard)).parent)
-    WHERE oid = shard
-$$;
+-- These are looked for before any work starts, and again under the lock of the switch. Most can be
+-- told without a target, and snowflake_adopt_check() reports those. What PostgreSQL itself would
+-- refuse is found by rehearsing the switch, and for a widening by trial.sql too.
 
 -- The obstacles in a table and its partitions, be it the source or the target.
-CREATE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole) RETURNS SETOF text
+CREATE FUNCTION snowflake_internal.table_obstacles(root regclass, owner regrole)
+RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    lineage CONSTANT oid[] := snowflake_internal.lineage(root);
 BEGIN
     RETURN QUERY
-    SELECT format('Table %s %s.', member.oid::regclass, why)
+    SELECT member.oid::regclass::text, format('Table %s %s.', member.oid::regclass, why), NULL
     FROM snowflake_internal.members(root) AS member, LATERAL (
         SELECT 'is stored on a foreign server' WHERE relkind = 'f'
         UNION ALL
@@ -38,15 +28,13 @@ BEGIN
         WHERE NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member.oid)
            OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = member.oid)
         UNION ALL
+        SELECT format('is in schema %s, on which %s lacks CREATE', relnamespace::regnamespace, owner)
+        WHERE NOT has_schema_privilege(owner, relnamespace, 'CREATE')
+        UNION ALL
+        SELECT format('has %I, which names the table itself', name) FROM snowflake_internal.structures(member.oid)
+        WHERE strpos(body, format('%L::regclass', member.oid::regclass)) > 0
+        UNION ALL
         SELECT 'is being detached' FROM pg_inherits WHERE inhrelid = member.oid AND inhdetachpending
-        UNION ALL
-        SELECT 'forces row security on its owner, who might not see every row'
-        WHERE relrowsecurity AND relforcerowsecurity
-          AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE oid = owner)
-          AND NOT (member.oid = root AND snowflake_internal.is_forced_by_parent(root))
-        UNION ALL
-        -- The apply worker would skip the changes for a table that it doesn't know by its OID.
-        SELECT 'is filled by a subscription' FROM pg_subscription_rel WHERE srrelid = member.oid
         UNION ALL
         SELECT 'has a security label' FROM pg_seclabel
         WHERE (objoid, classoid) = (member.oid, 'pg_class'::regclass)
@@ -62,161 +50,74 @@ BEGIN
         WHERE tgrelid = member.oid AND NOT tgisinternal AND tgparentid <> 0
           AND tgenabled <> (SELECT tgenabled FROM pg_trigger WHERE oid = own.tgparentid)
     ) AS found (why);
-
-    RETURN QUERY
-    SELECT format('Table %s is in publication %I.', root, pubname) FROM pg_publication AS pub
-    WHERE puballtables
-       OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = pub.oid AND prrelid = ANY (lineage))
-       OR EXISTS (SELECT FROM pg_publication_namespace JOIN pg_class ON relnamespace = pnnspid
-                  WHERE pnpubid = pub.oid AND pg_class.oid = ANY (lineage));
 END $$;
 
--- Whether every value of one column is kept exactly by the other.
-CREATE FUNCTION snowflake_internal.widens(narrow pg_catalog.pg_attribute, wide pg_catalog.pg_attribute)
-RETURNS boolean
+-- The dependents that can't be made again, or not by the caller.
+CREATE FUNCTION snowflake_internal.dependent_obstacles(source regclass, twinned oid[], orphans oid[], retyped text[])
+RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    types CONSTANT regtype[] := ARRAY[narrow.atttypid, wide.atttypid];
-BEGIN
-    RETURN narrow.attcollation = wide.attcollation AND CASE
-        WHEN types[1] = types[2] AND narrow.atttypmod = wide.atttypmod THEN true
-        WHEN types <@ '{int2,int4,int8}' THEN narrow.attlen < wide.attlen
-        WHEN types <@ '{varchar,text}' THEN wide.atttypmod = -1 OR narrow.atttypmod BETWEEN 0 AND wide.atttypmod
-        -- The low half of the modifier is the scale, and the high half the precision.
-        WHEN types <@ '{numeric}' THEN narrow.atttypmod BETWEEN 0 AND wide.atttypmod
-                                   AND narrow.atttypmod & 65535 = wide.atttypmod & 65535
-        ELSE false END;
-END $$;
-
-CREATE FUNCTION snowflake_internal.column_obstacles(m snowflake_internal.move) RETURNS SETOF text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    theirs CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.columns_of(m.source));
-    ours CONSTANT pg_attribute[] := ARRAY(SELECT snowflake_internal.columns_of(m.target));
-    a pg_attribute;
-    b pg_attribute;
-BEGIN
-    FOR place IN 1 .. greatest(cardinality(theirs), cardinality(ours)) LOOP
-        a := theirs[place];
-        b := ours[place];
-        IF a.attname IS DISTINCT FROM b.attname THEN
-            RETURN NEXT format('Column number %s is %s in %s, but %s in %s.', place,
-                               coalesce(quote_ident(a.attname), 'missing'), m.source,
-                               coalesce(quote_ident(b.attname), 'missing'), m.target);
-            RETURN;
-        ELSIF NOT snowflake_internal.widens(a, b) THEN
-            RETURN NEXT format('Column %I of %s is neither of the same type and collation as in %s, '
-                               'nor wider.', b.attname, m.target, m.source);
-        ELSIF a.attgenerated <> b.attgenerated THEN
-            RETURN NEXT format('Column %I is generated in only one of the tables.', a.attname);
-        ELSIF a.attidentity = '' AND b.attidentity <> '' THEN
-            RETURN NEXT format('Column %I is an identity column only in %s.', a.attname, m.target);
-        END IF;
-    END LOOP;
-END $$;
-
--- The objects that depend on a relation or on its row type, and that the switch would leave
--- behind or break. The role is what the relation is to the move: a "twin", an "orphan" (any
--- other table of the source), a "view" that is rebuilt, or a table of the "target".
-CREATE FUNCTION snowflake_internal.stranded_objects(rel regclass, role text, followers oid[])
-RETURNS SETOF text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    is_carried CONSTANT boolean := role IN ('twin', 'view');
-    row_types CONSTANT oid[] :=
-        (SELECT ARRAY[oid, typarray] FROM pg_type WHERE oid = (SELECT reltype FROM pg_class WHERE oid = rel));
 BEGIN
     RETURN QUERY
-    SELECT DISTINCT coalesce(
-        (SELECT pg_describe_object('pg_class'::regclass, ev_class, 0) FROM pg_rewrite
-         WHERE (classid, objid, rulename) = (tableoid, oid, '_RETURN')),
-        pg_describe_object(classid, objid, objsubid))
-    FROM (SELECT * FROM pg_depend WHERE (refclassid, refobjid) = ('pg_class'::regclass, rel)
-          UNION ALL
-          SELECT * FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid = ANY (row_types)
-         ) AS dependent
-    WHERE deptype <> 'i' AND NOT CASE classid
-        WHEN 'pg_class'::regclass THEN refclassid = classid AND deptype IN ('a', 'S')
-            AND (role <> 'orphan' OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = objid))
-        WHEN 'pg_attrdef'::regclass THEN (SELECT adrelid = rel FROM pg_attrdef WHERE oid = objid)
-        WHEN 'pg_statistic_ext'::regclass THEN role <> 'orphan'
-        WHEN 'pg_policy'::regclass THEN
-            is_carried AND (SELECT polrelid = rel FROM pg_policy WHERE oid = objid)
-        WHEN 'pg_trigger'::regclass THEN (
-            SELECT tgisinternal OR tgparentid <> 0 OR tgrelid = rel AND (
-                is_carried OR role = 'orphan' AND starts_with(tgname, 'snowflake_move'))
-            FROM pg_trigger WHERE oid = objid)
-        WHEN 'pg_constraint'::regclass THEN (
-            SELECT CASE WHEN contype <> 'f' THEN conrelid = rel OR conrelid = ANY (followers)
-                        ELSE conparentid <> 0 OR role = 'twin' OR role = 'orphan' AND confrelid <> rel END
-            FROM pg_constraint WHERE oid = objid)
-        WHEN 'pg_rewrite'::regclass THEN (
-            SELECT rulename = '_RETURN' AND ev_class = ANY (followers) FROM pg_rewrite WHERE oid = objid)
-        -- table_obstacles() names the publication.
-        ELSE classid = 'pg_publication_rel'::regclass END;
-END $$;
-
-CREATE FUNCTION snowflake_internal.dependent_obstacles(m snowflake_internal.move) RETURNS SETOF text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    twins CONSTANT oid[] :=
-        ARRAY(SELECT model FROM snowflake_internal.move_pairs(m) WHERE kinship = 'twin');
-    views CONSTANT oid[] := ARRAY(SELECT view FROM snowflake_internal.move_views(m));
-    -- The guard depends on every table of the move, and a split's CHECK on the parent.
-    own CONSTANT oid[] := array_remove(ARRAY[to_regclass(snowflake_internal.move_object(m, '_guard'))], NULL);
-BEGIN
-    RETURN QUERY
-    WITH involved (rel, role) AS (
-        SELECT oid, CASE WHEN oid = ANY (twins) THEN 'twin' ELSE 'orphan' END
-        FROM snowflake_internal.members(m.source)
+    WITH found AS MATERIALIZED (
+        SELECT d.*, recipe.*, pg_describe_object(catalog, id, part) AS object
+        FROM snowflake_internal.dependents(twinned, retyped) AS d, snowflake_internal.recipe(d)
+    ), replaced (catalog, id, object) AS (
+        SELECT catalog, id, object FROM found WHERE is_rebuilt AND statement IS NOT NULL
         UNION ALL
-        SELECT view, 'view' FROM snowflake_internal.move_views(m) WHERE is_rebuilt
-        UNION ALL
-        SELECT oid, 'target' FROM snowflake_internal.members(m.target)
-    ), replaced (rel) AS (
-        SELECT rel FROM involved WHERE role <> 'target'
-        UNION ALL
-        SELECT sequence FROM unnest(twins) AS twin, snowflake_internal.columns_of(twin),
-                             snowflake_internal.column_sequences(twin, attnum) WHERE is_identity
+        SELECT 'pg_class', rel, rel::regclass::text FROM unnest(twinned) AS rel
     )
-    SELECT format(CASE role WHEN 'target' THEN 'The target %2$s must not have %1$s before the switch.'
-                            ELSE 'The move can''t take along %s, which depends on %s.' END,
-                  object, rel::regclass)
-    FROM involved, snowflake_internal.stranded_objects(
-        rel, role, own || CASE WHEN role IN ('twin', 'view') THEN views END) AS object
+    SELECT object, format('The move can''t take along %s, which depends on %s.', object, source), NULL
+    FROM found WHERE statement IS NULL OR EXISTS (
+        SELECT FROM pg_depend WHERE (classid, objid) = (catalog, id) AND deptype IN ('e', 'x'))
+    UNION ALL
+    SELECT object, format('The move can''t take along %s, which depends on %s.', object, orphan::regclass), NULL
+    FROM unnest(orphans) AS orphan,
+         snowflake_internal.direct_dependents('pg_class', orphan, orphans) AS d (class, id, part),
+         pg_describe_object(class, id, part) AS object
+    WHERE NOT (class = 'pg_constraint'::regclass AND (SELECT conname = 'snowflake_move'
+                                                      FROM pg_constraint WHERE oid = id))
+    UNION ALL
+    SELECT object, format('%s must be altered, and belongs to %s.', object, owner),
+           'Call as a role that has the rights of both owners.'
+    FROM (SELECT object, owner FROM found
+          UNION ALL SELECT conrelid::regclass::text, snowflake_internal.owner_of(conrelid)
+              FROM snowflake_internal.move_keys(source)) AS altered
+    WHERE NOT snowflake_internal.may_act_for(owner)
+    UNION ALL
+    SELECT object, format('%s must be made again, and its owner lacks CREATE on schema %s.', object, schema), NULL
+    FROM found, pg_identify_object(catalog, id, 0)
+    WHERE catalog IN ('pg_class'::regclass, 'pg_proc'::regclass)
+      AND NOT has_schema_privilege(owner, to_regnamespace(schema), 'CREATE')
     UNION ALL
     -- A GRANT can't be made in another role's name.
-    SELECT DISTINCT format('A privilege on %s was granted by %s, who is not its owner.',
-                           rel::regclass, grantor::regrole)
-    FROM replaced JOIN pg_class ON oid = rel,
-         LATERAL (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = rel) AS lists (acl),
-         aclexplode(acl)
-    WHERE grantor <> relowner
+    SELECT object, format('A privilege on %s was granted by %s, who is not its owner.', object, grantor::regrole), NULL
+    FROM replaced, LATERAL (
+        SELECT relowner, unnest(relacl) FROM pg_class WHERE (catalog, id) = (tableoid, oid)
+        UNION ALL
+        SELECT snowflake_internal.owner_of(id), unnest(attacl) FROM pg_attribute
+        WHERE (catalog, id) = ('pg_class'::regclass, attrelid)
+        UNION ALL
+        SELECT proowner, unnest(proacl) FROM pg_proc WHERE (catalog, id) = (tableoid, oid)
+    ) AS items (owner, item), aclexplode(ARRAY[item])
+    WHERE grantor <> owner
     UNION ALL
-    SELECT DISTINCT format('%s has a security label.', rel::regclass)
-    FROM replaced JOIN pg_class ON oid = rel JOIN pg_seclabel ON (objoid, classoid) = (rel, 'pg_class'::regclass)
-    WHERE relkind IN ('v', 'S')
-    UNION ALL
-    SELECT format('%s must be altered, and belongs to %s.', oid::regclass, relowner::regrole)
-    FROM pg_class
-    WHERE oid = ANY (views || ARRAY(SELECT conrelid FROM snowflake_internal.move_keys(m.source)))
-      AND NOT pg_has_role(relowner, 'USAGE');
+    SELECT object, format('%s has a security label.', object), NULL
+    FROM replaced JOIN pg_seclabel ON (objoid, classoid) = (id, catalog) WHERE id <> ALL (twinned);
 END $$;
 
--- What the partitions of the source have of their own, and the target's can't inherit.
-CREATE FUNCTION snowflake_internal.partition_obstacles(m snowflake_internal.move) RETURNS SETOF text
+-- What the orphans have of their own, and the target's partitions can't inherit.
+CREATE FUNCTION snowflake_internal.partition_obstacles(
+    source regclass, orphans oid[], has_heirs boolean, is_switched boolean)
+RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    WITH pairs AS (SELECT * FROM snowflake_internal.move_pairs(m)),
-    orphans AS (
-        SELECT * FROM snowflake_internal.members(m.source)
-        WHERE oid NOT IN (SELECT model FROM pairs WHERE kinship = 'twin')
-    ), traits AS (
-        SELECT oid::regclass AS orphan, relkind, found.* FROM orphans, LATERAL (
+    WITH members AS (SELECT * FROM snowflake_internal.members(source) WHERE oid = ANY (orphans)),
+    traits AS (
+        SELECT oid::regclass AS orphan, relkind, found.* FROM members, LATERAL (
             SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
                    EXISTS (SELECT FROM pg_description WHERE objoid = id)
-            FROM snowflake_internal.structures(oid, false, 'pg_catalog')
+            FROM snowflake_internal.structures(oid) WHERE NOT is_inherited
             UNION ALL
             SELECT action, false, false FROM snowflake_internal.table_settings(oid)
             UNION ALL
@@ -229,48 +130,150 @@ BEGIN
             SELECT 'the comment ' || quote_literal(description), false, objsubid > 0
             FROM pg_description WHERE (objoid, classoid) = (oid, 'pg_class'::regclass)
             UNION ALL
+            SELECT format('the statistics object %I', stxname), true, true
+            FROM pg_statistic_ext WHERE stxrelid = members.oid
+            UNION ALL
+            SELECT format('the sequence %s', sequence), true, true
+            FROM snowflake_internal.columns_of(oid), snowflake_internal.column_sequences(oid, attnum)
+            UNION ALL
+            SELECT format('foreign key %I of %s, which refers to it', conname, conrelid::regclass), true, true
+            FROM snowflake_internal.move_keys(oid) WHERE confrelid = members.oid
+            UNION ALL
             SELECT 'row security', true, false
-            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = m.source)
+            WHERE relrowsecurity AND NOT (SELECT relrowsecurity FROM pg_class WHERE oid = source)
         ) AS found (trait, is_needed, is_stuck)
     )
-    SELECT format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
-                  trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END)
+    SELECT min(orphan::text),
+           format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
+                  trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END), NULL
     FROM traits GROUP BY trait, relkind
     HAVING bool_or(is_stuck) OR CASE
-        WHEN relkind = 'r' AND EXISTS (SELECT FROM pairs WHERE kinship = 'heir')
-        THEN count(DISTINCT orphan) < (SELECT count(*) FROM orphans WHERE relkind = 'r')
-        ELSE bool_or(is_needed) AND NOT m.is_switched END
+        WHEN relkind = 'r' AND has_heirs
+        THEN count(DISTINCT orphan) < (SELECT count(*) FROM members WHERE relkind = 'r')
+        ELSE bool_or(is_needed) AND NOT is_switched END
     UNION ALL
-    SELECT format('Column %I of %s has another default than that of %s.', attname, oid::regclass, m.source)
-    FROM snowflake_internal.members(m.source) AS member, snowflake_internal.columns_of(oid) AS own
-    WHERE oid <> m.source AND atthasdef
-      AND snowflake_internal.column_default(own, 'pg_catalog') IS DISTINCT FROM (
-          SELECT snowflake_internal.column_default(pg_attribute, 'pg_catalog') FROM pg_attribute
-          WHERE (attrelid, attname) = (m.source, own.attname));
+    SELECT oid::regclass::text,
+           format('Column %I of %s has another default than that of %s.', attname, oid::regclass, source), NULL
+    FROM members, snowflake_internal.columns_of(oid) AS own
+    WHERE oid <> source AND atthasdef
+      AND snowflake_internal.column_default(own) IS DISTINCT FROM (
+          SELECT snowflake_internal.column_default(pg_attribute) FROM pg_attribute
+          WHERE (attrelid, attname) = (source, own.attname));
 END $$;
 
-CREATE FUNCTION snowflake_internal.refuse_move(source regclass, obstacles text[]) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION snowflake_internal.lack_of_key(source regclass, kind text) RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF cardinality(obstacles) > 0 THEN
-        RAISE feature_not_supported USING
-            MESSAGE = format('cannot move %s', source),
-            DETAIL = concat_ws(E'\n', array_to_string(obstacles[:20], E'\n'),
-                               'There are ' || nullif(greatest(cardinality(obstacles) - 20, 0), 0) || ' more.'),
-            HINT = 'Remove what is in the way, and put it back after the switch.';
-    END IF;
+    RETURN QUERY
+    SELECT source::text,
+           concat_ws(' ', format('Table %s has no primary key or unique index to log its rows by%s.', source,
+                                 CASE kind WHEN 'adopt' THEN ', and is too large to be copied under a lock' END),
+                     string_agg(format('Its index %s %s.', index, flaw), ' ')),
+           'Give it a plain unique index on NOT NULL columns, with '
+           'CREATE UNIQUE INDEX CONCURRENTLY. If no columns will do, add '
+           'a uuid, then set its default to gen_random_uuid(), fill it in batches, and '
+           'make it NOT NULL by way of a validated CHECK.'
+    FROM snowflake_internal.unique_keys(source)
+    HAVING count(*) = count(flaw) AND NOT (kind = 'adopt' AND snowflake_internal.is_small(source));
+END $$;
+
+-- All that can be told from the source, once we know which of its tables get a twin and which columns
+-- another type. The target is null if we are yet to make it.
+CREATE FUNCTION snowflake_internal.source_obstacles(
+    source regclass, kind text, target regclass, twinned oid[], retyped text[], has_heirs boolean, is_switched boolean)
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    orphans CONSTANT oid[] := snowflake_internal.orphans(source, kind, twinned);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM snowflake_internal.table_obstacles(source, snowflake_internal.owner_of(source))
+    UNION ALL
+    SELECT source::text, format('Table %s is a partition, which can only be resharded.', source), NULL
+    FROM pg_class WHERE oid = source AND relispartition AND NOT snowflake_internal.replaces_shards(kind)
+    UNION ALL
+    SELECT oid::regclass::text, format('Shard %s has partitions of its own.', oid::regclass), NULL
+    FROM pg_class WHERE oid = ANY (orphans) AND relkind = 'p' AND snowflake_internal.replaces_shards(kind)
+    UNION ALL
+    SELECT source::text, format(
+        'Table %s forces row security on its owner, and %I does not see every row.', source, current_user),
+           'Call as a superuser, or as a role with BYPASSRLS that has the owner''s rights.'
+    WHERE NOT snowflake_internal.replaces_shards(kind) AND snowflake_internal.is_forced(source)
+      AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user)
+    UNION ALL SELECT * FROM snowflake_internal.dependent_obstacles(source, twinned, orphans, retyped)
+    UNION ALL SELECT * FROM snowflake_internal.partition_obstacles(source, orphans, has_heirs, is_switched)
+    UNION ALL SELECT *
+        FROM snowflake_internal.key_obstacles(source, CASE WHEN kind = 'move' THEN target ELSE source END)
+    UNION ALL SELECT * FROM snowflake_internal.replication_obstacles(
+        source, CASE WHEN kind = 'move' THEN target END, orphans,
+        cardinality(orphans) > 0 OR (SELECT count(*) > cardinality(twinned)
+                                     FROM snowflake_internal.table_tree(target)), cardinality(retyped) > 0);
+END $$;
+
+-- The same for a target that we are yet to make, of a widening or a resharding.
+CREATE FUNCTION snowflake_internal.foreseen_obstacles(source regclass, kind text, retyped text[])
+RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM snowflake_internal.source_obstacles(
+        source, kind, NULL, ARRAY(
+            SELECT snowflake_internal.table_tree(source)::oid WHERE kind = 'adopt'), retyped, kind <> 'adopt', false)
+    UNION ALL SELECT * FROM snowflake_internal.lack_of_key(source, kind);
+END $$;
+
+-- Until the switch, the target must have nothing that the source's would meet.
+CREATE FUNCTION snowflake_internal.target_obstacles(m snowflake_internal.move) RETURNS SETOF snowflake_internal.obstacle
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables CONSTANT oid[] := ARRAY(SELECT snowflake_internal.table_tree(m.target));
+BEGIN
+    RETURN QUERY
+    SELECT * FROM snowflake_internal.table_obstacles(m.target, m.owner)
+    UNION ALL SELECT m.target::text, problem, NULL FROM snowflake_internal.column_obstacles(m) AS problem
+        WHERE NOT m.is_switched
+    UNION ALL SELECT * FROM snowflake_internal.identity_obstacles(m) WHERE NOT m.is_switched
+    UNION ALL
+    SELECT m.target::text,
+           format('The target %s must not have %s before the switch.', m.target, pg_describe_object(catalog, id, part)),
+           NULL
+    FROM (SELECT catalog, id, part FROM snowflake_internal.dependents(tables, '{}')
+          WHERE depth = 1 AND catalog <> 'pg_publication_rel'::regclass
+          UNION ALL SELECT 'pg_constraint', oid, 0 FROM snowflake_internal.move_keys(m.target)) AS found
+    UNION ALL
+    SELECT m.target::text, format('The target %s is filled by a subscription.', m.target), NULL
+    FROM pg_subscription_rel WHERE srrelid = ANY (tables);
+END $$;
+
+CREATE FUNCTION snowflake_internal.as_concern(source regclass, o snowflake_internal.obstacle)
+RETURNS snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '0A000', o.object, format('cannot move %s', source), o.problem,
+           coalesce(o.hint, 'Remove what is in the way, and put it back after the switch.')
+$$;
+
+CREATE FUNCTION snowflake_internal.refuse_move(source regclass, obstacles snowflake_internal.obstacle[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.heed(ARRAY(SELECT snowflake_internal.as_concern(source, o) FROM unnest(obstacles) AS o));
+END $$;
+
+CREATE FUNCTION snowflake_internal.move_obstacles(m snowflake_internal.move) RETURNS snowflake_internal.obstacle[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT snowflake_internal.source_obstacles(
+            m.source, m.kind, m.target, snowflake_internal.twinned_tables(m), snowflake_internal.retyped_columns(m),
+            EXISTS (SELECT FROM snowflake_internal.move_pairs(m) WHERE kinship = 'heir'), m.is_switched)
+        UNION ALL SELECT snowflake_internal.target_obstacles(m)
+        UNION ALL SELECT snowflake_internal.lack_of_key(m.source, m.kind) WHERE m.key = '{}');
 END $$;
 
 CREATE FUNCTION snowflake_internal.require_movable(m snowflake_internal.move) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM snowflake_internal.refuse_move(m.source, ARRAY(
-        SELECT snowflake_internal.table_obstacles(m.source, m.owner)
-        UNION ALL SELECT snowflake_internal.table_obstacles(m.target, m.owner)
-        UNION ALL SELECT format('Table %s is not in schema %s.', oid::regclass, m.schema)
-                  FROM pg_class WHERE oid IN (m.source, m.target) AND relnamespace <> m.schema
-        UNION ALL SELECT snowflake_internal.dependent_obstacles(m)
-        UNION ALL SELECT snowflake_internal.partition_obstacles(m)
-        UNION ALL SELECT snowflake_internal.key_obstacles(m)));
-    PERFORM snowflake_internal.require_no_coordinator(m, is_first => false);
+    PERFORM snowflake_internal.refuse_move(m.source, snowflake_internal.move_obstacles(m));
+    PERFORM snowflake_internal.require_no_coordinator(
+        m.source, snowflake_internal.orphans(m.source, m.kind, snowflake_internal.twinned_tables(m)), false, m.path)
+    WHERE NOT m.is_switched;
 END $$;

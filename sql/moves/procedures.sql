@@ -27,13 +27,25 @@ BEGIN
     run.wait.since := since;
     run.wait.awaited := ARRAY(
         SELECT unnest((run.wait).awaited) INTERSECT (
-            SELECT snowflake_internal.snapshot_holders() WHERE busy IS NULL
+            SELECT transaction FROM snowflake_internal.snapshot_holders() WHERE busy IS NULL
             UNION ALL
-            SELECT transaction FROM snowflake_internal.others_locks(ARRAY[busy])));
+            SELECT transaction FROM snowflake_internal.others_locks(ARRAY[busy]))
+        UNION
+        -- These have imported an older snapshot since we began to wait.
+        SELECT transaction FROM snowflake_internal.snapshot_holders()
+        WHERE busy IS NULL AND age > greatest(
+            age((run.progress).horizon::xid), age(pg_snapshot_xmin(pg_current_snapshot())::xid)));
+    -- An old transaction makes every snapshot look as old as that, so an importer can't be told from
+    -- the others. We wait for those once.
+    IF (run.wait).awaited = '{}' AND (run.wait).looks_twice AND busy IS NULL THEN
+        run.wait.awaited := ARRAY(
+            SELECT transaction FROM snowflake_internal.snapshot_holders() WHERE age > age((run.progress).horizon::xid));
+        run.wait.looks_twice := false;
+    END IF;
     holders := string_agg(DISTINCT coalesce('process ' || pid, 'a prepared transaction'), ', ')
         FROM (SELECT pid FROM pg_locks WHERE virtualtransaction = ANY ((run.wait).awaited)
               UNION ALL
-              SELECT snowflake_internal.lagging_standbys((run.wait).standby_horizon) WHERE busy IS NULL) AS found;
+              SELECT snowflake_internal.lagging_standbys((run.progress).horizon::xid) WHERE busy IS NULL) AS found;
 
     IF (holders IS NOT NULL OR busy IS NOT NULL) AND clock_timestamp() > since + (run.request).timeout THEN
         RAISE lock_not_available USING
@@ -70,16 +82,17 @@ BEGIN
 END $$;
 
 -- Takes the next step, or gives way. The settings make values and definitions that are turned
--- into text read back the same, and make row security an error rather than a filter. With
--- generic plans, the queries that run under a lock have been planned before it was taken.
+-- into text read back the same and in the same place, and make row security an error rather than a
+-- filter. With generic plans, the queries that run under a lock have been planned before it was taken.
 CREATE FUNCTION snowflake_internal.take_move_step(given snowflake_internal.move_run)
 RETURNS snowflake_internal.move_run
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 0 SET jit = off
 SET row_security = off SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3
 SET quote_all_identifiers = off SET max_parallel_workers_per_gather = 0
-SET plan_cache_mode = force_generic_plan AS $$
+SET default_tablespace = '' SET check_function_bodies = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     run snowflake_internal.move_run := given;
+    step snowflake_internal.move_step := run.step;
     before snowflake_internal.move;
     m snowflake_internal.move;
     detail text;
@@ -93,29 +106,42 @@ BEGIN
         IF m.runner IS DISTINCT FROM run.runner THEN
             RAISE object_in_use USING
                 MESSAGE = format('another call has taken over or ended the move of %s', run.tbl);
+        ELSIF m.owner <> snowflake_internal.owner_of(m.source)
+            OR m.owner <> snowflake_internal.owner_of(m.target) AND step <> 'end' THEN
+            -- The owner can write any table into the state, and the caller may have more rights.
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = format('the tables of the move of %s do not belong to %s', run.tbl, m.owner),
+                HINT = 'Change their owner back.';
         END IF;
     END IF;
 
     PERFORM snowflake_internal.limit_lock_waits((run.wait).patience);
-    CASE run.step
+    IF step IN ('copy', 'replay', 'settle', 'verify', 'switch') AND EXISTS (
+        SELECT FROM snowflake_internal.changed_partitions(m)) THEN
+        step := 'follow';
+    END IF;
+    CASE step
+        WHEN 'follow' THEN CALL snowflake_internal.follow_partitions(run, m);
         WHEN 'check' THEN CALL snowflake_internal.check_step(run);
         WHEN 'choose' THEN CALL snowflake_internal.choose_step(run, m);
-        WHEN 'rehearse' THEN CALL snowflake_internal.rehearse_step(run);
         WHEN 'start' THEN m := snowflake_internal.start_move(run); run.step := 'copy';
+        WHEN 'renew' THEN m := snowflake_internal.renew_move(run, m); run.step := 'choose';
         WHEN 'copy' THEN CALL snowflake_internal.copy_step(run, m);
         WHEN 'replay' THEN CALL snowflake_internal.replay_step(run, m);
         WHEN 'settle' THEN CALL snowflake_internal.settle_step(run, m);
         WHEN 'wait' THEN CALL snowflake_internal.wait_step(run, m);
         WHEN 'verify' THEN CALL snowflake_internal.verify_step(run, m);
+        WHEN 'fence' THEN CALL snowflake_internal.fence_step(run, m);
         WHEN 'switch' THEN CALL snowflake_internal.switch_step(run, m);
+        WHEN 'build' THEN CALL snowflake_internal.build_step(run, m);
         WHEN 'validate' THEN CALL snowflake_internal.validate_step(run, m);
         WHEN 'end' THEN CALL snowflake_internal.end_step(run, m);
-        WHEN 'adopt' THEN CALL snowflake_internal.adopt_step(run);
+        WHEN 'conclude' THEN CALL snowflake_internal.conclude_step(run);
     END CASE;
 
     IF m.state IS NOT NULL AND m IS DISTINCT FROM before THEN
         PERFORM snowflake_internal.save_move(m);
-        IF given.step <> 'choose' THEN
+        IF given.step NOT IN ('choose', 'renew') THEN
             CALL snowflake_internal.tell_progress(run, before, m);
         END IF;
     END IF;
@@ -130,6 +156,11 @@ EXCEPTION
             RAISE;
         END IF;
         RETURN snowflake_internal.give_way(given, CASE SQLSTATE WHEN 'SF002' THEN detail::oid ELSE 0 END);
+    WHEN SQLSTATE 'SF004' THEN
+        GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+        RAISE lock_not_available USING
+            MESSAGE = format('could not go on with the move of %s within lock_timeout', run.tbl),
+            DETAIL = detail, HINT = 'Call again to resume it.';
     WHEN syntax_error_or_access_rule_violation THEN
         -- If a table has been altered, that is the better explanation.
         PERFORM snowflake_internal.require_same_shape(before) WHERE before.target IS NOT NULL;
@@ -184,6 +215,16 @@ END $$;
 CREATE PROCEDURE snowflake_move_finish(tbl regclass)
 AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON PROCEDURE snowflake_move_finish IS 'drops the old table and the log of a move that has switched';
+
+CREATE PROCEDURE snowflake_internal.snowflake_widen(tbl regclass, col name, batch integer, pause interval)
+LANGUAGE plpgsql AS $$
+BEGIN
+    CALL snowflake_internal.run_moves(snowflake_internal.new_run('widen', tbl, batch, pause, col => col));
+END $$;
+CREATE PROCEDURE snowflake_widen(tbl regclass, col name, batch integer DEFAULT 10000, pause interval DEFAULT '0')
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+COMMENT ON PROCEDURE snowflake_widen
+IS 'makes a column, its sequence and the columns that reference it bigint, while the tables are in use';
 
 CREATE PROCEDURE snowflake_internal.snowflake_adopt_online(
     tbl regclass, col name, batch integer, pause interval)

@@ -1,16 +1,17 @@
 -- What one call knows between its transactions. None of it is needed to resume.
 
-CREATE TYPE snowflake_internal.move_goal AS ENUM ('move', 'adopt', 'reshard', 'split', 'undo', 'finish');
+CREATE TYPE snowflake_internal.move_goal AS ENUM (
+    'move', 'widen', 'adopt', 'reshard', 'split', 'undo', 'finish');
 
 -- docs/internals/architecture.md shows how these follow each other.
 CREATE TYPE snowflake_internal.move_step AS ENUM (
-    'check', 'choose', 'rehearse', 'start', 'copy', 'replay', 'settle', 'wait', 'verify', 'switch',
-    'validate', 'end', 'adopt');
+    'check', 'choose', 'start', 'renew', 'follow', 'copy', 'replay', 'settle', 'wait', 'verify', 'fence', 'switch',
+    'build', 'validate', 'end', 'conclude');
 
 -- What the caller has asked for.
 CREATE TYPE snowflake_internal.move_request AS (
     goal snowflake_internal.move_goal,
-    col name,          -- to adopt
+    col name,          -- to widen or adopt
     shards integer,    -- to reshard into
     ways integer,      -- to split into
     batch integer,
@@ -24,16 +25,21 @@ CREATE TYPE snowflake_internal.move_progress AS (
     copy_began timestamptz,
     copied_before bigint,
     log_floor xid8,
+    logged_tables regclass[],   -- the new partitions whose rows are in the log
     verified_to text[],
-    verified_under text,   -- the trigger_history() when the comparison began
-    is_verified boolean
+    verified_under jsonb,  -- the trigger_history() when the comparison began
+    is_verified boolean,
+    horizon xid8,          -- our own writes to the target are all below it
+    put_off_since timestamptz,   -- when the switch was first put off
+    unbuilt jsonb,         -- the materialized views that the switch needs, with their columns' types
+    has_built boolean
 );
 
 -- What is in the way of the next step.
 CREATE TYPE snowflake_internal.move_wait AS (
     awaited text[],        -- the virtual IDs of transactions
     busy oid,              -- the relation that they have locked; null if it is their snapshots
-    standby_horizon xid,
+    looks_twice boolean,   -- whether to wait next for those who may have imported their snapshots
     since timestamptz,
     patience interval,     -- how long a step may wait for its locks
     lock_order oid[]
@@ -51,7 +57,6 @@ CREATE TYPE snowflake_internal.move_run AS (
     rest interval,         -- before that step
     state regclass,        -- of the move at hand
     next_source regclass,  -- of the move to start
-    rehearsals oid[],      -- the tables whose moves are only to be tried first
     has_acted boolean,
     told_at timestamptz,
     progress snowflake_internal.move_progress,

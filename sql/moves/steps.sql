@@ -45,21 +45,24 @@ END $$;
 
 -- Replays a few entries while writers are locked out, and tells whether there were none. An
 -- entry counts even if its rows are alike by now, since a snapshot may still see them differ.
--- If many are left, the trigger goes back to logging, so that we can catch up without a lock.
+-- If there are many, the trigger goes back to logging, so that we can catch up without a lock.
 CREATE PROCEDURE snowflake_internal.replay_under_lock(
     INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move, INOUT was_current boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    is_long CONSTANT boolean := snowflake_internal.backlog_exceeds(m, 10000, (run.progress).log_floor);
     round snowflake_internal.replayed := ROW(0, true, (run.progress).log_floor);
 BEGIN
-    IF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
+    IF is_long THEN
+        round := ROW(NULL, false, (run.progress).log_floor);
+    ELSIF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
         round := result::snowflake_internal.replayed FROM snowflake_internal.transfer(m, 500, (run.progress).log_floor);
     END IF;
     run.progress.log_floor := round.floor;
-    was_current := round.entries = 0;
+    was_current := NOT is_long AND round.entries = 0;
     IF round.is_all THEN
         run.step := 'wait';
-    ELSIF snowflake_internal.backlog_exceeds(m, 10000, round.floor) THEN
+    ELSIF is_long THEN
         PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, false));
         m.phase := 'catching up';
         run.step := 'replay';
@@ -76,9 +79,21 @@ DECLARE
     was_current boolean;
 BEGIN
     run.step := 'wait';
+    -- The function may be of an earlier call's making, and row security may have been forced since.
+    PERFORM snowflake_internal.as_owner(m, snowflake_internal.trigger_function(m, true));
+    PERFORM snowflake_internal.as_owner(m, snowflake_internal.retry_function(m)) WHERE m.key <> '{}';
     IF snowflake_internal.backlog_exceeds(m, 0, (run.progress).log_floor) THEN
         PERFORM snowflake_internal.lock_for(run, snowflake_internal.lineage(m.source), 'SHARE');
         CALL snowflake_internal.replay_under_lock(run, m, was_current);
+    END IF;
+END $$;
+
+-- A switch that is put off again and again waits for no lock, but the caller's lock_timeout ends it too.
+CREATE FUNCTION snowflake_internal.require_progress(run snowflake_internal.move_run, cause text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF clock_timestamp() > (run.progress).put_off_since + (run.request).timeout THEN
+        RAISE SQLSTATE 'SF004' USING DETAIL = cause;
     END IF;
 END $$;
 
@@ -87,10 +102,12 @@ CREATE PROCEDURE snowflake_internal.wait_step(
     INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    run.wait.awaited := ARRAY(SELECT snowflake_internal.snapshot_holders());
+    PERFORM snowflake_internal.require_progress(run, 'Writes kept coming that the target could not take.');
+    run.wait.awaited := ARRAY(SELECT transaction FROM snowflake_internal.snapshot_holders());
     run.wait.busy := NULL;
-    run.wait.standby_horizon := pg_snapshot_xmax(pg_current_snapshot())::xid;
-    run.step := CASE WHEN (run.progress).is_verified THEN 'switch' ELSE 'verify' END;
+    run.wait.looks_twice := true;
+    run.progress.horizon := pg_snapshot_xmax(pg_current_snapshot());
+    run.step := CASE WHEN (run.progress).is_verified THEN 'fence' ELSE 'verify' END;
     m.phase := 'waiting';
 END $$;
 
@@ -115,32 +132,72 @@ BEGIN
     ELSE
         m.phase := 'ready';
         run.progress.is_verified := true;
-        run.step := CASE WHEN (run.request).switch THEN 'switch' END;
+        run.step := CASE WHEN (run.request).switch THEN 'fence' END;
     END IF;
 END $$;
 
-CREATE PROCEDURE snowflake_internal.switch_step(
-    INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
+-- Has the standbys that we don't wait for end the snapshots that can't see all of the target. It is a
+-- transaction of its own, so that no standby holds our locks while it lets those snapshots run out.
+CREATE PROCEDURE snowflake_internal.fence_step(INOUT run snowflake_internal.move_run, m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pg_current_xact_id();
+    run.step := CASE WHEN snowflake_internal.end_standby_snapshots(m.source, (run.progress).horizon::text::bigint)
+                     THEN 'switch' ELSE 'wait' END;
+END $$;
+
+-- SF003 takes the switch back if it lacks the shadow of a materialized view.
+CREATE PROCEDURE snowflake_internal.switch_step(INOUT run snowflake_internal.move_run, INOUT m snowflake_internal.move)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source CONSTANT regclass := m.source;
+    leaves CONSTANT oid[] := ARRAY(SELECT oid FROM snowflake_internal.members(m.target) WHERE relkind = 'r');
     was_current boolean;
+    plan snowflake_internal.switch_plan;
+    switched snowflake_internal.move;
+    expiry timestamptz;
 BEGIN
     PERFORM snowflake_internal.require_same_shape(m);
-    PERFORM snowflake_internal.preview_switch(m);
-    PERFORM snowflake_internal.lock_for(run, snowflake_internal.switch_locks(m), 'ACCESS EXCLUSIVE');
+    expiry := snowflake_internal.lock_for(run, snowflake_internal.preview_switch(m), 'ACCESS EXCLUSIVE');
+    IF EXISTS (SELECT FROM snowflake_internal.changed_partitions(m)) THEN
+        RETURN;
+    END IF;
     PERFORM snowflake_internal.require_same_shape(m);
     PERFORM snowflake_internal.require_movable(m);
 
     CALL snowflake_internal.replay_under_lock(run, m, was_current);
-    run.progress.is_verified := (run.progress).verified_under = snowflake_internal.trigger_history(m);
-    IF was_current AND (run.progress).is_verified THEN
-        m := snowflake_internal.switch_tables(m, snowflake_internal.switch_plan(m));
-        run.tbl := CASE run.tbl WHEN source THEN m.source ELSE run.tbl END;
-        run.target := CASE WHEN (run.request).goal = 'move' THEN source END;
-        run.has_acted := true;
-        run.step := CASE WHEN (run.request).goal = 'reshard' THEN 'choose' ELSE 'validate' END;
+    run.progress.is_verified := (run.progress).verified_under @> snowflake_internal.trigger_history(m);
+    IF NOT (was_current AND (run.progress).is_verified) THEN
+        run.progress.put_off_since := coalesce((run.progress).put_off_since, clock_timestamp());
+        RETURN;
     END IF;
+    plan := snowflake_internal.plan_switch(m);
+    switched := snowflake_internal.switch_tables(m, plan, expiry);
+    run.progress.unbuilt := snowflake_internal.unbuilt_views(plan);
+    IF (run.progress).unbuilt IS NOT NULL THEN
+        RAISE SQLSTATE 'SF003';
+    END IF;
+    m := switched;
+    PERFORM snowflake_internal.stand_in_for_readers(leaf) FROM unnest(leaves) AS leaf;
+    run.tbl := CASE run.tbl WHEN source THEN m.source ELSE run.tbl END;
+    run.target := CASE WHEN (run.request).goal = 'move' THEN source END;
+    run.has_acted := true;
+    run.step := CASE WHEN (run.request).goal = 'reshard' THEN 'choose' ELSE 'validate' END;
+EXCEPTION WHEN SQLSTATE 'SF003' THEN
+    run.progress.put_off_since := coalesce((run.progress).put_off_since, clock_timestamp());
+    run.step := 'build';
+END $$;
+
+CREATE PROCEDURE snowflake_internal.build_step(INOUT run snowflake_internal.move_run, m snowflake_internal.move)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM snowflake_internal.require_progress(
+        run, 'A materialized view was refreshed each time that it had been built again.')
+    WHERE (run.progress).has_built;
+    PERFORM snowflake_internal.build_shadow(m, view, ARRAY(SELECT jsonb_array_elements_text(value)), true)
+    FROM jsonb_each((run.progress).unbuilt), to_regclass(key) AS view WHERE view IS NOT NULL;
+    run.progress.has_built := true;
+    run.step := 'switch';
 END $$;
 
 CREATE PROCEDURE snowflake_internal.validate_step(
@@ -154,10 +211,10 @@ BEGIN
         RETURN;
     ELSIF m.target IS NULL THEN
         PERFORM snowflake_internal.lock_for(run, ARRAY[m.state::oid], 'ACCESS EXCLUSIVE');
-        PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+        PERFORM snowflake_internal.drop_state(m);
         m := NULL;
     ELSE
-        m.phase := 'switched';
+        m.phase := CASE WHEN m.is_switched THEN 'switched' ELSE 'ready' END;
     END IF;
     run.step := 'choose';
 END $$;
@@ -169,13 +226,14 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM snowflake_internal.lock_for(
         run, snowflake_internal.lineage(m.source) || snowflake_internal.lineage(m.target)
-              || ARRAY(SELECT tgrelid FROM snowflake_internal.move_triggers(m)), 'ACCESS EXCLUSIVE');
+              || ARRAY(SELECT tgrelid FROM snowflake_internal.move_triggers(m))
+              || snowflake_internal.companions(m) || m.state::oid, 'ACCESS EXCLUSIVE');
     IF m.is_switched AND EXISTS (SELECT FROM pg_class WHERE oid = m.source) THEN
         PERFORM snowflake_internal.drop_old_table(m);
     ELSE
         PERFORM snowflake_internal.abandon_target(m);
     END IF;
-    PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', m.state));
+    PERFORM snowflake_internal.drop_state(m);
     m := NULL;
     run.step := 'choose';
 END $$;

@@ -5,7 +5,7 @@ use snowflake_arith::error::{Invalid, Slip, utc};
 use snowflake_arith::layouts::layout_text;
 use snowflake_arith::text::serial;
 
-use super::report::{BAD_ARGUMENT, DENIED, Error, NOT_READY, WARNING};
+use super::report::{BAD_ARGUMENT, DENIED, Error, NOT_READY, WARNING, named};
 
 const BAD_NUMBER: Code = Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE;
 const BAD_TIME: Code = Code::ERRCODE_DATETIME_FIELD_OVERFLOW;
@@ -140,6 +140,19 @@ impl Error {
 
     pub fn not_a_key_copy() -> Self {
         Error::new(DENIED, "not the copy of a foreign key between tables that this role owns")
+    }
+
+    pub fn not_an_own_relation() -> Self {
+        Error::new(DENIED, "not a relation of the right kind that this role owns")
+    }
+
+    pub fn cannot_hand_over(what: &str) -> Self {
+        Error::new(BAD_ARGUMENT, format!("cannot hand that {what} over"))
+            .hint("This function is for the switch of a move.")
+    }
+
+    pub fn no_room_beside(table: &[u8]) -> Self {
+        Error::new(DENIED, format!("permission denied for the schema of table {}", named(table)))
     }
 
     pub fn time_overflow() -> Self {

@@ -6,7 +6,7 @@ import pytest
 
 from support.helpers import Session, event_trigger, gene_table, held_up
 from support.manual import code_blocks
-from support.moving import schema
+from support.moves.tables import schema
 
 NARROW = """SELECT attrelid::regclass || '.' || attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
             WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p') AND attnum > 0

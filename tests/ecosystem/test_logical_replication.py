@@ -6,10 +6,10 @@ import pytest
 
 from support.helpers import Session
 from support.manual import code_blocks
+from support.subscribers import PUBLISHER
 from support.upgrading import UPDATE, from_release, restart_on_this_version
 from tools.system import run, wait_until
 
-PUBLISHER = {"wal_level": "logical", "wal_writer_delay": "10ms"}
 SETUP = "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_next())"
 USE = "SELECT counter_create('{0}'), snowflake_claim('{0}', 1)"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support.helpers import Session
-from support.moving import interrupted, schema, shards
+from support.moves.tables import interrupted, schema, shards
 from support.upgrading import UPDATE, from_release, restart_on_this_version
 
 COLUMNS = (

@@ -3,7 +3,7 @@
 import pytest
 
 from support.helpers import Session, add_database, link
-from support.moving import interrupted, leftovers, shards
+from support.moves.tables import interrupted, leftovers, shards
 from tools.system import wait_until
 
 COLUMNS = "id bigint NOT NULL, user_id bigint NOT NULL, CHECK (gene_matches(id, user_id))"
@@ -105,9 +105,9 @@ def test_neither_a_few_rows_nor_the_shards_that_a_call_leaves_empty_are_a_sign(a
     if is_forced:
         alice.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
     alice.run("CALL gene_reshard('t', 2)")
-    if not is_forced:
-        alice.fails("55000", "ALTER TABLE public.t_0 RENAME TO t_0_old", "CALL gene_split('t_0')")
-        alice.run("ALTER TABLE t_0 RENAME TO t_0_old; INSERT INTO t VALUES (gene_next(1), 1)")
+    alice.fails("55000", "ALTER TABLE public.t_0 RENAME TO t_0_old", "CALL gene_split('t_0')")
+    alice.run("ALTER TABLE t_0 RENAME TO t_0_old")
+    alice.another().run("INSERT INTO t VALUES (gene_next(1), 1)")
     alice.run("CALL gene_reshard('t', 8)")
     assert len(shards(alice, "t")) == 8
 

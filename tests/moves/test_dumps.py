@@ -3,7 +3,7 @@
 import pytest
 
 from support.helpers import Session
-from support.moving import (
+from support.moves.tables import (
     MOVE,
     PREPARE,
     UNDO,
@@ -11,7 +11,6 @@ from support.moving import (
     interrupted,
     leftovers,
     phase,
-    plain_tables,
     shards,
 )
 
@@ -63,22 +62,19 @@ def test_a_dump_of_the_schema_alone_leaves_a_move_to_be_undone(owner, restored):
     assert (leftovers(owner), owner.column("SELECT id FROM t")) == ([], [1])
 
 
-@pytest.mark.parametrize(
-    ("call", "then", "result"), [(PREPARE, MOVE, "bigint"), (MOVE, UNDO, "integer")]
-)
-def test_a_move_goes_on_across_postgresql_18(db, call, then, result):
-    """From 18 on, NOT NULL constraints have names. The state here is as the other side has it."""
-    plain_tables(db, columns='"the key" int PRIMARY KEY, id int NOT NULL')
-    state = "snowflake_move_" + db.value("SELECT 't'::regclass::oid::text")
-    db.run(call)
-    has_names = db.server.sandbox.major >= 18
-    change = (r'NULL ("[^"]*"|\w+) ', "NULL ") if has_names else ("NULL ", "NULL name ")
-    facts = "ARRAY(SELECT regexp_replace(unnest(shape), %s, %s))"
-    assert db.value(f"SELECT shape <> {facts} FROM {state}", *change)
-    db.run(f"UPDATE {state} SET shape = {facts}", *change)
+def test_a_dump_may_restore_the_target_first_and_print_a_check_otherwise(alice, restored):
+    alice.run("""CREATE TABLE users (id int PRIMARY KEY, state varchar(9) CHECK (state IN ('new', 'paid')),
+                                     CHECK (id BETWEEN 1 AND 9 AND state <> ''));
+                 INSERT INTO users VALUES (1, 'new'); CREATE TABLE sharded (LIKE users)""")
+    alice.run("CALL snowflake_move('users', 'sharded', switch => false)")
+    alice = restored()
+    alice.run("CALL snowflake_move('users', 'sharded')")
+    assert phase(alice) == ["switched"]
 
-    db.run("ALTER TABLE t ALTER id DROP NOT NULL")
-    db.fails("55000", "DETAIL:  Gone from public.t: NOT NULL id\nHINT", then)
-    db.run("ALTER TABLE t ALTER id SET NOT NULL")
-    db.run(then)
-    assert id_type(db) == result
+
+def test_a_check_that_differs_only_in_its_parentheses_is_another(owner):
+    add = "ALTER TABLE t ADD CONSTRAINT c CHECK"
+    owner.run(f"{add} (n > 0 AND id > 0 OR id < 0)")
+    owner.run(PREPARE)
+    owner.run(f"ALTER TABLE t DROP CONSTRAINT c; {add} (n > 0 AND (id > 0 OR id < 0))")
+    owner.fails("55000", "have been altered", MOVE)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.helpers import Session, in_background
-from support.moving import (
+from support.helpers import Session, in_background, repeating
+from support.moves.tables import (
     MOVE,
     PREPARE,
     UNDO,
@@ -199,3 +199,40 @@ def test_a_session_that_was_waiting_already_finds_no_deadlock_through_the_move(d
             holder.run("SELECT FROM t; COMMIT")
             waited.result()
             move.result()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        MOVE,
+        "CALL snowflake_widen('t', 'id')",
+        "CALL gene_reshard('t', 3)",
+        "CALL gene_split('t_0')",
+    ],
+)
+def test_a_start_holds_no_lock_on_the_table_that_it_waits_for(db, alice, call):
+    """Or else a reader that went on to ask for a stronger lock would be aborted at once."""
+    alice.run("""CREATE TABLE t (id int, n serial CHECK (n > 0), PRIMARY KEY (id, n))
+                     PARTITION BY HASH (n gene_key_int4_ops);
+                 CREATE TABLE t2 (LIKE t); SELECT gene_partition('t', 2);
+                 CREATE POLICY p ON t USING (id IN (SELECT id FROM t AS same))""")
+    db.run("BEGIN; SELECT FROM t")
+    locks = f"""SELECT relation::regclass::text, granted FROM pg_locks
+                WHERE pid = {alice.pid} AND relation IN ('t'::regclass, 't_0'::regclass)"""
+    seen = set()
+
+    def is_waiting():
+        seen.clear()
+        seen.update(db.rows(locks))
+        return ("t", False) in seen
+
+    alice.run("SET lock_timeout = '50ms'")
+    with repeating(lambda: alice.fails("55P03", "could not go on", call)):
+        wait_until(is_waiting, "the move waits for the table")
+    assert seen == {("t", False)}
+
+
+def test_a_reader_of_the_moves_is_named_and_holds_up_no_one(db, owner):
+    owner.run(PREPARE)
+    db.run("BEGIN; TABLE snowflake_moves")
+    gives_up(owner, f"_log, held by process {db.pid}")

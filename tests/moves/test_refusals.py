@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.moving import MOVE, PREPARE, leftovers, plain_tables, schema
+from support.moves.tables import MOVE, PREPARE, leftovers, plain_tables, schema
 
 PASS = "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';"
 PARTITIONED = """DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY HASH (id);
@@ -14,21 +14,22 @@ OBSTACLES = {
     "ALTER TABLE t DROP CONSTRAINT t_pkey": "has no primary key",
     "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) DEFERRABLE": "checked at once",
     "ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY": "forces row security",
-    "RESET ROLE; CREATE PUBLICATION p FOR TABLE t": "t is in publication p",
-    "RESET ROLE; CREATE PUBLICATION p FOR ALL TABLES": "t is in publication p",
+    "ALTER TABLE t DROP CONSTRAINT t_pkey; CREATE UNIQUE INDEX i ON t (id DESC)": "public.i is not in its columns",
+    "RESET ROLE; CREATE PUBLICATION p FOR TABLE t": "publication p must be altered, and belongs to postgres",
+    "RESET ROLE; CREATE PUBLICATION p FOR TABLES IN SCHEMA public": "target public.t2 is in publication p",
+    "RESET ROLE; CREATE PUBLICATION p FOR ALL TABLES": "p is FOR ALL TABLES",
     "ALTER TABLE t SET UNLOGGED": "temporary or unlogged",
     "CREATE TABLE heir () INHERITS (t)": "by inheritance",
-    "CREATE MATERIALIZED VIEW m AS TABLE t": "take along materialized view public.m",
-    "CREATE RULE r AS ON DELETE TO t DO NOTHING": "take along rule r",
-    "CREATE FUNCTION g(t) RETURNS int RETURN 1": "take along function public.g",
-    "CREATE FUNCTION g() RETURNS int RETURN (SELECT max(id) FROM t)": "take along function public.g",
+    "CREATE MATERIALIZED VIEW m AS SELECT t FROM t": "take along column t of materialized view public.m",
+    "CREATE DOMAIN d AS t": "take along type public.d",
+    "CREATE FUNCTION g(t) RETURNS int IMMUTABLE RETURN 1; CREATE INDEX i ON t (g(t))": "take along index public.i",
+    "ALTER TABLE t ADD CONSTRAINT c CHECK (n <> 't'::regclass::int)": "has c, which names the table itself",
+    "CREATE TABLE u (id int REFERENCES t); ALTER TABLE t2 ADD PRIMARY KEY (n, id)": "u_id_fkey of public.u needs a key",
     "CREATE TABLE u (whole t)": "take along column whole of table public.u",
-    "CREATE TABLE u (); CREATE POLICY p ON u USING (EXISTS (TABLE t))": "take along policy p",
+    "RESET ROLE; CREATE TABLE u (); CREATE POLICY p ON u USING (EXISTS (TABLE t))": "public.u must be altered",
     "RESET ROLE; CREATE VIEW v AS TABLE t": "v must be altered, and belongs to postgres",
     "RESET ROLE; CREATE TABLE u (id int REFERENCES t)": "u must be altered",
     "GRANT SELECT ON t TO bob WITH GRANT OPTION; SET ROLE bob; GRANT SELECT ON t TO PUBLIC": "granted by bob",
-    "ALTER TABLE t ALTER id ADD GENERATED ALWAYS AS IDENTITY; GRANT USAGE ON t_id_seq TO bob WITH GRANT OPTION;"
-        "SET ROLE bob; GRANT USAGE ON t_id_seq TO PUBLIC": "t_id_seq was granted by bob",
     "CREATE VIEW v AS TABLE t; RESET ROLE;"
         "INSERT INTO pg_seclabel VALUES ('v'::regclass, 'pg_class'::regclass, 0, 'a', 'b')": "v has a security label",
     "CREATE VIEW v AS SELECT repeat('x', id) FROM t": "switch would fail: function repeat",
@@ -61,15 +62,17 @@ def test_each_obstacle_is_named(db, alice):
 
 def test_an_obstacle_that_comes_late_stops_the_switch(owner):
     owner.run(PREPARE)
-    owner.run("CREATE RULE r AS ON DELETE TO t DO NOTHING")
-    owner.fails("0A000", "rule r", MOVE)
+    owner.run("CREATE TABLE u (whole t)")
+    owner.fails("0A000", "column whole", MOVE)
 
 
 def test_an_adoption_names_the_obstacle_of_its_last_table_before_it_moves_the_first(owner):
     owner.run("""CREATE TABLE child (id int PRIMARY KEY REFERENCES t);
-                 CREATE MATERIALIZED VIEW m AS TABLE t""")
+                 CREATE VIEW v AS SELECT repeat('x', id) FROM t""")
     before = schema(owner)
-    owner.fails("0A000", "materialized view public.m", "CALL snowflake_adopt_online('t', 'id')")
+    owner.fails(
+        "0A000", "view public.v can't be made again", "CALL snowflake_adopt_online('t', 'id')"
+    )
     assert schema(owner) == before
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.moving import (
+from support.moves.tables import (
     MOVE,
     PREPARE,
     UNDO,
@@ -232,7 +232,41 @@ def test_renaming_the_schema_fails_no_writer_and_loses_no_write(db, alice):
     db.run("ALTER SCHEMA a RENAME TO b; DELETE FROM b.t WHERE id = 5")
     alice.fails("55000", "have been altered", "CALL snowflake_move('b.t', 'b.t2')")
     db.run("ALTER SCHEMA b RENAME TO a")
-    alice.fails("22000", r"differ at key \(id\)=\(5\)", MOVE)
+    alice.run(MOVE)
+    assert (id_type(alice), alice.value("SELECT count(*) FROM t")) == ("bigint", 99)
+
+
+@pytest.mark.parametrize("call", [None, PREPARE])
+def test_nor_does_renaming_the_type_of_a_key_or_its_schema(db, alice, call):
+    db.run(
+        "CREATE SCHEMA ext; CREATE EXTENSION citext SCHEMA ext; GRANT USAGE ON SCHEMA ext TO alice"
+    )
+    plain_tables(alice, columns="id int, n ext.citext, PRIMARY KEY (id, n)")
+    alice.run(call) if call else interrupted(alice, rows=10)
+    db.run("ALTER TYPE ext.citext RENAME TO mail; ALTER SCHEMA ext RENAME TO moved")
+    db.another().run("UPDATE t SET n = 'x' WHERE id = 5")
+    alice.fails("55000", "have been altered.*moved.mail", MOVE)
+    db.run("ALTER TYPE moved.mail RENAME TO citext; ALTER SCHEMA moved RENAME TO ext")
+    alice.run(MOVE)
+    assert alice.value("SELECT n::text FROM t WHERE id = 5") == "x"
+
+
+def test_the_mirror_writes_to_no_other_table_of_the_same_name(owner):
+    owner.run(MOVE)
+    owner.run("ALTER TABLE t2 RENAME TO old; CREATE TABLE t2 AS TABLE t")
+    owner.run("DELETE FROM t WHERE id > 1")
+    assert owner.rows("SELECT (SELECT count(*) FROM t2), (SELECT count(*) FROM old)") == [(100, 1)]
+    owner.run("CALL snowflake_move_finish('t')")
+    assert owner.rows("SELECT count(*), to_regclass('old') FROM t2") == [(100, None)]
+
+
+def test_a_check_that_is_tightened_before_an_undo_stays_so(owner):
+    owner.run("ALTER TABLE t ADD CONSTRAINT c CHECK (n < 1000)")
+    owner.run(PREPARE)
+    owner.run("ALTER TABLE t DROP CONSTRAINT c, ADD CONSTRAINT c CHECK (n < 200)")
+    owner.run(UNDO)
+    owner.run(MOVE)
+    owner.fails("23514", '"c"', "INSERT INTO t VALUES (0, 500)")
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from support.helpers import Session
-from support.moving import cancelled_before_validating, leftovers, owner_of, schema, shards
+from support.moves.tables import cancelled_before_validating, leftovers, owner_of, schema, shards
 
 # {id} is the type of the IDs.
 FURNISHED = '''
@@ -113,16 +113,15 @@ def test_a_move_changes_nothing_else(db, alice, like):
 
 def test_an_undo_changes_nothing_else(db, alice):
     alice.run(FURNISHED.format(id="int"))
-    before = schema(alice)
     furnished_target(alice, "INCLUDING ALL")
     alice.run("ALTER TABLE target ALTER parent TYPE bigint")
+    before = schema(alice)
     for switch in (False, True):
         alice.run(f"CALL snowflake_move({NAMED}, 'target', switch => {switch})")
         alice.run(f"INSERT INTO {ORDERS} (user_id, code) VALUES (1, '{switch}')")
         alice.run(f"CALL snowflake_move_undo({NAMED})")
         assert leftovers(db) == alice.rows("TABLE target") == []
     assert alice.column(f"SELECT id FROM {ORDERS} ORDER BY 1") == [5, 7, 9, 11]
-    alice.run("DROP TABLE target")
     assert schema(alice) == before
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.helpers import Session, repeating
 from support.manual import code_blocks
-from support.moving import leftovers, shards
+from support.moves.tables import leftovers, shards
 from tools.system import REPOSITORY, wait_until
 
 RECIPES = sorted(REPOSITORY.glob("examples/orders/*.sql"))

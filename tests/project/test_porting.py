@@ -30,6 +30,10 @@ CONSTANTS = [
     ("catalog/partition.rs", "PARTEXPRS", COLUMN("pg_partitioned_table", "partexprs")),
     ("commands/foreign_key.rs", "PARENT", COLUMN("pg_constraint", "conparentid")),
     ("commands/foreign_key.rs", "REFERENCED_TABLE", COLUMN("pg_constraint", "confrelid")),
+    ("commands/foreign_key.rs", "TRIGGER", COLUMN("pg_trigger", "oid")),
+    ("commands/foreign_key.rs", "TRIGGER_TABLE", COLUMN("pg_trigger", "tgrelid")),
+    ("commands/foreign_key.rs", "TRIGGER_NAME", COLUMN("pg_trigger", "tgname")),
+    ("commands/foreign_key.rs", "TRIGGER_CONSTRAINT", COLUMN("pg_trigger", "tgconstraint")),
     ("planner/order.rs", "BIGINT_EQUAL", OPERATOR("bigint")),
     ("planner/validation.rs", "KIND", COLUMN("pg_constraint", "contype")),
     ("planner/validation.rs", "COLUMNS_TABLE", COLUMN("pg_attribute", "attrelid")),
@@ -71,7 +75,8 @@ def test_the_functions_that_we_declare_by_hand(headers):
     assert len(declared) > 10
     for name, ours in declared:
         theirs = re.findall(rf"extern [^;(]*\b{name}\(([^)]*)\)", headers)
-        assert count(ours) in map(count, theirs), name
+        overloads = [count(each) for other, each in declared if other == name]
+        assert set(overloads) & set(map(count, theirs)), (name, ours)
 
 
 @pytest.mark.once

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from support.helpers import Session, add_database, admit, settings
-from support.moving import MOVE, PREPARE, UNDO, interrupted, phase, plain_tables
+from support.moves.tables import MOVE, PREPARE, UNDO, interrupted, phase, plain_tables, state_table
 from support.servers import restarted
 
 MARKS = ["mark", "gene_mark", "dumped_mark", "dumped_gene_mark", "origin"]
@@ -182,11 +182,8 @@ def test_only_its_owner_moves_a_table_or_sees_the_move(db, owner):
         "42501", "act as role", "SELECT snowflake_internal.run_as('alice'::regrole, 'TABLE t')"
     )
     assert (phase(bob), phase(db)) == ([], ["ready"])
-    state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
-    for table in ("t2", state, f"{state}_log"):
+    for table in ("t2", state := state_table(db), f"{state}_log"):
         bob.fails("42501", "permission denied", f"TABLE {table}")
-    owner.run("GRANT SELECT ON ALL TABLES IN SCHEMA public TO bob")
-    assert bob.rows("TABLE t") == bob.rows("TABLE t2") == []
 
 
 def test_the_owners_code_runs_as_the_owner_when_a_superuser_moves_her_table(db, alice):
@@ -259,8 +256,8 @@ def test_a_move_gives_no_stranger_the_owners_rights(db, alice):
 def test_an_edited_state_leads_a_superuser_to_no_one_elses_key(db, owner):
     db.run("""CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE his (id int) PARTITION BY LIST (id);
               CREATE TABLE part PARTITION OF his (CONSTRAINT own FOREIGN KEY (id) REFERENCES users) DEFAULT""")
-    state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
     owner.run(MOVE)
+    state = state_table(db)
     owner.run(f"UPDATE {state} SET phase = 'validating', unvalidated = '{{public.his.own}}'")
     db.run("CALL snowflake_move_finish('t')")
     assert db.column("SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'f'") == [
@@ -282,8 +279,8 @@ def test_a_partition_key_is_evaluated_as_its_owner(db, owner):
 
 
 def test_the_state_and_the_log_are_read_as_their_owner(db, owner):
-    state = f"snowflake_move_{db.value('''SELECT 't'::regclass::oid''')}"
     owner.run(PREPARE)
+    state = state_table(db)
     owner.run(f"""
         CREATE TYPE place AS ENUM ('state', 'log');
         CREATE FUNCTION spy(place) RETURNS json LANGUAGE plpgsql

@@ -120,7 +120,8 @@ def test_a_layer_of_rust_uses_none_above_it(folder):
 
 def test_a_file_of_sql_uses_only_those_before_it():
     graph = sql_graph()
-    files = {str(path.relative_to(SQL).with_suffix("")) for path in SQL.glob("*/*.sql")}
+    paths = set(SQL.glob("*/**/*.sql")) - set(SQL.glob("updates/**/*.sql"))
+    files = {str(path.relative_to(SQL).with_suffix("")) for path in paths}
     assert set(graph) == files
     order = list(graph)
     later = {part: used & set(order[n:]) for n, (part, used) in enumerate(graph.items())}

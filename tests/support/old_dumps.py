@@ -1,7 +1,7 @@
 """The dumps in tests/upgrade/dumps/, of which each release has made one.
 
 They are checked in so that they stay what the release wrote, whatever PostgreSQL the tests run on.
-To make them again, as after a change to sample.py or old_moves.py:
+To make them again, as after a change to sample.py or moves/old_moves.py:
 
     PG=15 PYTHONPATH=.:tests tools/with-postgres --test python tests/support/old_dumps.py
 """
@@ -11,7 +11,7 @@ import json
 import re
 import time
 
-from support.old_moves import OWNER, begin_moves
+from support.moves.old_moves import OWNER, begin_moves
 from support.sample import fill
 from tools import builds
 from tools.releases import EARLIER

@@ -9,7 +9,7 @@ import pytest
 
 from support import old_dumps
 from support.helpers import HOUR, Session
-from support.old_moves import assert_moves_can_end, begin_moves
+from support.moves.old_moves import assert_moves_can_end, begin_moves
 from support.sample import NEXT_OF_EACH, assert_whole, dump_and_restore, fill, pg_upgrade
 from support.upgrading import INSTALLED, UPDATE, from_release
 from tools import builds, script
@@ -71,10 +71,10 @@ def fresh_catalog_after_pg_upgrade(sandbox, older_postgres):
     return last_catalog(pg_upgrade(server, sandbox).start())
 
 
-def assert_has_arrived(server, release, seen, across_18=False):
+def assert_has_arrived(server, release, seen):
     assert server.value(INSTALLED) == VERSION
     assert_whole(server, seen)
-    assert_moves_can_end(server, release, across_18)
+    assert_moves_can_end(server, release)
 
 
 def test_in_place(old_box, release, fresh_catalog):
@@ -94,7 +94,7 @@ def test_by_pg_upgrade(box, release, older_postgres, fresh_catalog, fresh_catalo
     new.set_clock(-HOUR)
     assert new.start().value(INSTALLED) == release.version
     new.execute(UPDATE)
-    assert_has_arrived(new, release, seen, across_18=older_postgres.major < 18 <= box.major)
+    assert_has_arrived(new, release, seen)
     # What the update has made was not there for pg_upgrade to leave its traces on.
     updated, carried = catalog(new), fresh_catalog_after_pg_upgrade
     assert updated - carried - fresh_catalog == set() == (carried & fresh_catalog) - updated

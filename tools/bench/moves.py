@@ -16,6 +16,7 @@ from psycopg.errors import Diagnostic
 from tools.bench.measure import SETTINGS, paired, seconds
 from tools.bench.render import table
 from tools.sandbox import Connection, Sandbox, Server
+from tools.system import wait_until
 
 SIZES = [1_000_000, 10_000_000]
 
@@ -28,8 +29,17 @@ SCHEMA = """
     CREATE TABLE items (order_id integer PRIMARY KEY REFERENCES orders);
     INSERT INTO items SELECT generate_series(1, {rows}, 10);
     CREATE VIEW large_orders AS SELECT * FROM orders WHERE amount > 1000;
+    CREATE MATERIALIZED VIEW sample AS SELECT id, user_id FROM orders WHERE id % 10 = 0;
+    CREATE UNIQUE INDEX ON sample (id);
+    CREATE PUBLICATION orders FOR TABLE orders;
     CREATE TABLE wide (LIKE orders INCLUDING INDEXES);
     ALTER TABLE wide ALTER id TYPE bigint"""
+# The subscriber starts without the old rows, whose copying is no part of a move.
+SUBSCRIPTION = (
+    "CREATE SUBSCRIPTION orders CONNECTION '{}' PUBLICATION orders WITH (copy_data = false)"
+)
+COPY = "CREATE TABLE orders (id bigint PRIMARY KEY, user_id integer, amount integer, note text)"
+NEW_ROWS = "SELECT count(*) FROM orders WHERE id > {}"
 WRITES = [
     "INSERT INTO orders (user_id, amount, note) VALUES (1, 0, 'new')",
     "UPDATE orders SET amount = amount + 1 WHERE id = {key}",
@@ -112,10 +122,13 @@ def trigger_rates(
 
 
 def costs(sandbox: Sandbox, rows: int) -> dict[str, str]:
-    server = sandbox.server(SETTINGS | {"synchronous_commit": "off"})
+    server = sandbox.server(SETTINGS | {"synchronous_commit": "off", "wal_level": "logical"})
+    subscriber = sandbox.server({"log_min_messages": "fatal"})
     with server.connect() as connection:
         connection.execute(SCHEMA.format(rows=rows))
         connection.execute("VACUUM ANALYZE orders")
+        subscriber.execute(COPY)
+        subscriber.execute(SUBSCRIPTION.format(server.dsn()))
         with timed_writes(server, rows) as during_insert:
             start = wal_position(connection)
             insert = seconds(connection, "INSERT INTO wide TABLE orders")
@@ -138,6 +151,12 @@ def costs(sandbox: Sandbox, rows: int) -> dict[str, str]:
             start = wal_position(connection)
             whole = seconds(connection, "CALL snowflake_move('orders', 'wide')")
             wal = wal_position(connection) - start
+        written = server.value(NEW_ROWS.format(rows))
+        wait_until(
+            lambda: subscriber.value(NEW_ROWS.format(rows)) == written, "all have arrived", 600
+        )
+        subscriber.execute("DROP SUBSCRIPTION orders")
+        subscriber.remove()
         logged, mirrored = trigger_rates(server, connection, rows, "on")
         logged_async, mirrored_async = trigger_rates(server, connection, rows, "off")
     server.remove()

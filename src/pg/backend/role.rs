@@ -83,3 +83,17 @@ pub fn run_as(role: Oid, statement: Text) -> Result<Option<OwnedText>> {
         Ok(value.map(OwnedText))
     }
 }
+
+/// Lifts FORCE ROW LEVEL SECURITY for tables' owners, as the actions of foreign keys do. It lasts
+/// until the role changes back, at the end of `run_as` or of a SECURITY DEFINER function. Outside
+/// those it does nothing.
+pub fn see_own_rows() {
+    let (mut role, mut context) = (Oid::INVALID, 0);
+    // SAFETY: whatever has changed the role restores the context with it.
+    unsafe {
+        if pg_sys::InLocalUserIdChange() {
+            pg_sys::GetUserIdAndSecContext(&mut role, &mut context);
+            pg_sys::SetUserIdAndSecContext(role, context | pg_sys::SECURITY_NOFORCE_RLS as i32);
+        }
+    }
+}

@@ -1,9 +1,11 @@
 //! Expressions as the catalogs store them, for SQL that asks what one uses.
 
+use std::ffi::c_void;
+
 use pgrx::callconv::{Arg, ArgAbi};
-use pgrx::impl_sql_translatable;
 use pgrx::nullable::Nullable;
-use pgrx::pg_sys::{self, NodeTag, Oid};
+use pgrx::pg_sys::{self, Node, NodeTag, Oid};
+use pgrx::{impl_sql_translatable, pg_guard};
 
 use super::expr::Expr;
 use crate::pg::catalog;
@@ -23,6 +25,35 @@ impl<'a> Stored<'a> {
             let text = pg_sys::pnstrdup(self.0.as_ptr().cast(), self.0.len());
             Expr::new(pg_sys::stringToNode(text))
         }
+    }
+
+    /// The function of each call and each operator, also in subqueries. The tree may be a query.
+    pub fn calls(self) -> Vec<Oid> {
+        let mut calls = Vec::new();
+        // SAFETY: the context is what `collect_calls` expects.
+        self.parse().map(|tree| unsafe { collect_calls(tree.as_ptr(), (&raw mut calls).cast()) });
+        calls
+    }
+}
+
+/// A tree walker, whose context points to a `Vec<Oid>`.
+#[pg_guard]
+unsafe extern "C-unwind" fn collect_calls(node: *mut Node, context: *mut c_void) -> bool {
+    // SAFETY: `node` is null, a query or part of an expression. Each cast follows a test of the tag.
+    unsafe {
+        let Some(part) = Expr::new(node) else { return false };
+        let calls = context.cast::<Vec<Oid>>();
+        if part.tag() == NodeTag::T_Query {
+            let flags = pg_sys::QTW_IGNORE_JOINALIASES as i32;
+            return pg_sys::query_tree_walker(node.cast(), Some(collect_calls), context, flags);
+        } else if let Some(rows) = part.cast::<pg_sys::RowCompareExpr>(NodeTag::T_RowCompareExpr) {
+            let operators = &*rows.opnos;
+            let cells = std::slice::from_raw_parts(operators.elements, operators.length as usize);
+            (*calls).extend(cells.iter().map(|cell| pg_sys::get_opcode(cell.oid_value)));
+        } else if let Action::Call(function) = part.action() {
+            (*calls).push(function);
+        }
+        pg_sys::expression_tree_walker(node, Some(collect_calls), context)
     }
 }
 

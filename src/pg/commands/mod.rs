@@ -4,5 +4,7 @@ pub mod access;
 pub mod ddl;
 pub mod event;
 pub mod foreign_key;
+pub mod handover;
+pub mod schema;
 pub mod trigger;
 pub mod utility;

@@ -1,6 +1,7 @@
 //! Queries while they run.
 
 pub mod entry;
+pub mod isolation;
 mod queries;
 pub mod remote;
 pub mod snapshot;

@@ -5,7 +5,11 @@ use std::thread::panicking;
 
 use pgrx::pg_sys::{self, LOCKMODE, Oid};
 
+use crate::errors::Error;
 use crate::pg::backend;
+
+/// The kinds of relation that are tables of this server's.
+pub const TABLES: &[u8] = &[pg_sys::RELKIND_RELATION, pg_sys::RELKIND_PARTITIONED_TABLE];
 
 /// An open relation. Its lock is released with it, unless it is asked to stay.
 pub struct Relation {
@@ -41,6 +45,18 @@ pub(in crate::pg) fn indexed_table(index: Oid) -> Option<Oid> {
 pub fn is_in(schema: Oid, oid: Oid) -> bool {
     // SAFETY: a catalog lookup, which returns the invalid OID if there is no such relation.
     unsafe { pg_sys::get_rel_namespace(oid) == schema }
+}
+
+/// Refuses unless a relation is a user's, of one of these kinds, not temporary, and the current role's.
+pub fn require_own(oid: Oid, kinds: &[u8]) -> Result<(), Error> {
+    // SAFETY: catalog lookups. The last raises an error if the relation has just been dropped.
+    let is_fit = unsafe {
+        oid.to_u32() >= pg_sys::FirstNormalObjectId
+            && is_ours_in(pg_sys::get_rel_namespace(oid), oid)
+            && kinds.contains(&(pg_sys::get_rel_relkind(oid) as u8))
+            && pg_sys::get_rel_persistence(oid) as u8 != pg_sys::RELPERSISTENCE_TEMP
+    };
+    is_fit.then_some(()).ok_or_else(Error::not_an_own_relation)
 }
 
 /// Whether a relation is in this schema, and the current role has its owner's privileges.
@@ -80,7 +96,17 @@ impl Relation {
         (!raw.is_null()).then(|| Relation { raw, mode })
     }
 
-    /// The same without waiting for the lock.
+    /// Opens a relation in order to alter it, and keeps the lock. `require_own` is asked first.
+    pub fn open_own(oid: Oid, kinds: &[u8], mode: u32) -> Result<Self, Error> {
+        // SAFETY: it raises an error in a read-only transaction.
+        unsafe { pg_sys::PreventCommandIfReadOnly(c"ALTER TABLE".as_ptr()) };
+        require_own(oid, kinds)?;
+        let relation = Self::open(oid, mode).ok_or_else(Error::not_an_own_relation)?;
+        relation.hold_lock();
+        require_own(oid, kinds).map(|()| relation)
+    }
+
+    /// The same as `open`, without waiting for the lock.
     pub fn open_if_free(oid: Oid, mode: u32) -> Result<Option<Self>, Locked> {
         // SAFETY: takes any OID. Opening takes the lock again, so we give up the first hold.
         unsafe {

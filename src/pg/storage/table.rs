@@ -273,6 +273,26 @@ impl Row<'_> {
         self.datum(column, pg_sys::TIMESTAMPTZOID).map(|datum| Timestamp(datum.value() as i64))
     }
 
+    /// Changes one column of a catalog's row.
+    pub(in crate::pg) fn update(&self, column: Column, value: Value) -> Result<()> {
+        let (mut datum, mut number) = (self.table.datum(column, value)?, i32::from(column));
+        // SAFETY: the tuple is this table's, and the datum has the column's type.
+        unsafe {
+            let table = self.table.raw;
+            let row_type = (*table).rd_att;
+            let changed = pg_sys::heap_modify_tuple_by_cols(
+                self.tuple,
+                row_type,
+                1,
+                &raw mut number,
+                &raw mut datum,
+                [false].as_mut_ptr(),
+            );
+            pg_sys::CatalogTupleUpdate(table, &raw mut (*self.tuple).t_self, changed);
+        }
+        Ok(())
+    }
+
     pub fn place(&self) -> Place {
         // SAFETY: the tuple is valid.
         Place(unsafe { (*self.tuple).t_self })

@@ -1,5 +1,6 @@
 """What the tests of moves share."""
 
+import contextlib
 import re
 
 from support.helpers import event_trigger, in_background
@@ -29,6 +30,7 @@ def leftovers(session):
         SELECT name FROM (SELECT relname FROM pg_class WHERE relname <> 'snowflake_moves'
                           UNION ALL SELECT tgname FROM pg_trigger
                           UNION ALL SELECT conname FROM pg_constraint
+                          UNION ALL SELECT nspname FROM pg_namespace
                           UNION ALL SELECT stxname FROM pg_statistic_ext
                           UNION ALL SELECT proname FROM pg_proc WHERE prokind = 'f') AS names (name)
         WHERE name ~ '^snowflake_move'""")
@@ -76,3 +78,27 @@ def cancelled_before_validating(superuser, session, call):
     event_trigger(superuser, "stop", "ddl_command_start", stop)
     session.fails("57014", "", call)
     superuser.run("DROP EVENT TRIGGER stop")
+
+
+@contextlib.contextmanager
+def pause_at_switch(superuser, session, call):
+    """Runs the block when the call has compared the tables, and lets it switch afterwards."""
+    blocker, snapshot = superuser.another(), superuser.another()
+    snapshot.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    session.notices.clear()
+
+    def reach(phase):
+        wait_until(lambda: move.done() or any(n.endswith(phase) for n in session.notices), phase)
+
+    with in_background(session.run, call) as move:
+        reach(": waiting")
+        blocker.run("BEGIN; LOCK t IN ACCESS SHARE MODE")
+        snapshot.run("COMMIT")
+        reach(": ready")
+        yield blocker
+        blocker.run("COMMIT")
+        move.result()
+
+
+def state_table(session):
+    return session.value("SELECT state::text FROM snowflake_internal.known_moves('pg_catalog')")

@@ -1,15 +1,4 @@
 -- Copying, replaying and comparing the rows of a move.
---
--- In these statements s is the source, t the target, and l has keys from the log.
-
--- A comparison of two keys, each given as a template for listed().
-CREATE FUNCTION snowflake_internal.compare_keys(m snowflake_internal.move, a text, operator text, b text)
-RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN format('ROW(%s) OPERATOR(%I.%s) ROW(%s)', snowflake_internal.listed(m.key, a),
-                  m.key_operators, operator, snowflake_internal.listed(m.key, b));
-END $$;
 
 -- The values of a key as constants. They have the log's types, which suit both tables.
 CREATE FUNCTION snowflake_internal.key_constants(m snowflake_internal.move, key text[]) RETURNS text[]
@@ -36,8 +25,9 @@ BEGIN
         alike := alike + 1;
     END LOOP;
     RETURN coalesce(string_agg(format(
-               'ROW(%s) OPERATOR(%I.%s) ROW(%s)', snowflake_internal.listed(columns, '%1$I'),
-               m.key_operators, operator, array_to_string(constants, ', ')), ' AND '), 'true')
+               'ROW(%s) OPERATOR(%s%s) ROW(%s)', snowflake_internal.listed(columns, '%1$I'),
+               CASE WHEN m.key_operators[1] = ALL (m.key_operators) THEN quote_ident(m.key_operators[1]) || '.' END,
+               operator, array_to_string(constants, ', ')), ' AND '), 'true')
            FROM (VALUES (m.key[:alike], '=', lows[:alike]),
                         (m.key[alike + 1:], '>', lows[alike + 1:]),
                         (m.key[alike + 1:], '<=', highs[alike + 1:])) AS tests (columns, operator, constants)
@@ -49,50 +39,22 @@ END $$;
 CREATE FUNCTION snowflake_internal.nth_key(m snowflake_internal.move, low text[], high text[], n integer)
 RETURNS text[]
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
-    SELECT snowflake_internal.as_owner(m, format(
+    SELECT snowflake_internal.on_rows(m, format(
         'SELECT ARRAY[%s] FROM (SELECT %s FROM %s WHERE %s ORDER BY %s OFFSET %s LIMIT 1) AS s',
         snowflake_internal.listed(m.key, 'pg_catalog.concat(%1$I)'),
         snowflake_internal.listed(m.key, '%1$I'), m.source, snowflake_internal.key_between(m, low, high),
         snowflake_internal.listed(m.key, CASE WHEN n IS NULL THEN '%1$I DESC' ELSE '%1$I' END),
         coalesce(n - 1, 0)))::text[]
+    WHERE cardinality(m.key) > 0
 $$;
 
 -- The first key that a query gives, as PostgreSQL shows one in an error.
 CREATE FUNCTION snowflake_internal.shown_key(m snowflake_internal.move, query text) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT '(' || snowflake_internal.listed(m.key, '%1$I') || ')=(' || snowflake_internal.as_owner(m, format(
+    SELECT '(' || snowflake_internal.listed(m.key, '%1$I') || ')=(' || snowflake_internal.on_rows(m, format(
         $query$SELECT pg_catalog.concat_ws(', ', %1$s) FROM (%2$s LIMIT 1) AS l (%1$s)$query$,
         snowflake_internal.listed(m.key, 'key_%2$s'), query)) || ')'
 $$;
-
--- The start of a statement that copies rows. PostgreSQL would cut off trailing spaces to
--- make a string fit a narrower column, so we make sure that it is an error instead.
-CREATE FUNCTION snowflake_internal.insertion(m snowflake_internal.move) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN format(
-        'INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s AS s', m.target,
-        string_agg(quote_ident(attname), ', '),
-        string_agg(format(CASE WHEN t.atttypid = 'varchar'::regtype AND t.atttypmod NOT IN (-1, s.atttypmod)
-            THEN $value$CASE WHEN pg_catalog.length(s.%1$I::text) OPERATOR(pg_catalog.>) %2$s
-                             THEN pg_catalog.concat(s.%1$I, '.') ELSE s.%1$I::text END$value$
-            ELSE 's.%I' END, attname, t.atttypmod - 4), ', '), m.source)
-    FROM snowflake_internal.columns_of(m.source) AS s
-    LEFT JOIN snowflake_internal.columns_of(m.target) AS t USING (attname)
-    WHERE s.attgenerated = '';
-END $$;
-
--- The condition that two rows differ, either of which may be missing. It compares their
--- bytes in the wider type, so it needs no equality operator and is not fooled by one.
-CREATE FUNCTION snowflake_internal.rows_differ(m snowflake_internal.move) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN format('pg_catalog.record_image_ne(ROW(%s), ROW(%s))',
-                  string_agg(format('s.%I::%s', attname, type), ', '),
-                  string_agg(format('t.%I::%s', attname, type), ', '))
-    FROM snowflake_internal.columns_of(CASE WHEN m.is_switched THEN m.source ELSE m.target END),
-         format_type(atttypid, -1) AS type;
-END $$;
 
 -- A statement that copies the rows up to a key, and gives their number.
 --
@@ -107,8 +69,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
               added AS (%s WHERE %s AND (SELECT pg_catalog.count(*) FROM removed) IS NOT NULL RETURNING 1)
          SELECT pg_catalog.count(*) FROM added',
         m.target, snowflake_internal.move_object(m, '_log'), evicts,
-        snowflake_internal.compare_keys(m, 't.%1$I', '=', 'l.key_%2$s'),
-        snowflake_internal.insertion(m), snowflake_internal.key_between(m, m.copied_to, high))
+        snowflake_internal.same_key(m, 't.%1$I', 'l.key_%2$s'),
+        snowflake_internal.insertion(m, m.source::text, m.target::text),
+        snowflake_internal.key_between(m, m.copied_to, high))
 $$;
 
 -- The rest of a query for the entries of the log, oldest first. None is below the floor.
@@ -136,7 +99,7 @@ BEGIN
              DELETE FROM %1$s WHERE ctid OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT ctid %2$s LIMIT %3$s))
              RETURNING *
          ), changed AS (
-             SELECT l.* FROM (SELECT DISTINCT %4$s FROM taken) AS l
+             SELECT DISTINCT l.* FROM (SELECT %4$s FROM taken) AS l
              LEFT JOIN %5$s AS s ON %6$s LEFT JOIN %7$s AS t ON %8$s WHERE %9$L OR %10$s
          ), removed AS (
              DELETE FROM %7$s AS t USING (TABLE changed UNION ALL SELECT %4$s FROM %1$s WHERE %9$L) AS l
@@ -151,9 +114,9 @@ BEGIN
                       pg_catalog.max(writer) FROM taken) AS totals (entries, is_all, latest)',
         snowflake_internal.move_object(m, '_log'), snowflake_internal.log_entries(m, floor), n,
         snowflake_internal.listed(m.key, 'key_%2$s'),
-        m.source, snowflake_internal.compare_keys(m, 's.%1$I', '=', 'l.key_%2$s'),
-        m.target, snowflake_internal.compare_keys(m, 't.%1$I', '=', 'l.key_%2$s'),
-        evicts, snowflake_internal.rows_differ(m), snowflake_internal.insertion(m));
+        m.source, snowflake_internal.same_key(m, 's.%1$I', 'l.key_%2$s'),
+        m.target, snowflake_internal.same_key(m, 't.%1$I', 'l.key_%2$s'),
+        evicts, snowflake_internal.rows_differ(m), snowflake_internal.insertion(m, m.source::text, m.target::text));
 END $$;
 
 -- Copies up to n rows or, given a floor, replays up to n entries. It gives the statement's
@@ -175,13 +138,16 @@ BEGIN
             high := coalesce(snowflake_internal.nth_key(m, m.copied_to, m.last_key, n), m.last_key);
         END IF;
         BEGIN
-            result := snowflake_internal.as_owner(m, CASE
+            result := snowflake_internal.on_rows(m, CASE
+                WHEN m.key = '{}' THEN snowflake_internal.keyless_replay(m)
                 WHEN floor IS NULL THEN snowflake_internal.copy_statement(m, high, evicts)
                 ELSE snowflake_internal.replay_statement(m, floor, n, evicts) END);
             RETURN;
         EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded
                     OR plpgsql_error THEN
-            IF evicts AND n = 1 THEN
+            IF m.key = '{}' THEN
+                RAISE;
+            ELSIF evicts AND n = 1 THEN
                 RAISE USING ERRCODE = SQLSTATE,
                     MESSAGE = format('the row of %s with key %s does not fit %s', m.source,
                         snowflake_internal.shown_key(m, 'SELECT ' || CASE WHEN floor IS NULL
@@ -210,7 +176,9 @@ CREATE FUNCTION snowflake_internal.verify_rows(m snowflake_internal.move, low te
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
-    culprit CONSTANT text := snowflake_internal.shown_key(m, format(
+    culprit CONSTANT text := CASE WHEN m.key = '{}' THEN snowflake_internal.on_rows(
+        m, snowflake_internal.keyless_difference(m))
+    ELSE snowflake_internal.shown_key(m, format(
         'WITH different (%1$s) AS MATERIALIZED (
              SELECT %2$s FROM (SELECT * FROM %3$s WHERE %5$s) AS s
              FULL JOIN (SELECT * FROM %4$s WHERE %5$s) AS t ON %6$s WHERE %7$s)
@@ -218,9 +186,9 @@ DECLARE
         snowflake_internal.listed(m.key, 'key_%2$s'),
         snowflake_internal.listed(m.key, 'coalesce(s.%1$I, t.%1$I)'),
         m.source, m.target, snowflake_internal.key_between(m, low, high),
-        snowflake_internal.compare_keys(m, 's.%1$I', '=', 't.%1$I'), snowflake_internal.rows_differ(m),
+        snowflake_internal.same_key(m, 's.%1$I', 't.%1$I'), snowflake_internal.rows_differ(m),
         snowflake_internal.move_object(m, '_log'),
-        snowflake_internal.compare_keys(m, 'd.key_%2$s', '=', 'l.key_%2$s')));
+        snowflake_internal.same_key(m, 'd.key_%2$s', 'l.key_%2$s'))) END;
 BEGIN
     IF culprit IS NOT NULL THEN
         RAISE data_exception USING

@@ -1,7 +1,7 @@
 """Moves that a release leaves unfinished, and what this version must be able to do with them."""
 
 from support.helpers import Session
-from support.moving import id_type, interrupted, leftovers, phase, shards
+from support.moves.tables import id_type, interrupted, leftovers, phase, shards
 
 OWNER = "CREATE ROLE shop LOGIN"
 
@@ -49,11 +49,8 @@ def begin_moves(server, release):
             shop.run(f"DELETE FROM {table} WHERE id = 1")
 
 
-def assert_moves_can_end(server, release, across_18=False):
-    """Finishes them all, and undoes them all in a copy of the database. Then drops the tables.
-
-    An upgrade `across_18` names each NOT NULL constraint after its table, so also after a copy.
-    """
+def assert_moves_can_end(server, release):
+    """Finishes them all, and undoes them all in a copy of the database. Then drops the tables."""
     if not has_moves(release):
         return
     with Session(server, user="shop") as shop:
@@ -68,19 +65,18 @@ def assert_moves_can_end(server, release, across_18=False):
                 shop.run(f"CALL {call})")
             if table in PLAIN:
                 shop.run(f"CALL snowflake_move_finish('{table}')")
-        named = [name for name in leftovers(shop) if across_18 and name.endswith("_id_not_null")]
-        assert_ended(shop, "bigint", named, split=2, resharded=3)
+        assert_ended(shop, "bigint", split=2, resharded=3)
         assert shop.value("INSERT INTO adopted DEFAULT VALUES RETURNING id") > 2**53
         shop.run("DROP SCHEMA shop CASCADE")
 
     with Session(server, "undone", "shop") as shop:
         for table in shop.column("SELECT tbl::text FROM snowflake_moves"):
             shop.run(f"CALL snowflake_move_undo('{table}')")
-        assert_ended(shop, "integer", [], split=1, resharded=2)
+        assert_ended(shop, "integer", split=1, resharded=2)
 
 
-def assert_ended(shop, type, left, **shard_counts):
-    assert (phase(shop), leftovers(shop)) == ([], left)
+def assert_ended(shop, type, **shard_counts):
+    assert (phase(shop), leftovers(shop)) == ([], [])
     for table in CALLS:
         rows = shop.rows(f"SELECT id, n FROM {table} ORDER BY id")
         assert rows == [(2, -2), *((n, n) for n in range(3, 14))], table

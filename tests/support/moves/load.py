@@ -1,12 +1,14 @@
-"""An application that keeps a ledger of what it has written, and checks the tables against it."""
+"""An application that keeps a ledger of what it has written, and checks the tables against it, and faults."""
 
 import contextlib
 import random
+import threading
 import time
 
 import psycopg
 
 from support.helpers import Session, repeating
+from support.moves.tables import phase
 from tools.system import wait_until
 
 LEVELS = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"]
@@ -176,3 +178,57 @@ def application(db, seed, *, survives_crashes=False):
         assert judge.value("SELECT count(*) FROM items") == sum(row[3] for row in expected.values())
         keys = "SELECT convalidated FROM pg_constraint WHERE contype = 'f' AND conparentid = 0"
         assert judge.column(keys) == [True, True]
+
+
+class Saboteur:
+    """Interrupts a call once in each phase that it tells of, after a random delay, and once more
+    at a random time. It then calls again."""
+
+    def __init__(self, server, faults, rng):
+        self.server, self.faults, self.rng = server, faults, rng
+        self.struck = set()
+
+    def strike(self, fault, pid, delay):
+        time.sleep(delay)
+        if fault == "crash":
+            self.server.kill()
+            self.server.start()
+        else:
+            self.server.execute(f"SELECT pg_{fault}_backend({pid})")
+
+    def attempt(self, procedure, spared):
+        """Whether the call came to its end."""
+        strikes = []
+
+        def notice(phase, longest=0.01):
+            if not strikes and phase not in spared:
+                spared.add(phase)
+                self.struck.add(phase)
+                plan = self.rng.choice(self.faults), session.pid, self.rng.random() * longest
+                strikes.append(threading.Thread(target=self.strike, args=plan))
+                strikes[0].start()
+
+        with Session(self.server, user="alice") as session:
+            session.connection.add_notice_handler(
+                lambda n: (
+                    n.message_primary.startswith("move of")
+                    and notice(n.message_primary.split(": ")[1].split(",")[0])
+                )
+            )
+            notice("any", 0.2)
+            try:
+                session.run(f"CALL {procedure}")
+            except psycopg.OperationalError as error:
+                assert strikes and error.sqlstate in (None, "57014", "57P01"), error
+                return False
+            finally:
+                for strike in strikes:
+                    strike.join()
+        return True
+
+    def call(self, procedure):
+        spared = set()
+        while not self.attempt(procedure, spared):
+            with Session(self.server) as session:
+                if procedure.startswith("snowflake_move_") and not phase(session):
+                    return  # The fault came when all was done.
