@@ -1799,6 +1799,8 @@ DECLARE
     family CONSTANT oid[] := ARRAY(SELECT attrelid FROM snowflake_internal.family_columns(tbl, col));
     -- The bits of tgtype that mean BEFORE INSERT FOR EACH ROW.
     before_insert CONSTANT integer := 7;
+    -- A function for many tables may have calls that this table never comes to.
+    branches_by_table CONSTANT text := '\m(if|elsif|case|when)\M((?!\mthen\M)[^;])*\mtg_(table_|rel|argv)';
 BEGIN
     RETURN QUERY
     -- Many triggers may have one cause.
@@ -1811,10 +1813,14 @@ BEGIN
                   WHERE pg_proc.oid = function) AS text (source),
          regexp_replace(source, format('\m(new|old)\.%s(?!\w)', snowflake_internal.regexp_quote(lower(attname))),
                         '<id>', 'g') AS body, LATERAL (
-            SELECT '42883', callee, format('%s would fail once column "%s" is bigint', description, attname),
+            SELECT CASE WHEN is_sure THEN '42883' END, callee,
+                   format('%s %s fail once column "%s" is bigint', description,
+                          CASE WHEN is_sure THEN 'would' ELSE 'may' END, attname),
                    format('%s passes it to %s, which takes an integer.', function, callee),
                    'Give that function a bigint argument.'
-            FROM snowflake_internal.integer_callees(body) AS callee WHERE attlen < 8
+            FROM snowflake_internal.integer_callees(body) AS callee,
+                 LATERAL (SELECT source !~ branches_by_table) AS call (is_sure)
+            WHERE attlen < 8
             UNION ALL
             SELECT NULL, NULL, format('%s calls nextval()', description),
                    format('If %s sets column "%s", new rows will keep getting the old kind of ID.', function, col),
@@ -1833,7 +1839,7 @@ BEGIN
                   SELECT NULL WHERE attname = ANY (string_to_array(arguments, '\000'))
                                 AND source ~ '\w*id\s+(smallint|integer|int[24]?)\M') AS copies (copy)
          ) AS found (code, cause, message, detail, hint)
-    ORDER BY coalesce(cause, message), description;
+    ORDER BY coalesce(cause, message), code, description;
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.integer_argument(function pg_catalog.pg_proc, source text, names text, linked text[])

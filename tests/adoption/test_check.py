@@ -59,7 +59,8 @@ def test_an_array_of_the_column_counts_too(db):
 
 
 def test_a_call_that_a_wide_column_would_break_stops_them_all(db):
-    db.run(f"{USERS}; {TALLY} {trigger('PERFORM tally(lower(TG_OP), NEW.author)')}")
+    body = "IF NEW.n > 0 THEN PERFORM tally(lower(TG_TABLE_NAME), NEW.author); END IF"
+    db.run(f"{USERS}; {TALLY} {trigger(body)}")
     assert db.rows(CHECK) == [("error", "trigger g on table public.posts")]
     for call in *ADOPTIONS, WIDEN:
         db.fails("42883", r"public.tally\(text,integer\)", call)
@@ -85,6 +86,8 @@ def test_a_call_that_a_wide_column_would_break_stops_them_all(db):
         ("CREATE FUNCTION f() RETURNS SETOF int LANGUAGE plpgsql AS 'BEGIN RETURN QUERY SELECT id FROM users; END'",
          "public.f()"),
         (trigger("DECLARE entity_id int; BEGIN NULL; END", "'author'"), "trigger g on table public.posts"),
+        (TALLY + trigger("IF TG_TABLE_NAME = 'other' THEN PERFORM tally('', NEW.author); END IF"),
+         "trigger g on table public.posts"),
         # These are all well.
         (function("k int", "SELECT FROM users u JOIN (SELECT 1 AS id) o ON o.id = k"), None),
         ("ALTER TABLE users ADD shard int GENERATED ALWAYS AS (id % 16) STORED", None),
