@@ -2828,15 +2828,44 @@ BEGIN
            FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhrelid = rel;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.branch_of(rel oid, divided oid[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF divided = '{}' THEN
+        RETURN '';
+    END IF;
+    RETURN concat(snowflake_internal.division_of(rel), (
+        SELECT format(' at %s in %s', snowflake_internal.place_of(rel), snowflake_internal.branch_of(inhparent, divided))
+        FROM pg_inherits WHERE inhrelid = rel AND inhparent = ANY (divided)));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.divided_shards(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT oid FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root)
+                 WHERE relkind = 'p' AND (oid <> root OR m.kind = 'split' AND root = m.source))
+           WHERE snowflake_internal.replaces_shards(m.kind);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.kin_of(rel oid, relkind "char", divided oid[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE WHEN divided IS NOT NULL THEN snowflake_internal.branch_of(rel, divided)
+                WHEN relkind = 'r' THEN '' END;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.move_pairs(m snowflake_internal.move)
 RETURNS TABLE (model regclass, rel regclass, kinship text)
 LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    divided CONSTANT oid[] := snowflake_internal.divided_shards(m);
 BEGIN
     RETURN QUERY
     WITH RECURSIVE placed AS MATERIALIZED (
-        SELECT oid, relkind, root, inhparent AS parent,
-               CASE WHEN NOT snowflake_internal.replaces_shards(m.kind)
-                    THEN snowflake_internal.place_of(oid) END AS place
+        SELECT oid, root, inhparent AS parent, row_number() OVER () AS turn,
+               CASE WHEN divided IS NULL THEN snowflake_internal.place_of(oid) END AS place,
+               CASE WHEN oid <> root OR m.kind = 'split' AND root = m.source
+                    THEN snowflake_internal.kin_of(oid, relkind, divided) END AS kin
         FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root),
              LATERAL (SELECT min(inhparent) FROM pg_inherits WHERE inhrelid = oid) AS up (inhparent)
     ), twins (theirs, ours) AS (
@@ -2845,16 +2874,15 @@ BEGIN
         SELECT a.oid, b.oid
         FROM twins JOIN placed AS a ON a.parent = theirs
                    JOIN placed AS b ON (b.parent, b.place) = (ours, a.place)
-    ), orphan (id) AS (
-        SELECT min(oid) FROM placed
-        WHERE root = m.source AND relkind = 'r' AND oid NOT IN (SELECT theirs FROM twins)
+    ), orphan (kin, id) AS (
+        SELECT kin, min(oid) FROM placed
+        WHERE root = m.source AND oid NOT IN (SELECT theirs FROM twins) GROUP BY kin
     )
     SELECT theirs::regclass, ours::regclass, 'twin' FROM twins
     UNION ALL
-    SELECT coalesce(id, m.source)::regclass, oid::regclass,
-           CASE WHEN id IS NULL THEN 'part' ELSE 'heir' END
-    FROM placed, orphan
-    WHERE root = m.target AND relkind = 'r' AND oid NOT IN (SELECT ours FROM twins);
+    (SELECT coalesce(id, m.source)::regclass, oid::regclass, CASE WHEN id IS NULL THEN 'part' ELSE 'heir' END
+     FROM placed LEFT JOIN orphan USING (kin)
+     WHERE root = m.target AND kin IS NOT NULL AND oid NOT IN (SELECT ours FROM twins) ORDER BY turn);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.twinned_tables(m snowflake_internal.move) RETURNS oid[]
@@ -4213,55 +4241,6 @@ BEGIN
     RETURN twin;
 END $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.shards_parent(m snowflake_internal.move) RETURNS regclass
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN CASE m.kind WHEN 'split' THEN (snowflake_internal.shard_of(m.source)).parent ELSE m.source END;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.forerunners(m snowflake_internal.move, below integer)
-RETURNS TABLE (gene integer, shard regclass)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY
-    SELECT generate_series(remainder, below - 1, modulus), child
-    FROM snowflake_internal.partition_bounds(snowflake_internal.shards_parent(m))
-    WHERE m.kind <> 'split' OR child = m.source;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.create_shards(m snowflake_internal.move, modulus integer) RETURNS regclass
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    holder CONSTANT text := snowflake_internal.move_object(m, '_new');
-BEGIN
-    PERFORM snowflake_internal.run_command(
-        snowflake_internal.table_command(m.source, holder, '{}', snowflake_internal.shards_parent(m)), m.path);
-    PERFORM snowflake_internal.as_owner(m, format(
-        'CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %s, REMAINDER %s) %s',
-                                snowflake_internal.move_object(m, '_new_' || gene), holder, modulus, gene,
-                                snowflake_internal.placement(shard)))
-    FROM snowflake_internal.forerunners(m, modulus) ORDER BY gene;
-    RETURN holder;
-END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.bound_shards(m snowflake_internal.move) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    test CONSTANT text := 'satisfies_hash_partition(%L::regclass::oid, %s, %s,';
-    model CONSTANT regclass := shard FROM snowflake_internal.forerunners(m, 4096) LIMIT 1;
-    old CONSTANT record := snowflake_internal.shard_of(model);
-    bound text := snowflake_internal.run_as(m.owner, format('SELECT pg_get_partition_constraintdef(%s)', model::oid));
-    ancestor oid;
-BEGIN
-    FOREACH ancestor IN ARRAY snowflake_internal.lineage(model) LOOP
-        bound := replace(bound, format('(%L::oid,', ancestor), format('(%L::regclass::oid,', ancestor::regclass));
-    END LOOP;
-    PERFORM snowflake_internal.as_owner(m, format(
-        'ALTER TABLE %s ADD CONSTRAINT snowflake_move CHECK (%s)', child, replace(
-        bound, format(test, old.parent, old.modulus, old.remainder), format(test, old.parent, modulus, remainder))))
-    FROM snowflake_internal.partition_bounds(m.target);
-END $$;
-
 CREATE OR REPLACE FUNCTION snowflake_internal.drop_repeated_defaults(m snowflake_internal.move) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -4282,6 +4261,86 @@ BEGIN
     PERFORM snowflake_internal.as_owner(
         m, format('CREATE INDEX %I ON %s (%s)', m.name || '_key', m.target, snowflake_internal.listed(m.key, '%1$I')))
     WHERE NOT EXISTS (SELECT FROM snowflake_internal.unique_keys(m.target) WHERE key = m.key AND flaw IS NULL);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shards_parent(m snowflake_internal.move) RETURNS regclass
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE m.kind WHEN 'split' THEN (snowflake_internal.shard_of(m.source)).parent ELSE m.source END;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.forerunners(m snowflake_internal.move, below integer)
+RETURNS TABLE (gene integer, shard regclass)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT generate_series(remainder, below - 1, modulus), child
+    FROM snowflake_internal.partition_bounds(snowflake_internal.shards_parent(m))
+    WHERE m.kind <> 'split' OR child = m.source;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_shard(
+    m snowflake_internal.move, model regclass, name text, parent regclass, bound text)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shard CONSTANT text := snowflake_internal.move_object(m, name);
+BEGIN
+    PERFORM snowflake_internal.run_command(snowflake_internal.table_command(model, shard, '{}', model), m.path);
+    PERFORM snowflake_internal.create_shard(m, child, name || CASE
+                WHEN starts_with(own.relname, above.relname || '_') AND octet_length(name || suffix) <= 36 THEN suffix
+                ELSE '_part' || row_number() OVER (ORDER BY child) END, shard::regclass, definition)
+    FROM snowflake_internal.partition_bounds(model)
+    JOIN pg_class AS own ON own.oid = child JOIN pg_class AS above ON above.oid = model,
+         substr(own.relname, length(above.relname) + 1) AS suffix
+    ORDER BY child;
+    PERFORM snowflake_internal.as_owner(m, format('ALTER TABLE %s ATTACH PARTITION %s %s', parent, shard, bound));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.create_shards(m snowflake_internal.move, modulus integer) RETURNS regclass
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holder CONSTANT text := snowflake_internal.move_object(m, '_new');
+BEGIN
+    PERFORM snowflake_internal.run_command(
+        snowflake_internal.table_command(m.source, holder, '{}', snowflake_internal.shards_parent(m)), m.path);
+    PERFORM snowflake_internal.create_shard(
+        m, shard, '_new_' || gene, holder::regclass, format('FOR VALUES WITH (MODULUS %s, REMAINDER %s)', modulus, gene))
+    FROM snowflake_internal.forerunners(m, modulus) ORDER BY gene;
+    RETURN holder;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shard_homes(m snowflake_internal.move) RETURNS TABLE (rel oid, home oid)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    divided CONSTANT oid[] := snowflake_internal.divided_shards(m);
+    shards CONSTANT snowflake_internal.partition_bound[] := ARRAY(
+        SELECT b FROM snowflake_internal.partition_bounds(m.target) AS b);
+BEGIN
+    RETURN QUERY
+    SELECT pair.*
+    FROM unnest(shards) JOIN snowflake_internal.forerunners(m, shards[1].modulus) ON gene = remainder, LATERAL (
+        SELECT min(oid) FILTER (WHERE root = child), min(relnamespace) FILTER (WHERE root = shard)
+        FROM unnest(ARRAY[child, shard]) AS root, snowflake_internal.members(root)
+        GROUP BY snowflake_internal.branch_of(oid, divided)) AS pair;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.bound_shards(m snowflake_internal.move) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    test CONSTANT text := 'satisfies_hash_partition(%L::regclass::oid, %s, %s,';
+    model CONSTANT regclass := shard FROM snowflake_internal.forerunners(m, 4096) LIMIT 1;
+    old CONSTANT record := snowflake_internal.shard_of(model);
+    bound text := snowflake_internal.run_as(m.owner, format('SELECT pg_get_partition_constraintdef(%s)', model::oid));
+    ancestor oid;
+BEGIN
+    FOREACH ancestor IN ARRAY snowflake_internal.lineage(model) LOOP
+        bound := replace(bound, format('(%L::oid,', ancestor), format('(%L::regclass::oid,', ancestor::regclass));
+    END LOOP;
+    PERFORM snowflake_internal.as_owner(m, format(
+        'ALTER TABLE %s ADD CONSTRAINT snowflake_move CHECK (%s)', child, replace(
+        bound, format(test, old.parent, old.modulus, old.remainder), format(test, old.parent, modulus, remainder))))
+    FROM snowflake_internal.partition_bounds(m.target);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.sequence_options(sequence regclass) RETURNS text
@@ -5302,14 +5361,16 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.partition_obstacles(
-    source regclass, orphans oid[], has_heirs boolean, is_switched boolean)
+    source regclass, orphans oid[], divided oid[], has_heirs boolean, is_switched boolean)
 RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    WITH members AS (SELECT * FROM snowflake_internal.members(source) WHERE oid = ANY (orphans)),
-    traits AS (
-        SELECT oid::regclass AS orphan, relkind, found.* FROM members, LATERAL (
+    WITH members AS (
+        SELECT *, CASE WHEN has_heirs THEN snowflake_internal.kin_of(oid, relkind, divided) END AS kin
+        FROM snowflake_internal.members(source) WHERE oid = ANY (orphans)
+    ), traits AS (
+        SELECT oid::regclass AS orphan, kin, found.* FROM members, LATERAL (
             SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
                    EXISTS (SELECT FROM pg_description WHERE objoid = id)
             FROM snowflake_internal.structures(oid) WHERE NOT is_inherited
@@ -5341,11 +5402,17 @@ BEGIN
     SELECT min(orphan::text),
            format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
                   trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END), NULL
-    FROM traits GROUP BY trait, relkind
+    FROM traits GROUP BY trait, kin
     HAVING bool_or(is_stuck) OR CASE
-        WHEN relkind = 'r' AND has_heirs
-        THEN count(DISTINCT orphan) < (SELECT count(*) FROM members WHERE relkind = 'r')
+        WHEN kin IS NOT NULL THEN count(DISTINCT orphan) < (SELECT count(*) FROM members WHERE kin = traits.kin)
         ELSE bool_or(is_needed) AND NOT is_switched END
+    UNION ALL
+    -- A new shard gets rows from each of the old, and must have a place for them all.
+    (SELECT min(oid::regclass::text), format('Not every shard is partitioned like %s.', min(oid::regclass::text)),
+            'Give the shards the same partitions, or reshard to a multiple of their number.'
+     FROM members WHERE divided <> '{}' GROUP BY kin
+     HAVING count(*) < (SELECT count(*) FROM pg_inherits WHERE inhrelid = ANY (orphans) AND inhparent <> ALL (divided))
+     ORDER BY 1 LIMIT 1)
     UNION ALL
     SELECT oid::regclass::text,
            format('Column %I of %s has another default than that of %s.', attname, oid::regclass, source), NULL
@@ -5378,6 +5445,8 @@ RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     orphans CONSTANT oid[] := snowflake_internal.orphans(source, kind, twinned);
+    divided CONSTANT oid[] := ARRAY(SELECT oid FROM pg_class WHERE oid = ANY (orphans) AND relkind = 'p')
+                              WHERE snowflake_internal.replaces_shards(kind);
 BEGIN
     RETURN QUERY
     SELECT * FROM snowflake_internal.table_obstacles(source, snowflake_internal.owner_of(source))
@@ -5385,16 +5454,13 @@ BEGIN
     SELECT source::text, format('Table %s is a partition, which can only be resharded.', source), NULL
     FROM pg_class WHERE oid = source AND relispartition AND NOT snowflake_internal.replaces_shards(kind)
     UNION ALL
-    SELECT oid::regclass::text, format('Shard %s has partitions of its own.', oid::regclass), NULL
-    FROM pg_class WHERE oid = ANY (orphans) AND relkind = 'p' AND snowflake_internal.replaces_shards(kind)
-    UNION ALL
     SELECT source::text, format(
         'Table %s forces row security on its owner, and %I does not see every row.', source, current_user),
            'Call as a superuser, or as a role with BYPASSRLS that has the owner''s rights.'
     WHERE NOT snowflake_internal.replaces_shards(kind) AND snowflake_internal.is_forced(source)
       AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user)
     UNION ALL SELECT * FROM snowflake_internal.dependent_obstacles(source, twinned, orphans, retyped)
-    UNION ALL SELECT * FROM snowflake_internal.partition_obstacles(source, orphans, has_heirs, is_switched)
+    UNION ALL SELECT * FROM snowflake_internal.partition_obstacles(source, orphans, divided, has_heirs, is_switched)
     UNION ALL SELECT *
         FROM snowflake_internal.key_obstacles(source, CASE WHEN kind = 'move' THEN target ELSE source END)
     UNION ALL SELECT * FROM snowflake_internal.replication_obstacles(
@@ -5524,16 +5590,16 @@ DECLARE
     parent CONSTANT regclass := snowflake_internal.shards_parent(m);
     shards CONSTANT snowflake_internal.partition_bound[] := ARRAY(
         SELECT b FROM snowflake_internal.partition_bounds(m.target) AS b ORDER BY remainder);
-    ids CONSTANT oid[] := ARRAY(SELECT child FROM unnest(shards));
-    homes CONSTANT oid[] := ARRAY(
-        SELECT relnamespace FROM snowflake_internal.forerunners(m, shards[1].modulus) JOIN pg_class ON oid = shard
-        ORDER BY gene);
+    ids CONSTANT oid[] := ARRAY(SELECT rel FROM unnest(shards), snowflake_internal.table_tree(child) AS rel);
     indexes CONSTANT bigint := count(*) FROM pg_index WHERE indrelid = ANY (ids);
+    moved oid[];
+    homes oid[];
 BEGIN
+    SELECT array_agg(rel), array_agg(home) INTO moved, homes FROM snowflake_internal.shard_homes(m);
     PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', string_agg(old::regclass::text, ', ')))
     FROM unnest(snowflake_internal.orphans(m.source, m.kind, '{}')) AS old;
+    PERFORM snowflake_internal.relocate(m, 'TABLE', rel, home, NULL) FROM unnest(moved, homes) AS homes (rel, home);
     FOR place IN 1 .. cardinality(shards) LOOP
-        PERFORM snowflake_internal.relocate(m, 'TABLE', ids[place], homes[place], NULL);
         PERFORM snowflake_internal.as_owner(m, format(
             'ALTER TABLE %1$s DETACH PARTITION %3$s; ALTER TABLE %2$s ATTACH PARTITION %3$s %4$s;
              ALTER TABLE %3$s DROP CONSTRAINT snowflake_move',

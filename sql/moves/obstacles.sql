@@ -107,14 +107,16 @@ END $$;
 
 -- What the orphans have of their own, and the target's partitions can't inherit.
 CREATE FUNCTION snowflake_internal.partition_obstacles(
-    source regclass, orphans oid[], has_heirs boolean, is_switched boolean)
+    source regclass, orphans oid[], divided oid[], has_heirs boolean, is_switched boolean)
 RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    WITH members AS (SELECT * FROM snowflake_internal.members(source) WHERE oid = ANY (orphans)),
-    traits AS (
-        SELECT oid::regclass AS orphan, relkind, found.* FROM members, LATERAL (
+    WITH members AS (
+        SELECT *, CASE WHEN has_heirs THEN snowflake_internal.kin_of(oid, relkind, divided) END AS kin
+        FROM snowflake_internal.members(source) WHERE oid = ANY (orphans)
+    ), traits AS (
+        SELECT oid::regclass AS orphan, kin, found.* FROM members, LATERAL (
             SELECT concat_ws(' ', CASE WHEN kind ~ 'INDEX|NULL' THEN kind END, body), true,
                    EXISTS (SELECT FROM pg_description WHERE objoid = id)
             FROM snowflake_internal.structures(oid) WHERE NOT is_inherited
@@ -146,11 +148,17 @@ BEGIN
     SELECT min(orphan::text),
            format('Partition %s has %s, which the new partitions can''t take over%s.', min(orphan::text),
                   trait, CASE WHEN bool_or(is_stuck) THEN ' as it is' ELSE ' unless all the old have it' END), NULL
-    FROM traits GROUP BY trait, relkind
+    FROM traits GROUP BY trait, kin
     HAVING bool_or(is_stuck) OR CASE
-        WHEN relkind = 'r' AND has_heirs
-        THEN count(DISTINCT orphan) < (SELECT count(*) FROM members WHERE relkind = 'r')
+        WHEN kin IS NOT NULL THEN count(DISTINCT orphan) < (SELECT count(*) FROM members WHERE kin = traits.kin)
         ELSE bool_or(is_needed) AND NOT is_switched END
+    UNION ALL
+    -- A new shard gets rows from each of the old, and must have a place for them all.
+    (SELECT min(oid::regclass::text), format('Not every shard is partitioned like %s.', min(oid::regclass::text)),
+            'Give the shards the same partitions, or reshard to a multiple of their number.'
+     FROM members WHERE divided <> '{}' GROUP BY kin
+     HAVING count(*) < (SELECT count(*) FROM pg_inherits WHERE inhrelid = ANY (orphans) AND inhparent <> ALL (divided))
+     ORDER BY 1 LIMIT 1)
     UNION ALL
     SELECT oid::regclass::text,
            format('Column %I of %s has another default than that of %s.', attname, oid::regclass, source), NULL
@@ -185,6 +193,8 @@ RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     orphans CONSTANT oid[] := snowflake_internal.orphans(source, kind, twinned);
+    divided CONSTANT oid[] := ARRAY(SELECT oid FROM pg_class WHERE oid = ANY (orphans) AND relkind = 'p')
+                              WHERE snowflake_internal.replaces_shards(kind);
 BEGIN
     RETURN QUERY
     SELECT * FROM snowflake_internal.table_obstacles(source, snowflake_internal.owner_of(source))
@@ -192,16 +202,13 @@ BEGIN
     SELECT source::text, format('Table %s is a partition, which can only be resharded.', source), NULL
     FROM pg_class WHERE oid = source AND relispartition AND NOT snowflake_internal.replaces_shards(kind)
     UNION ALL
-    SELECT oid::regclass::text, format('Shard %s has partitions of its own.', oid::regclass), NULL
-    FROM pg_class WHERE oid = ANY (orphans) AND relkind = 'p' AND snowflake_internal.replaces_shards(kind)
-    UNION ALL
     SELECT source::text, format(
         'Table %s forces row security on its owner, and %I does not see every row.', source, current_user),
            'Call as a superuser, or as a role with BYPASSRLS that has the owner''s rights.'
     WHERE NOT snowflake_internal.replaces_shards(kind) AND snowflake_internal.is_forced(source)
       AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user)
     UNION ALL SELECT * FROM snowflake_internal.dependent_obstacles(source, twinned, orphans, retyped)
-    UNION ALL SELECT * FROM snowflake_internal.partition_obstacles(source, orphans, has_heirs, is_switched)
+    UNION ALL SELECT * FROM snowflake_internal.partition_obstacles(source, orphans, divided, has_heirs, is_switched)
     UNION ALL SELECT *
         FROM snowflake_internal.key_obstacles(source, CASE WHEN kind = 'move' THEN target ELSE source END)
     UNION ALL SELECT * FROM snowflake_internal.replication_obstacles(

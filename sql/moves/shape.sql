@@ -14,22 +14,56 @@ BEGIN
            FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhrelid = rel;
 END $$;
 
+-- Where a table lies in its shard, and how it is divided itself, given the partitioned tables in the
+-- shards. Shards that are alike have the same branches. A plain shard has only the empty one.
+CREATE FUNCTION snowflake_internal.branch_of(rel oid, divided oid[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF divided = '{}' THEN
+        RETURN '';
+    END IF;
+    RETURN concat(snowflake_internal.division_of(rel), (
+        SELECT format(' at %s in %s', snowflake_internal.place_of(rel), snowflake_internal.branch_of(inhparent, divided))
+        FROM pg_inherits WHERE inhrelid = rel AND inhparent = ANY (divided)));
+END $$;
+
+-- The partitioned tables in the old shards and in the new. Null if the move replaces no shards.
+CREATE FUNCTION snowflake_internal.divided_shards(m snowflake_internal.move) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT oid FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root)
+                 WHERE relkind = 'p' AND (oid <> root OR m.kind = 'split' AND root = m.source))
+           WHERE snowflake_internal.replaces_shards(m.kind);
+END $$;
+
+-- The tables without a twin that must be alike have the same kin. Those of a resharding go by their
+-- branch, and those of any other move are the leaves.
+CREATE FUNCTION snowflake_internal.kin_of(rel oid, relkind "char", divided oid[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE WHEN divided IS NOT NULL THEN snowflake_internal.branch_of(rel, divided)
+                WHEN relkind = 'r' THEN '' END;
+END $$;
+
 -- For each table of the target, the table of the source that it takes after, parents first.
 --
 -- A twin takes the name of its model, and all that hangs on it. The target is the source's
--- twin, and so are partitions with the same bounds below twins. Any other leaf is an heir
--- of the source's leaves that have no twin, which must all be alike. If there are none, it
--- is a part of a table that was not partitioned, and only takes that one's settings. A table of
--- the source that goes without a twin is an orphan.
+-- twin, and so are partitions with the same bounds below twins. A table of the source that
+-- goes without a twin is an orphan. Any other table of the target that has kin is an heir of the
+-- orphans of that kin. If there are none, it is a part of a table that was not partitioned, and only
+-- takes that one's settings.
 CREATE FUNCTION snowflake_internal.move_pairs(m snowflake_internal.move)
 RETURNS TABLE (model regclass, rel regclass, kinship text)
 LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    divided CONSTANT oid[] := snowflake_internal.divided_shards(m);
 BEGIN
     RETURN QUERY
     WITH RECURSIVE placed AS MATERIALIZED (
-        SELECT oid, relkind, root, inhparent AS parent,
-               CASE WHEN NOT snowflake_internal.replaces_shards(m.kind)
-                    THEN snowflake_internal.place_of(oid) END AS place
+        SELECT oid, root, inhparent AS parent, row_number() OVER () AS turn,
+               CASE WHEN divided IS NULL THEN snowflake_internal.place_of(oid) END AS place,
+               CASE WHEN oid <> root OR m.kind = 'split' AND root = m.source
+                    THEN snowflake_internal.kin_of(oid, relkind, divided) END AS kin
         FROM unnest(ARRAY[m.source, m.target]) AS root, snowflake_internal.members(root),
              LATERAL (SELECT min(inhparent) FROM pg_inherits WHERE inhrelid = oid) AS up (inhparent)
     ), twins (theirs, ours) AS (
@@ -38,16 +72,15 @@ BEGIN
         SELECT a.oid, b.oid
         FROM twins JOIN placed AS a ON a.parent = theirs
                    JOIN placed AS b ON (b.parent, b.place) = (ours, a.place)
-    ), orphan (id) AS (
-        SELECT min(oid) FROM placed
-        WHERE root = m.source AND relkind = 'r' AND oid NOT IN (SELECT theirs FROM twins)
+    ), orphan (kin, id) AS (
+        SELECT kin, min(oid) FROM placed
+        WHERE root = m.source AND oid NOT IN (SELECT theirs FROM twins) GROUP BY kin
     )
     SELECT theirs::regclass, ours::regclass, 'twin' FROM twins
     UNION ALL
-    SELECT coalesce(id, m.source)::regclass, oid::regclass,
-           CASE WHEN id IS NULL THEN 'part' ELSE 'heir' END
-    FROM placed, orphan
-    WHERE root = m.target AND relkind = 'r' AND oid NOT IN (SELECT ours FROM twins);
+    (SELECT coalesce(id, m.source)::regclass, oid::regclass, CASE WHEN id IS NULL THEN 'part' ELSE 'heir' END
+     FROM placed LEFT JOIN orphan USING (kin)
+     WHERE root = m.target AND kin IS NOT NULL AND oid NOT IN (SELECT ours FROM twins) ORDER BY turn);
 END $$;
 
 CREATE FUNCTION snowflake_internal.twinned_tables(m snowflake_internal.move) RETURNS oid[]

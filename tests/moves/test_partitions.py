@@ -115,6 +115,55 @@ def test_the_obstacle_of_any_month_is_named_before_the_first_is_resharded(db, al
     assert schema(db) == before
 
 
+def divided_shards(count, parts=("old", "new")):
+    """Shards with partitions of their own, of which the first has a setting that the others lack."""
+    bounds = ["FOR VALUES FROM (0) TO (9) WITH (fillfactor = 70)", "DEFAULT"]
+    yield """CREATE TABLE t (id bigint PRIMARY KEY, n int) PARTITION BY HASH (id gene_key_ops);
+             CREATE TABLE items (id bigint REFERENCES t)"""
+    for n in range(count):
+        yield f"""CREATE TABLE t_{n} PARTITION OF t FOR VALUES WITH (MODULUS {count}, REMAINDER {n})
+                      PARTITION BY RANGE (id);
+                  CREATE INDEX ON t_{n} (n); GRANT SELECT ON t_{n} TO bob"""
+        for part, bound in zip(parts, bounds, strict=True):
+            yield f"CREATE TABLE t_{n}_{part} PARTITION OF t_{n} {bound}"
+    yield "INSERT INTO t SELECT g, g FROM generate_series(1, 30) AS g; INSERT INTO items SELECT id FROM t"
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_new_shards_get_the_partitions_of_the_old(db, alice, count):
+    alice.run(";".join(divided_shards(count)))
+    alice.run("UPDATE t SET n = 0 WHERE id IN (1, 2, 30)")
+    wanted = schema(db), alice.rows(PLACES)
+    alice.run(";".join(["DROP TABLE t, items", *divided_shards(2)]))
+    interrupted(alice, 5, f"gene_reshard('t', {count}")
+    alice.run("UPDATE t SET n = 0 WHERE id IN (1, 2, 30)")
+    alice.run(f"CALL gene_reshard('t', {count})")
+    assert (schema(db), alice.rows(PLACES)) == wanted
+    assert leftovers(db) == []
+
+
+def test_a_partition_whose_name_is_too_long_to_carry_over_gets_a_number(alice):
+    alice.run(";".join(divided_shards(2, ["x" * 50 + "1", "x" * 50 + "2"])))
+    alice.run("CALL gene_split('t_1')")
+    assert shards(alice, "t_3") == {"t_3_part1": (0, 9), "t_3_part2": ()}
+
+
+@pytest.mark.parametrize(
+    ("difference", "problem"),
+    [
+        ("CREATE TABLE x PARTITION OF t_1 FOR VALUES FROM (50) TO (60)", "partitioned like public.x"),
+        ("ALTER TABLE t_1_new ADD CHECK (n > 0)", "public.t_1_new has CHECK"),
+    ],
+)
+def test_shards_that_are_divided_differently_can_only_be_split(db, alice, difference, problem):
+    alice.run(";".join([*divided_shards(2), difference]))
+    before = schema(db)
+    alice.fails("0A000", problem, "CALL gene_reshard('t', 3)")
+    assert schema(db) == before
+    alice.run("CALL gene_reshard('t', 4)")
+    assert db.rows("SELECT count(*), count(DISTINCT tableoid) FROM t") == [(30, 8)]
+
+
 def test_shards_that_end_at_maxvalue_can_go_on_to_months(alice):
     alice.run("""CREATE TABLE t (id bigint PRIMARY KEY DEFAULT snowflake_next()) PARTITION BY RANGE (id);
                  CREATE TABLE rest PARTITION OF t FOR VALUES FROM (0) TO (MAXVALUE);

@@ -1,22 +1,23 @@
 -- The switch of a move. The caller holds the locks.
 
--- Puts the target's shards in the place of the old ones, and gives them, lowest first.
+-- Puts the target's shards in the place of the old ones, and gives them, lowest first, each before
+-- its partitions.
 CREATE FUNCTION snowflake_internal.exchange_shards(m snowflake_internal.move) RETURNS oid[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     parent CONSTANT regclass := snowflake_internal.shards_parent(m);
     shards CONSTANT snowflake_internal.partition_bound[] := ARRAY(
         SELECT b FROM snowflake_internal.partition_bounds(m.target) AS b ORDER BY remainder);
-    ids CONSTANT oid[] := ARRAY(SELECT child FROM unnest(shards));
-    homes CONSTANT oid[] := ARRAY(
-        SELECT relnamespace FROM snowflake_internal.forerunners(m, shards[1].modulus) JOIN pg_class ON oid = shard
-        ORDER BY gene);
+    ids CONSTANT oid[] := ARRAY(SELECT rel FROM unnest(shards), snowflake_internal.table_tree(child) AS rel);
     indexes CONSTANT bigint := count(*) FROM pg_index WHERE indrelid = ANY (ids);
+    moved oid[];
+    homes oid[];
 BEGIN
+    SELECT array_agg(rel), array_agg(home) INTO moved, homes FROM snowflake_internal.shard_homes(m);
     PERFORM snowflake_internal.as_owner(m, format('DROP TABLE %s', string_agg(old::regclass::text, ', ')))
     FROM unnest(snowflake_internal.orphans(m.source, m.kind, '{}')) AS old;
+    PERFORM snowflake_internal.relocate(m, 'TABLE', rel, home, NULL) FROM unnest(moved, homes) AS homes (rel, home);
     FOR place IN 1 .. cardinality(shards) LOOP
-        PERFORM snowflake_internal.relocate(m, 'TABLE', ids[place], homes[place], NULL);
         PERFORM snowflake_internal.as_owner(m, format(
             'ALTER TABLE %1$s DETACH PARTITION %3$s; ALTER TABLE %2$s ATTACH PARTITION %3$s %4$s;
              ALTER TABLE %3$s DROP CONSTRAINT snowflake_move',

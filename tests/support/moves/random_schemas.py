@@ -144,6 +144,8 @@ class Schema:
         )
         self.old_count, self.new_count = dice.sample([1, 2, 3, 4], 2)
         self.shards_schema = dice.choice(self.schemas)
+        # PostgreSQL would cut the names of those indexes at another place than we do.
+        self.has_divided_shards = dice.random() < 0.4 and len(self.name) < 40
 
     def some(self, choices):
         share = self.dice.choice([0.1, 0.3, 0.6])
@@ -159,11 +161,21 @@ class Schema:
     def leaves(self, count):
         """The schema and the name of each table that has rows."""
         s, o = self.schemas
+        parts = [(s, "_low"), (o, "_high")] if self.has_divided_shards else [(self.shards_schema, "")]
         return {
             "plain": [(s, self.name)],
             "ranges": [(s, "low"), (o, "high")],
-            "genes": [(self.shards_schema, f"{self.name}_{n}") for n in range(count)],
+            "genes": [(home, f"{self.name}_{n}{end}") for n in range(count) for home, end in parts],
         }[self.layout]
+
+    def divided_shards(self, count):
+        leaves = (f"{schema}.{quoted(name)}" for schema, name in self.leaves(count))
+        for n in range(count):
+            shard = f"{self.shards_schema}.{quoted(f'{self.name}_{n}')}"
+            yield f"""CREATE TABLE {shard} PARTITION OF {{t}} FOR VALUES WITH (MODULUS {count}, REMAINDER {n})
+                          PARTITION BY RANGE ({{id}});
+                      CREATE TABLE {next(leaves)} PARTITION OF {shard} FOR VALUES FROM (0) TO (4);
+                      CREATE TABLE {next(leaves)} PARTITION OF {shard} DEFAULT"""
 
     def tables(self, type, count):
         """The tables with their rows. A partition key has its last type from the start."""
@@ -187,6 +199,8 @@ class Schema:
             yield f"""CREATE TABLE {{o}}.high (mail citext, status varchar(9), n int CONSTRAINT has_n NOT NULL,
                                                {{id}} {type} NOT NULL);
                       ALTER TABLE {{t}} ATTACH PARTITION {{o}}.high DEFAULT"""
+        elif self.layout == "genes" and self.has_divided_shards:
+            yield from self.divided_shards(count)
         elif self.layout == "genes":
             yield f"SELECT gene_partition({{t_text}}, {count})"
             for schema, name in self.leaves(count):
