@@ -3733,16 +3733,22 @@ DECLARE
 BEGIN
     RETURN snowflake_internal.function_statement(
         m, '_retry', 'SET row_security = off SET lock_timeout = 50 SET enable_seqscan = off SET jit = off',
-        '', format($code$
+        'code text; reason text;', format($code$
     PERFORM pg_catalog.set_config(%1$L, 'off', true);
     DELETE %2$s AND l.key_1 IS NOT DISTINCT FROM NULL;
     BEGIN
-        %3$s%4$s
-        DELETE %2$s AND %5$s;
-    EXCEPTION
-        WHEN serialization_failure THEN RAISE;
-        WHEN OTHERS THEN NULL;
-    END;$code$,
+        BEGIN
+            %3$s%4$s
+            DELETE %2$s AND %5$s;
+        EXCEPTION
+            WHEN serialization_failure OR query_canceled THEN code := SQLSTATE; reason := SQLERRM;
+            WHEN OTHERS THEN NULL;
+        END;
+    EXCEPTION WHEN OTHERS THEN RAISE;
+    END;
+    IF code IS NOT NULL THEN
+        RAISE USING ERRCODE = code, MESSAGE = reason;
+    END IF;$code$,
         m.name || '.will_retry', own, snowflake_internal.immediate_constraints(m),
         snowflake_internal.resync_code(m, format('SELECT %s %s', snowflake_internal.listed(m.key, 'l.key_%2$s'), own)),
         snowflake_internal.resync_is_sure(m, 'l.key_%2$s')));

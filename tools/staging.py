@@ -98,7 +98,7 @@ def uninstall(pg_config: str, stage: Path) -> None:
 
 def _unpacked_extensions(place: Path) -> list[Path]:
     """The files that belong in a directory, of the extensions that tools/with-postgres unpacks."""
-    root, names = os.environ.get("UNPACKED_ROOT", "/"), ["pg_cron*", "plpgsql_check*"]
+    root, names = os.environ.get("UNPACKED_ROOT", "/"), ["pg_cron*", "plpgsql_check*", "wal2json*"]
     return [path for name in names for path in (root / place.relative_to("/")).glob(name)]
 
 

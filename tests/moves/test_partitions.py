@@ -101,9 +101,9 @@ def test_one_call_reshards_every_month_and_later_ones_follow(db, alice, count):
         )
         == []
     )
-    assert (
-        db.column("SELECT conname FROM pg_constraint WHERE NOT convalidated") == leftovers(db) == []
-    )
+    # Before 18, VALIDATE doesn't mark a key's copies for the referenced partitions.
+    invalid = "SELECT conname FROM pg_constraint WHERE NOT convalidated AND conparentid = 0"
+    assert db.column(invalid) == leftovers(db) == []
 
 
 def test_the_obstacle_of_any_month_is_named_before_the_first_is_resharded(db, alice):
@@ -151,7 +151,10 @@ def test_a_partition_whose_name_is_too_long_to_carry_over_gets_a_number(alice):
 @pytest.mark.parametrize(
     ("difference", "problem"),
     [
-        ("CREATE TABLE x PARTITION OF t_1 FOR VALUES FROM (50) TO (60)", "partitioned like public.x"),
+        (
+            "CREATE TABLE x PARTITION OF t_1 FOR VALUES FROM (50) TO (60)",
+            "partitioned like public.x",
+        ),
         ("ALTER TABLE t_1_new ADD CHECK (n > 0)", "public.t_1_new has CHECK"),
     ],
 )

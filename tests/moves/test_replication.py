@@ -180,6 +180,11 @@ def test_wal2json_has_each_change_once(box):
         pytest.skip("wal2json is not installed")
     plain_tables(alice := site(box), rows=0)
     server = alice.server
+    # Recent minor releases load only the plugins that are listed.
+    if server.execute("SELECT 1 FROM pg_settings WHERE name = 'output_plugin_libraries'"):
+        server.execute("ALTER SYSTEM SET output_plugin_libraries = wal2json")
+        server.kill()
+        alice = Session(server.start(), user="alice")
     server.execute("SELECT pg_create_logical_replication_slot('j', 'wal2json')")
     with counting(alice, "t"):
         wait_until(lambda: alice.value("SELECT count(*) FROM t") > 5, "the writer runs")

@@ -117,6 +117,7 @@ def test_the_last_recipe_doubles_the_shards(box):
 
 def test_the_manuals_shop_changes_under_load(db, alice):
     shop, *steps = code_blocks("docs/guide/moves.md", "sql")
+    db.run(f"GRANT CREATE ON DATABASE {db.database} TO alice")
     alice.run(shop)
     # The amount of each order. A writer has the users, from 50 up, that leave its remainder.
     mine = "SELECT id, amount FROM orders WHERE user_id >= 50 AND user_id %% 2 = %s"

@@ -68,7 +68,7 @@ def test_following_versions_from_an_empty_table(db):
 
 def test_the_shop_changes_before_it_has_an_order(db):
     shop, *steps = code_blocks("docs/guide/moves.md", "sql")
-    script = re.sub(r"INSERT INTO .*", "", shop + steps[0]) + "".join(steps[1:])
+    script = re.sub(r"INSERT INTO .*", "", "".join([shop, *steps[:3]])) + "".join(steps[3:])
     db.server.psql(script, database=db.database)
     assert db.column("SELECT tableoid::regclass::text FROM orders") == ["orders_new_14"]
 

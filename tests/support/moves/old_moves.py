@@ -76,7 +76,10 @@ def assert_moves_can_end(server, release):
 
 
 def assert_ended(shop, type, **shard_counts):
-    assert (phase(shop), leftovers(shop)) == ([], [])
+    # pg_upgrade to 18 names each NOT NULL after its table, and an inherited one can't be renamed.
+    stuck = shop.column("""SELECT conname FROM pg_constraint JOIN pg_class ON pg_class.oid = conrelid
+                           WHERE contype = 'n' AND (relispartition OR relkind = 'p')""")
+    assert (phase(shop), set(leftovers(shop)) - set(stuck)) == ([], set())
     for table in CALLS:
         rows = shop.rows(f"SELECT id, n FROM {table} ORDER BY id")
         assert rows == [(2, -2), *((n, n) for n in range(3, 14))], table

@@ -161,7 +161,9 @@ class Schema:
     def leaves(self, count):
         """The schema and the name of each table that has rows."""
         s, o = self.schemas
-        parts = [(s, "_low"), (o, "_high")] if self.has_divided_shards else [(self.shards_schema, "")]
+        parts = (
+            [(s, "_low"), (o, "_high")] if self.has_divided_shards else [(self.shards_schema, "")]
+        )
         return {
             "plain": [(s, self.name)],
             "ranges": [(s, "low"), (o, "high")],
