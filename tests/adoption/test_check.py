@@ -4,10 +4,9 @@ import re
 
 import pytest
 
-from support.helpers import Session, settings
+from support.helpers import Session, settings, skip_without_module
 from support.manual import code_blocks
 from support.moves.tables import id_type, schema
-from tools import staging
 
 USERS = """CREATE TABLE users (id serial PRIMARY KEY);
            CREATE TABLE posts (n int PRIMARY KEY, author int REFERENCES users)"""
@@ -158,10 +157,7 @@ def test_what_it_cannot_try_it_says(db):
 
 @pytest.mark.once
 def test_the_manuals_rehearsal_finds_a_call_that_no_guess_does(box):
-    if not (
-        staging.staged_directory(box.pg_config, "--pkglibdir", box.stage) / "plpgsql_check.so"
-    ).exists():
-        pytest.skip("plpgsql_check is not installed")
+    skip_without_module(box, "plpgsql_check")
     db = Session(box.server())
     db.run(f"""{USERS.replace("users", "customers")}; {TALLY} {trigger("PERFORM tally('', NEW.author + 0)")};
                CREATE FUNCTION other() RETURNS int LANGUAGE plpgsql

@@ -8,9 +8,8 @@ import pytest
 
 from support.calendars import EVENTS, add_partition, bounds, call, month, session_at, set_time
 from support.checking import assert_finds, assert_well
-from support.helpers import Session, repeating
+from support.helpers import Session, repeating, skip_without_module
 from support.manual import code_blocks
-from tools import staging
 from tools.system import wait_until
 
 
@@ -61,9 +60,7 @@ def test_a_year_under_inserts(box):
 
 @pytest.mark.once
 def test_the_manuals_job_under_pg_cron(box):
-    modules = staging.staged_directory(box.pg_config, "--pkglibdir", box.stage)
-    if not (modules / "pg_cron.so").exists():
-        pytest.skip("pg_cron is not installed")
+    skip_without_module(box, "pg_cron")
     admin = session_at(box, "2031-01-30T12:00Z")
     server = admin.server
     server.stop()

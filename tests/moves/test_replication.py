@@ -6,11 +6,10 @@ import re
 
 import pytest
 
-from support.helpers import Session, held_up, repeating
+from support.helpers import Session, held_up, repeating, skip_without_module
 from support.moves.load import SCHEMA, Saboteur, application
 from support.moves.tables import MOVE, PREPARE, UNDO, id_type, leftovers, owner_of, plain_tables
 from support.subscribers import PUBLISHER, assert_in_step, subscribe
-from tools import staging
 from tools.system import REPOSITORY, wait_until
 
 WIDEN = "CALL snowflake_widen('t', 'id')"
@@ -174,10 +173,7 @@ def test_a_subscriber_misses_nothing_under_load_and_faults(box, side):
 
 @pytest.mark.once
 def test_wal2json_has_each_change_once(box):
-    if not (
-        staging.staged_directory(box.pg_config, "--pkglibdir", box.stage) / "wal2json.so"
-    ).exists():
-        pytest.skip("wal2json is not installed")
+    skip_without_module(box, "wal2json")
     plain_tables(alice := site(box), rows=0)
     server = alice.server
     # Recent minor releases load only the plugins that are listed.

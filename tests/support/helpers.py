@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from tools import staging
 from tools.system import REPOSITORY, wait_until
 
 HOUR = 3600
@@ -141,6 +142,12 @@ def link(session, name, server, database="postgres"):
         CREATE USER MAPPING FOR PUBLIC SERVER "{name}"
             OPTIONS (user 'postgres', password_required 'false')""")
     return server
+
+
+def skip_without_module(sandbox, name):
+    modules = staging.staged_directory(sandbox.pg_config, "--pkglibdir", sandbox.stage)
+    if not (modules / f"{name}.so").exists():
+        pytest.skip(f"{name} is not installed")
 
 
 def c_library(sandbox, name):
