@@ -52,11 +52,12 @@ def hand_over(tree: Path) -> None:
 
 def processes() -> Iterator[tuple[int, int]]:
     """Each live process's ID, with its parent's."""
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        # It may end at any moment.
         with contextlib.suppress(OSError):
-            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
             if state != "Z":
-                yield int(stat.parent.name), int(parent)
+                yield int(pid), int(parent)
 
 
 def send(how: signal.Signals, *pids: int | None) -> None:
