@@ -9,7 +9,7 @@ import pytest
 from support.helpers import Session, held_up, repeating, skip_without_module
 from support.moves.load import SCHEMA, Saboteur, application
 from support.moves.tables import MOVE, PREPARE, UNDO, id_type, leftovers, owner_of, plain_tables
-from support.subscribers import PUBLISHER, assert_in_step, subscribe
+from support.subscribers import PUBLISHER, assert_in_step, skip_if_decoding_asserts, subscribe
 from tools.system import REPOSITORY, wait_until
 
 WIDEN = "CALL snowflake_widen('t', 'id')"
@@ -59,6 +59,7 @@ def counting(session, *tables):
 @pytest.mark.slow
 def test_a_filter_and_a_list_of_columns_come_along_and_go_back(pair):
     there, here = pair
+    skip_if_decoding_asserts(there.server)
     publish(there, "TABLE t (id) WHERE (id % 2 = 0)")
     subscribe(here.server, there.server)
     with counting(there, "t"):
@@ -71,6 +72,7 @@ def test_a_filter_and_a_list_of_columns_come_along_and_go_back(pair):
 
 def test_a_published_schema_and_a_subscriber_that_moves_too(pair):
     there, here = pair
+    skip_if_decoding_asserts(there.server)
     there.run("""DROP TABLE t2; CREATE TABLE staging.t2 (id bigint, n int) PARTITION BY HASH (id gene_key_ops);
                  SELECT gene_partition('staging.t2', 2)""")
     publish(there, "TABLES IN SCHEMA public")
@@ -126,6 +128,7 @@ def test_what_would_stop_a_subscriber_is_named(pair):
 
 def test_the_hint_leads_from_all_tables_and_back_under_load(pair):
     there, here = pair
+    skip_if_decoding_asserts(there.server)
     for session in pair:
         session.run("DROP TABLE t2; CREATE TABLE u (LIKE t INCLUDING ALL)")
     publish(there, "ALL TABLES WITH (publish = 'insert, update')")
@@ -150,6 +153,8 @@ def test_the_hint_leads_from_all_tables_and_back_under_load(pair):
 @pytest.mark.parametrize("side", ["publisher", "subscriber"])
 def test_a_subscriber_misses_nothing_under_load_and_faults(box, side):
     there, here = site(box), site(box)
+    if side == "publisher":
+        skip_if_decoding_asserts(there.server)
     for session in there, here:
         session.run(SCHEMA.format(unique=""))
     here.run("DELETE FROM users; CREATE MATERIALIZED VIEW m AS TABLE orders")
@@ -175,7 +180,7 @@ def test_a_subscriber_misses_nothing_under_load_and_faults(box, side):
 def test_wal2json_has_each_change_once(box):
     skip_without_module(box, "wal2json")
     plain_tables(alice := site(box), rows=0)
-    server = alice.server
+    skip_if_decoding_asserts(server := alice.server)
     # Recent minor releases load only the plugins that are listed.
     if server.execute("SELECT 1 FROM pg_settings WHERE name = 'output_plugin_libraries'"):
         server.execute("ALTER SYSTEM SET output_plugin_libraries = wal2json")
@@ -201,6 +206,7 @@ def test_wal2json_has_each_change_once(box):
 @pytest.mark.slow
 def test_the_manuals_shop_under_its_subscriber(box):
     shop, subscriber = box.server(PUBLISHER), box.server(PUBLISHER)
+    skip_if_decoding_asserts(shop)
     is_ready = "(SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel)"
     wait = (
         f"DO $$ BEGIN WHILE NOT {is_ready} LOOP PERFORM pg_sleep(0.05); COMMIT; END LOOP; END $$;"

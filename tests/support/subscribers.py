@@ -1,5 +1,7 @@
 """Logical replication between the tests' servers."""
 
+import pytest
+
 from support.helpers import Session
 from tools.system import wait_until
 
@@ -8,6 +10,17 @@ PUBLISHER = {
     "wal_writer_delay": "10ms",
     "wal_retrieve_retry_interval": "100ms",
 }
+
+
+def skip_if_decoding_asserts(publisher):
+    """For a test that decodes a move's transactions.
+
+    A server with assertions can stop when it decodes a transaction that has rolled DDL back to a
+    savepoint and then run more, as a rehearsal does. It takes no extension, only a vacuum of the
+    catalogs in between: ReorderBufferBuildTupleCidHash() expects no row's place to be reused.
+    """
+    if publisher.value("SHOW debug_assertions") == "on":
+        pytest.skip("PostgreSQL's own assertion fails when it decodes DDL that was rolled back")
 
 
 def subscribe(subscriber, publisher, options=""):
