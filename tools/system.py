@@ -20,11 +20,12 @@ AS_OWNER: dict[str, Any] = (
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) -> None:
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not condition():
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - start) > seconds:
             raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(0.01)
+        # A look often takes a new connection, so a long wait would keep a core busy.
+        time.sleep(min(max(waited / 20, 0.01), 0.1))
 
 
 def run(*command: object, **options: Any) -> str:

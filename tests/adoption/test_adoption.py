@@ -23,6 +23,7 @@ def assert_adopted(db, table="t"):
     assert db.column(f"SELECT snowflake_adopt('{table}', 'id')") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "column",
     [

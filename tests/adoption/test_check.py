@@ -40,6 +40,7 @@ OVERFLOWS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.once
 @pytest.mark.parametrize("setup", OVERFLOWS)
 def test_what_a_large_id_would_overflow_stops_both_adoptions_but_no_widening(db, setup):
@@ -68,6 +69,7 @@ def test_a_call_that_a_wide_column_would_break_stops_them_all(db):
     db.run("INSERT INTO posts VALUES (1)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setup", "object"),
     [

@@ -72,6 +72,7 @@ def test_a_table_may_be_dropped_during_the_wait(db, adopter):
     assert db.value(NEW_USER) > 2**60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holding", ["TABLE orders", "ANALYZE users", "TABLE vetted"])
 def test_the_callers_timeouts_end_the_wait(db, adopter, holding):
     db.run(f"BEGIN; {holding}")
@@ -96,6 +97,7 @@ def test_it_gives_way_if_the_callers_earlier_lock_is_in_the_way(db, adopter):
         order.result(60)
 
 
+@pytest.mark.slow
 def test_autovacuum_yields(box):
     server = box.server({"autovacuum_naptime": 1})
     server.execute("""

@@ -17,6 +17,7 @@ def test_200_days_of_orders(alice):
                           FROM t, extract(day FROM now() - snowflake_time(id)) AS age""")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("every", "more", "count"),
     [

@@ -171,6 +171,7 @@ def test_calls_at_once_under_steady_traffic(db, keeper):
     assert sorted(map(len, results)) == [0, 0, 6]
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_autovacuum_yields(box):
     session = Session(box.server({"autovacuum_naptime": 1, "deadlock_timeout": "200ms"}))

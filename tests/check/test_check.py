@@ -212,6 +212,7 @@ def test_no_lock_is_kept_on_a_users_table(db):
     assert db.column(held) == []
 
 
+@pytest.mark.slow
 def test_tables_may_come_and_go_meanwhile(db):
     other = db.another()
     other.run("SET synchronous_commit = off")

@@ -53,6 +53,7 @@ def test_ids_under_the_mark_or_from_a_peer_are_not_ahead(server, session):
     assert_well(session)
 
 
+@pytest.mark.slow
 def test_concurrent_inserts_raise_no_alarm_when_only_the_mark_covers_them(server):
     session, writer = Session(server), Session(server)
     session.run(f"{TABLE} PARTITION BY HASH (id)")

@@ -175,6 +175,7 @@ def test_bulk_callers_share_a_counter_and_survive_a_crash(server):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_ten_thousand_counters_with_default_settings(box):
     server = box.server()
     each = "SELECT count(counter_{}('c' || n)) FROM generate_series(1, 10000) AS n"

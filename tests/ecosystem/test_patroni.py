@@ -93,6 +93,7 @@ def assert_healthy(cluster, leader, timeline):
         assert found == [1, 0, member is not leader, worker_on(timeline)], member.name
 
 
+@pytest.mark.once
 def test_switchovers_and_crashes_under_load(cluster):
     configure(cluster)
     clients = Clients(cluster)

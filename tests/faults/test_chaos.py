@@ -29,6 +29,7 @@ def test_a_short_campaign(box):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_a_short_campaign_with_split_brains(box):
     campaign = FleetCampaign(box, seed=7)
     campaign.run(**SHORT)

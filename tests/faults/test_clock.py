@@ -40,6 +40,8 @@ def test_a_step_back_stalls_no_insert(server, session, next_id, step):
     assert server.log().count("behind the last ID") == 1
 
 
+@pytest.mark.slow
+@pytest.mark.once
 def test_jitter_keeps_ids_and_uuids_rising(server, next_id):
     offsets = itertools.cycle([0.003, -0.002, 0, -0.004, 0.001])
     rows = []
@@ -71,6 +73,8 @@ def test_an_hour_back_is_an_error_under_a_strict_policy_and_changes_nothing(
     assert session.value(next_id) > first
 
 
+@pytest.mark.slow
+@pytest.mark.once
 def test_the_wait_policy_sits_out_a_short_step(server, next_id):
     server.reload(settings(on_clock_behind="wait", max_lead=0))
     session = Session(server)
@@ -166,6 +170,8 @@ def test_a_reset_is_the_way_back_from_a_server_that_started_in_the_future(server
     assert abs(seconds_ahead(crashed(server).value(next_id))) < 60
 
 
+@pytest.mark.slow
+@pytest.mark.once
 def test_a_needless_reset_under_load_risks_nothing(box, next_id):
     server = box.server()
     client, admin, ids = Session(server), Session(server), []

@@ -47,6 +47,7 @@ def copy_of(request):
     return request.param
 
 
+@pytest.mark.slow
 def test_a_copy_that_may_make_ids_warns_until_it_has_another_worker_id(box, copy_of, next_id):
     original = box.server(LENIENT)
     original.value(next_id)
@@ -145,6 +146,7 @@ def test_a_promotion_is_no_copy(box):
     assert_no_alarm(crashed(standby))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_copy_of_a_promoted_standby_that_has_made_no_id_yet(box, copy_of, count):
     standby = used(box.server(settings(worker_count=count))).standby().start()
@@ -236,6 +238,7 @@ def test_another_host_name_or_port_is_only_reported(box):
     assert server.backup().start().value(COPIED_FROM) == "new?pod??:6543"
 
 
+@pytest.mark.slow
 def test_a_dump_and_pg_upgrade_start_afresh(box):
     old = used(box.server())
     dump_and_restore(old, restored := box.blank().start(), "plain")
@@ -244,6 +247,7 @@ def test_a_dump_and_pg_upgrade_start_afresh(box):
     assert_no_alarm(upgraded.start())
 
 
+@pytest.mark.slow
 def test_nor_is_pg_upgrade_a_copy_where_it_keeps_the_sequences_files(box, spare_box):
     """PostgreSQL 18 does with --swap. The others have only --link, which makes them anew."""
     # It has another initdb behind it.

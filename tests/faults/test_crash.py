@@ -116,6 +116,7 @@ def test_a_standby_that_lost_wal_resumes_above(server, next_id, restart):
     assert standby.value(next_id) > seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("used_before", [True, False])
 def test_the_margin_counts_from_the_last_commit_of_a_quiet_primary(server, next_id, used_before):
     if used_before:
@@ -141,6 +142,7 @@ def test_the_margin_allows_for_a_burst(server):
     assert standby.value("SELECT gene_next(7)") > seen
 
 
+@pytest.mark.slow
 def test_a_second_standby_resumes_above_one_that_failed_at_once(server, next_id):
     server.value(next_id)
     first, second = server.standby().start(), server.standby().start()
@@ -201,6 +203,7 @@ def test_point_in_time_recovery_resumes_above_its_target(box, next_id):
     assert copy.value(next_id) > seen_after_target
 
 
+@pytest.mark.slow
 def test_two_workers_write_one_logically_replicated_table(box, next_id):
     table = f"CREATE TABLE t (id bigint PRIMARY KEY DEFAULT {next_id.split()[1]}, origin int)"
     servers = {n: box.server(settings(worker_id=n) | {"wal_level": "logical"}) for n in (1, 2)}

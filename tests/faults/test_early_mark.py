@@ -76,6 +76,7 @@ def steady_inserts(server, next_id, setup):
     return insert
 
 
+@pytest.mark.slow
 def test_steady_inserts_never_flush_though_the_wal_writer_lags(server, next_id):
     insert = steady_inserts(server, next_id, "SET synchronous_commit = off")
     for _ in range(6):
@@ -86,6 +87,7 @@ def test_steady_inserts_never_flush_though_the_wal_writer_lags(server, next_id):
         wait_until_flushed(server)
 
 
+@pytest.mark.slow
 def test_steady_inserts_never_wait_though_a_synchronous_standby_lags(server, next_id):
     standby = server.standby().start()
     server.reload({"synchronous_standby_names": "*"})
@@ -169,6 +171,7 @@ def test_a_synchronous_standby_gets_each_mark_before_an_id_needs_it(server, next
     assert standby.value(next_id) > seen
 
 
+@pytest.mark.slow
 def test_an_idle_server_writes_no_wal_after_steady_inserts(server, next_id):
     """The clock runs here, for longer than a mark lasts."""
     server.execute(f"CREATE TABLE t (id bigint DEFAULT {next_id.split()[1]})")
@@ -198,6 +201,7 @@ EVENTS = [
 ]  # fmt: skip
 
 
+@pytest.mark.slow
 def test_what_befalls_an_early_mark_leaves_no_id_uncovered(box):
     """With `wal_level = minimal`, a new sequence or a copied one has no record of its own."""
     minimal = {"wal_level": "minimal", "max_wal_senders": 0, "wal_skip_threshold": 0}

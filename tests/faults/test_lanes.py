@@ -35,6 +35,7 @@ def test_an_old_primary_that_keeps_running(box, count):
     assert_apart(old, promoted(old))
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_each_preset_has_lanes(box):
     old = box.server(settings(worker_id=0, max_clock_drift=2**31 - 1), clock=True)
@@ -73,6 +74,7 @@ def test_lost_wal_and_a_clock_that_is_behind(server, next_id):
     assert made[0] < max(lost) and lost.isdisjoint(made)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [None, 2])
 def test_a_promotion_that_skips_a_timeline(box, count):
     old = box.server(settings(worker_count=count), clock=True)
@@ -87,6 +89,7 @@ def test_a_promotion_that_skips_a_timeline(box, count):
     assert_apart(new, promoted(new), hours=3)
 
 
+@pytest.mark.slow
 def test_a_member_that_pg_rewind_gave_its_primarys_worker_id(box):
     first = box.server({"wal_log_hints": "on"}, clock=True)
     second = first.standby(settings(worker_id=2)).start()

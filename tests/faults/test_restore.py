@@ -12,6 +12,7 @@ from tools.sandbox import Sandbox
 pytestmark = pytest.mark.usefixtures("without_server_mark")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "options"), [("plain", []), ("plain", ["-1"]), ("custom", []), ("custom", ["-j2"])]
 )
@@ -44,6 +45,7 @@ def test_an_old_dump_does_not_lower_the_mark(server, next_id, option):
     assert restarted(server, clock=-HOUR).value(next_id) > seen
 
 
+@pytest.mark.slow
 def test_a_dump_from_the_far_future_stops_only_its_own_database(box, server, next_id):
     restarted(server, clock=DECADE).value(next_id)
     target = box.server()

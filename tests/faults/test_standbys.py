@@ -47,6 +47,7 @@ def test_inserts_that_wait_for_a_standby_are_idle_and_the_status_says_why(box):
     wait_until(lambda: server.execute(PROBLEMS) == [(None, None)], "the status is clear")
 
 
+@pytest.mark.slow
 def test_the_status_forgets_a_wait_that_was_cancelled(server):
     server.reload({"synchronous_standby_names": "absent"})
     session = Session(server)
@@ -80,6 +81,7 @@ def test_a_standby_that_turns_synchronous_on_an_idle_server_is_asked_to_confirm(
                 assert answer.result(30) > first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["continue", "error"])
 def test_the_lead_from_a_promotion_is_never_taken_for_a_clock_that_is_behind(box, policy):
     wanted = settings(on_clock_behind=policy, failover_margin="10min", worker_count=3)

@@ -107,6 +107,7 @@ def test_the_skew_report(db):
     db.fails("22023", "threshold", "SELECT gene_skew('t', 0)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "bounds",
     [

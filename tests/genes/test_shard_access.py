@@ -225,6 +225,7 @@ def test_a_foreign_shard_has_no_privileges_instead(db, alice, order):
     assert partitions(db, "has_table_privilege('alice', oid, 'SELECT')") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call", ["gene_split('p_0')", "gene_reshard('p', 4)", "gene_reshard('p', 3)"]
 )

@@ -98,6 +98,7 @@ def test_a_server_that_holds_only_its_share_is_known_without_a_connection(box):
     assert problems(coordinator) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_forced", [False, True])
 def test_neither_a_few_rows_nor_the_shards_that_a_call_leaves_empty_are_a_sign(alice, is_forced):
     alice.run(f"{KEYED}; SELECT gene_partition('t', 1)")

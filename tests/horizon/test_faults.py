@@ -297,6 +297,7 @@ def test_an_old_holder_shows_in_the_metrics_and_the_check(box):
     assert_well(watcher)
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_with_thousands_of_connections_allowed_and_hundreds_in_flight(box):
     server = box.server({"max_connections": 3000})

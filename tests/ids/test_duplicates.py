@@ -1,5 +1,7 @@
 """snowflake_duplicates()."""
 
+import pytest
+
 from support.helpers import gene_table, link
 from support.pausing import process_status
 
@@ -32,6 +34,7 @@ def test_duplicates_are_found_within_and_across_tables(db):
     db.another("alice").fails("42501", "parts", query, ["parts"])
 
 
+@pytest.mark.slow
 def test_duplicates_stays_within_work_mem(db):
     db.run("""CREATE TABLE small AS SELECT generate_series(1, 50000) AS id;
               CREATE TABLE large AS SELECT greatest(g, 500000) AS id FROM generate_series(1, 1500000) g""")

@@ -58,6 +58,7 @@ def test_without_lead_no_id_is_ahead_of_the_clock_even_after_a_restart(box):
     assert restarted(server).value(query)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "layout",
     [
@@ -67,6 +68,7 @@ def test_without_lead_no_id_is_ahead_of_the_clock_even_after_a_restart(box):
         "time=39 sequence=8 machine=4 datacenter=4 tick=10ms epoch=2020-02-02T00:00+02:00",
     ],
 )
+@pytest.mark.once
 def test_every_layout_generates_what_it_decodes(box, layout):
     worker = 0 if layout == "mastodon" else 9
     with Session(box.server(settings(layout=layout, worker_id=worker))) as session:
@@ -78,6 +80,8 @@ def test_every_layout_generates_what_it_decodes(box, layout):
         assert session.rows(query, layout, ids) == [(worker, True, True)]
 
 
+@pytest.mark.slow
+@pytest.mark.once
 def test_slow_inserts_that_take_turns_spread_evenly(box):
     with Session(box.server()) as session:
         session.run(
@@ -177,6 +181,7 @@ def test_each_backend_draws_its_own_random_bits(shared):
     assert len({shared.value("SELECT comb_uuid('2020-01-01')") for _ in range(20)}) == 20
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_ids(box):
     def private_kb():
         return [int(process_status(session.pid, field)) for field in ("RssAnon", "VmHWM")]
@@ -195,6 +200,7 @@ def test_memory_does_not_grow_with_ids(box):
         assert all(after - was < 3000 for was, after in zip(before, private_kb(), strict=True))
 
 
+@pytest.mark.slow
 def test_an_idle_server_writes_no_wal(box):
     server = box.server({"wal_level": "minimal", "max_wal_senders": 0, "autovacuum": "off"})
     with Session(server) as session:

@@ -11,8 +11,10 @@ from support.servers import crashed, promoted
 DEFAULTS = {"plain": "snowflake_next()", "gene": "gene_next(4)"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), [("plain", "gene"), ("gene", "plain")])
 @pytest.mark.parametrize("event", [None, crashed, promoted])
+@pytest.mark.once
 def test_the_new_ids_are_above_the_old(server, old, new, event):
     server.execute(f"CREATE TABLE t (id bigint PRIMARY KEY DEFAULT {DEFAULTS[old]})")
     server.execute(f"SELECT {DEFAULTS[new]}")

@@ -22,6 +22,7 @@ def test_without_a_worker_id_only_generating_fails(box, next_id):
         assert session.value("SELECT snowflake_time(2::bigint << 50) < comb_time(comb_uuid())")
 
 
+@pytest.mark.slow
 def test_a_script_can_make_an_id_straight_after_setting_the_worker_id(box, next_id):
     session = Session(box.server(settings(worker_id=None)))
     session.fails("55000", "worker ID is not set", next_id)
@@ -189,6 +190,7 @@ def test_a_parallel_query_leaves_a_reload_for_later(box):
     wait_until(lambda: session.value("SHOW work_mem") == "4MB", "the session has reloaded", 10)
 
 
+@pytest.mark.slow
 def test_ids_rise_while_settings_change_under_load(box, next_id):
     server = box.server(settings(worker_id=9, layout="js"))
     sessions = [Session(server) for _ in range(3)]

@@ -110,6 +110,7 @@ STEADY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writes", STEADY)
 def test_steady_writes_that_cannot_be_mirrored_row_by_row_do_not_put_the_switch_off(
     db, alice, writes

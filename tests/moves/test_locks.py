@@ -47,6 +47,7 @@ def test_a_long_transaction_delays_the_move_and_nobody_else(db, owner):
     assert (id_type(db), db.value("SELECT min(n) FROM t")) == ("bigint", 51)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "call"), [(PREPARE, MOVE), (MOVE, UNDO), (PREPARE, UNDO)])
 def test_lock_timeout_limits_the_wait(db, owner, before, call):
     owner.run(before)
@@ -169,6 +170,7 @@ def test_a_prepared_transaction_and_a_standby_are_waited_for(box):
     assert (id_type(db), db.value("SELECT count(*) FROM t")) == ("bigint", 99)
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_autovacuum_gives_way(box):
     server = box.server({"autovacuum": "on", "autovacuum_naptime": 1, "deadlock_timeout": "200ms"})

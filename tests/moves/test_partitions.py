@@ -24,6 +24,7 @@ WIDEN = "snowflake_widen('t', 'n'"
 PLACES = "SELECT tableoid::regclass::text, * FROM t ORDER BY id"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", ["NULL", "'1 day'"])
 def test_a_widening_follows_the_upkeep(db, alice, keep):
     alice.run(MONTHS)
@@ -88,6 +89,7 @@ SHARDED_MONTHS = """
     INSERT INTO t (k) SELECT generate_series(1, 30); INSERT INTO items SELECT id FROM t"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, 4])
 def test_one_call_reshards_every_month_and_later_ones_follow(db, alice, count):
     alice.run(SHARDED_MONTHS)
@@ -129,6 +131,7 @@ def divided_shards(count, parts=("old", "new")):
     yield "INSERT INTO t SELECT g, g FROM generate_series(1, 30) AS g; INSERT INTO items SELECT id FROM t"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, 4])
 def test_new_shards_get_the_partitions_of_the_old(db, alice, count):
     alice.run(";".join(divided_shards(count)))
@@ -148,6 +151,7 @@ def test_a_partition_whose_name_is_too_long_to_carry_over_gets_a_number(alice):
     assert shards(alice, "t_3") == {"t_3_part1": (0, 9), "t_3_part2": ()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("difference", "problem"),
     [

@@ -125,6 +125,7 @@ def test_an_undo_changes_nothing_else(db, alice):
     assert schema(alice) == before
 
 
+@pytest.mark.slow
 def test_adoption_online_gives_what_adoption_gives(alice, wide):
     alice.run(FURNISHED.format(id="int"))
     wide.run(FURNISHED.format(id="bigint"))
@@ -162,6 +163,7 @@ SHARDED = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, 4, 1])
 def test_resharding_gives_what_partitioning_afresh_gives(db, alice, wide, count):
     alice.run(SHARDED.format(shards=2))
@@ -174,6 +176,7 @@ def test_resharding_gives_what_partitioning_afresh_gives(db, alice, wide, count)
     alice.fails("23503", "items", "INSERT INTO items VALUES (1)")
 
 
+@pytest.mark.slow
 def test_splitting_again_and_again_isolates_a_gene(db, alice):
     alice.run(SHARDED.format(shards=4))
     alice.run("INSERT INTO orders (user_id) SELECT 42 FROM generate_series(1, 99)")

@@ -101,6 +101,7 @@ def assert_the_outbox_serves_each_consumer(session):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_the_last_recipe_doubles_the_shards(box):
     server = box.server()
     cook(server, RECIPES[1:6])
@@ -115,6 +116,7 @@ def test_the_last_recipe_doubles_the_shards(box):
     assert shards(session, "orders") == {f"orders_{n}": (16, n) for n in range(16)}
 
 
+@pytest.mark.slow
 def test_the_manuals_shop_changes_under_load(db, alice):
     shop, *steps = code_blocks("docs/guide/moves.md", "sql")
     db.run(f"GRANT CREATE ON DATABASE {db.database} TO alice")

@@ -22,6 +22,7 @@ def statements(block):
     return [part for part in re.sub(r"--.*", "", block).split(";") if part.strip()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last_event", ["a switch of WAL", "an open writer", "a late flush"])
 def test_reading_from_a_standby_of_a_quiet_primary(box, last_event):
     primary = box.server({"wal_writer_delay": "200ms", "autovacuum": "off"})
@@ -66,6 +67,8 @@ def test_following_versions_from_an_empty_table(db):
     assert "(0 rows)" in db.server.psql(script, database=db.database)
 
 
+@pytest.mark.slow
+@pytest.mark.once
 def test_the_shop_changes_before_it_has_an_order(db):
     shop, *steps = code_blocks("docs/guide/moves.md", "sql")
     script = re.sub(r"INSERT INTO .*", "", "".join([shop, *steps[:3]])) + "".join(steps[3:])

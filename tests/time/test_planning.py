@@ -49,6 +49,7 @@ def test_ten_times_the_condition(db, table, shape, size):
 
 
 @pytest.mark.parametrize("condition", [BETWEEN(0), "user_id = length(current_user)"])
+@pytest.mark.slow
 def test_ten_times_the_foreign_shards(db, condition):
     def with_shards(n):
         db.run(f"""CREATE TABLE t{n} (LIKE flat INCLUDING CONSTRAINTS) PARTITION BY HASH (id gene_id_ops);
