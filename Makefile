@@ -2,7 +2,7 @@
 # make installcheck              test what was installed there, on a private server
 # make package                   write a tarball and a .deb for that PostgreSQL
 # make image                     write an OCI extension image for PostgreSQL 18
-# make demo, test, test-all, chaos, bench, example [PG=16|17|18|cassert or PG_CONFIG=...]
+# make demo, test, test-all, chaos, bench, example, example-citus [PG=16|17|18|cassert or PG_CONFIG=...]
 #                                set up what they need, and run on private servers
 
 EXTENSION := snowflake_ext
@@ -25,7 +25,7 @@ SOURCES := Cargo.toml Cargo.lock build.rs arith/Cargo.toml $(shell find src arit
 SHELL_SCRIPTS := sql/assemble tools/build-cassert tools/package tools/with-postgres
 
 .PHONY: all supported install installcheck uninstall package image script lint style clippy run-clippy \
-        demo test test-all test-arith test-server chaos bench example clean
+        demo test test-all test-arith test-server chaos bench example example-citus clean
 
 all: supported
 	@$(MAKE) --no-print-directory '$(LIBRARY)' LIBRARY='$(LIBRARY)'
@@ -100,6 +100,9 @@ demo:
 
 example:
 	@$(WITH_POSTGRES) python -m tools.demo $(sort $(wildcard examples/orders/*.sql))
+
+example-citus:
+	@$(WITH_POSTGRES) python -m tools.citus
 
 # The quick tier, and then everything. The arithmetic's tests run while the others' programs are fetched.
 test: TIER = -m 'not slow'

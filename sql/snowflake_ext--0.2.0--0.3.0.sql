@@ -763,6 +763,62 @@ AS 'MODULE_PATHNAME', 'cursor_table_wrapper' LANGUAGE c STABLE STRICT;
 
 GRANT EXECUTE ON FUNCTION snowflake_internal.cursor_table TO PUBLIC;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.keep(slot integer, value anyelement) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'keep_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.kept(slot integer, result anyelement) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'kept_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.keep, snowflake_internal.kept TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.note_row(plan bigint, is_first boolean, value bigint) RETURNS bigint
+AS 'MODULE_PATHNAME', 'note_row_wrapper' LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.noted_position(plan bigint, value bigint) RETURNS bigint
+AS 'MODULE_PATHNAME', 'noted_position_wrapper' LANGUAGE c VOLATILE STRICT PARALLEL RESTRICTED;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.note_row, snowflake_internal.noted_position TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.has_citus() RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.citus_tables() RETURNS TABLE (rel regclass, kind text)
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF snowflake_internal.has_citus() THEN
+        RETURN QUERY
+        SELECT logicalrelid, CASE WHEN repmodel = 't' THEN 'reference'
+                                  WHEN autoconverted THEN 'linked'
+                                  WHEN partmethod = 'n' AND colocationid = 0 THEN 'local'
+                                  ELSE 'distributed' END
+        FROM pg_dist_partition;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.distribution_column(rel regclass) RETURNS name
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT snowflake_internal.has_citus() THEN
+        RETURN NULL;
+    END IF;
+    RETURN column_to_column_name(rel, partkey) FROM pg_dist_partition WHERE logicalrelid = rel AND partkey IS NOT NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_no_citus(rel regclass, action text, hint text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF rel IN (SELECT managed.rel FROM snowflake_internal.citus_tables() AS managed) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot %s %s, because Citus manages it', action, rel), HINT = hint;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_holders(rel oid,
+    OUT gene smallint, OUT sure smallint[], OUT readers text[], OUT declared smallint[], OUT is_locked boolean)
+AS 'MODULE_PATHNAME', 'gene_holders_wrapper' LANGUAGE c VOLATILE STRICT;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.lowest_id(test text, value anyelement, layout text, negative boolean)
 RETURNS bigint AS 'MODULE_PATHNAME', 'lowest_id_wrapper' LANGUAGE c STABLE PARALLEL SAFE;
 
@@ -801,6 +857,15 @@ DROP FUNCTION snowflake_internal.record_origin();
 CREATE OR REPLACE FUNCTION snowflake_internal.copy_advice() RETURNS text
 AS 'MODULE_PATHNAME', 'copy_advice_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.is_gene_column(rel oid, num smallint, readers oid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = rel AND contype = 'c' AND num = ANY (conkey) AND (
+            SELECT bool_or(function = ANY (readers)) AND bool_or(first_column = num) IS NOT TRUE
+            FROM snowflake_internal.expression_parts(conbin)));
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.columns_with_id_default()
 RETURNS TABLE (rel oid, name name, kind text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
@@ -814,12 +879,12 @@ AS $$
         SELECT classid, objid, maker, kind
         FROM makers JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, maker)
     ), defaults AS (
-        SELECT attrelid, attname, attlen, adbin AS expression, maker, kind
+        SELECT attrelid, attnum, attname, attlen, adbin AS expression, maker, kind
         FROM callers
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
         JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         UNION ALL
-        SELECT attrelid, attname, attlen, typdefaultbin, maker, kind
+        SELECT attrelid, attnum, attname, attlen, typdefaultbin, maker, kind
         FROM callers
         JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
         JOIN pg_attribute ON atttypid = oid AND NOT atthasdef
@@ -827,9 +892,12 @@ AS $$
     -- In gene_next(snowflake_next()), the plain ID is only the key.
     SELECT attrelid, attname, min(kind)
     FROM defaults
-    WHERE attlen NOT IN (2, 4) OR (
+    WHERE (attlen NOT IN (2, 4) OR (
         SELECT bool_or(function IN ('int2(int8)'::regprocedure, 'int4(int8)'::regprocedure) AND first_call = maker)
-        FROM snowflake_internal.expression_parts(expression))
+        FROM snowflake_internal.expression_parts(expression)))
+      AND NOT (kind = 'gene' AND snowflake_internal.is_gene_column(attrelid, attnum, ARRAY(
+          SELECT oid FROM pg_proc
+          WHERE proname IN ('gene_shard', 'gene_key_shard', 'gene_hash') AND pronamespace = snowflake_internal.home())))
     GROUP BY attrelid, attname
 $$;
 
@@ -853,6 +921,47 @@ BEGIN
     SELECT tgrelid, convert_from(substr(tgargs, 1, position(decode('00', 'hex') IN tgargs) - 1),
                                  getdatabaseencoding())::name
     FROM pg_trigger WHERE tgfoid = assign AND tgnargs > 0 AND tgparentid = 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_duplicates(tables regclass[], col name)
+RETURNS TABLE (id bigint, occurrences bigint, found_in regclass[])
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    scans text;
+    read_twice regclass;
+BEGIN
+    IF cardinality(tables) = 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'tables must name at least one table';
+    ELSIF EXISTS (SELECT FROM unnest(tables) AS rel WHERE rel IS NULL) THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'tables must not contain nulls';
+    END IF;
+    PERFORM snowflake_internal.integer_column(rel, col) FROM unnest(tables) AS rel;
+
+    -- A table that is listed twice, or beside its parent, is read once.
+    WITH RECURSIVE covered (root, rel) AS (
+        SELECT inhparent, inhrelid FROM pg_inherits WHERE inhparent = ANY (tables)
+        UNION
+        SELECT root, inhrelid FROM pg_inherits JOIN covered ON inhparent = rel
+    ), roots AS (
+        SELECT oid, relkind FROM pg_class
+        WHERE oid = ANY (tables) AND oid NOT IN (SELECT rel FROM covered)
+    )
+    SELECT string_agg(format('SELECT %I::bigint, %s FROM %s', col,
+                             CASE WHEN relkind = 'v' OR oid IN (SELECT rel FROM snowflake_internal.citus_tables())
+                                  THEN oid || '::oid' ELSE 'tableoid' END,
+                             oid::regclass), ' UNION ALL '),
+           (SELECT rel FROM covered JOIN roots ON root = oid GROUP BY rel HAVING count(*) > 1 LIMIT 1)
+    INTO scans, read_twice FROM roots;
+    IF read_twice IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s inherits from more than one of the tables', read_twice),
+            HINT = 'Check its parents in separate calls.';
+    END IF;
+
+    -- DISTINCT rules out hashing the groups: one sort does it, within work_mem.
+    RETURN QUERY EXECUTE format(
+        'SELECT id, count(*), array_agg(DISTINCT rel)::regclass[] FROM (%s) AS ids (id, rel)
+         WHERE id IS NOT NULL GROUP BY id HAVING count(*) > 1 ORDER BY id', scans);
 END $$;
 
 ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;
@@ -1067,6 +1176,8 @@ BEGIN
             MESSAGE = format('threshold must be a finite number above 0, not %s', threshold);
     END IF;
     PERFORM snowflake_internal.require_gene_partitioned(parent);
+    PERFORM snowflake_internal.require_no_citus(
+        parent, 'count the partitions of', 'See citus_shards, or gene_hotspots().');
 
     RETURN QUERY
     WITH counted AS (
@@ -1525,6 +1636,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
 BEGIN
+    PERFORM snowflake_internal.require_no_citus(
+        tbl, 'change the IDs of',
+        'Use ALTER TABLE, which Citus passes on to each shard, or undistribute_table() first.');
     IF target.attinhcount > 0 THEN
         RAISE wrong_object_type USING
             MESSAGE = format('column "%s" of %s is inherited', col, tbl),
@@ -5276,6 +5390,8 @@ BEGIN
     FROM snowflake_internal.members(root) AS member, LATERAL (
         SELECT 'is stored on a foreign server' WHERE relkind = 'f'
         UNION ALL
+        SELECT 'is managed by Citus' WHERE member.oid IN (SELECT rel FROM snowflake_internal.citus_tables())
+        UNION ALL
         SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
         UNION ALL
         SELECT 'is a typed table' WHERE reloftype <> 0
@@ -7055,6 +7171,27 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT ARRAY(SELECT ROW(children.*)::snowflake_internal.range_partition FROM children)
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.holds_ids(
+    rel regclass, col name, ids numrange, is_uuid boolean, condition text, path text)
+RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    name CONSTANT text := snowflake_internal.qualified_name(rel);
+    type CONSTANT text := CASE WHEN is_uuid THEN 'pg_catalog.uuid' ELSE 'pg_catalog.int8' END;
+    first CONSTANT text := snowflake_internal.id_text(lower(ids), is_uuid);
+    last CONSTANT text := snowflake_internal.id_text(least(upper(ids), 2::numeric ^ 128) - 1, is_uuid);
+    answer boolean;
+BEGIN
+    SELECT result INTO answer FROM snowflake_internal.query_with_path(format(
+        'SELECT EXISTS (SELECT 1 FROM %s
+         WHERE %I OPERATOR(pg_catalog.>=) %L::%s AND %I OPERATOR(pg_catalog.<=) %L::%s AND %s)',
+        name, col, first, type, col, last, type, condition), path) AS (result boolean)
+    WHERE name IS NOT NULL;  -- it may just have been dropped
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' OR insufficient_privilege OR undefined_table THEN
+    RETURN answer;
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.partition_models(latest regclass)
 RETURNS TABLE (model regclass, is_by_gene boolean, suffix text, parent_suffix text, bound text)
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -7870,6 +8007,12 @@ BEGIN
     END IF;
     PERFORM snowflake_internal.require_sound_keep(keep, every);
     PERFORM snowflake_internal.require_time_zone(time_zone);
+    -- Such a drop looks at rows, and changes foreign keys, in ways that don't reach the shards.
+    PERFORM snowflake_internal.require_no_citus(
+        parent, 'drop the old partitions of',
+        'That works unless the key is a uuid, or a foreign key refers to the table. '
+        'Leave keep out, and drop them yourself.')
+    WHERE keep IS NOT NULL AND (key.is_uuid OR EXISTS (SELECT FROM snowflake_internal.incoming_keys(parent)));
 
     layout := coalesce(layout, CASE kind
         WHEN 'gene' THEN 'gene'
@@ -7960,6 +8103,473 @@ AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 
 COMMENT ON FUNCTION snowflake_partition
 IS 'the statements that make past and coming calendar partitions and drop old ones; runs them unless dry_run';
+
+CREATE TYPE snowflake_internal.holder AS (rel regclass, col name, reader text, rank bigint);
+
+CREATE OR REPLACE FUNCTION snowflake_internal.can_hold_gene(rel regclass, num smallint) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT attnotnull AND attgenerated = ''
+       AND atttypid = ANY (snowflake_internal.with_domains('{int2,int4,int8,uuid,text,varchar}'))
+       AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation), true)
+    FROM pg_attribute WHERE (attrelid, attnum) = (rel, num)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.key_pairs(tables regclass[])
+RETURNS TABLE (key oid, rel regclass, col name, target regclass, target_col name, can_hold boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT key.oid, rel, own.attname, target, theirs.attname,
+           snowflake_internal.can_hold_gene(conrelid, num) AND snowflake_internal.can_hold_gene(confrelid, target_num)
+    FROM pg_constraint AS key, unnest(conkey, confkey) AS pair (num, target_num),
+         coalesce(pg_partition_root(conrelid), conrelid) AS rel,
+         coalesce(pg_partition_root(confrelid), confrelid) AS target,
+         pg_attribute AS own, pg_attribute AS theirs
+    WHERE contype = 'f' AND conparentid = 0 AND ARRAY[rel, target] && tables
+      AND (own.attrelid, own.attnum) = (conrelid, num) AND (theirs.attrelid, theirs.attnum) = (confrelid, target_num)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_holders(tables regclass[]) RETURNS snowflake_internal.holder[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holders snowflake_internal.holder[] := ARRAY(
+        SELECT (rel, attname, CASE WHEN attnum IS DISTINCT FROM gene THEN reader END,
+                row_number() OVER (PARTITION BY rel ORDER BY place))::snowflake_internal.holder
+        FROM unnest(tables) AS rel, snowflake_internal.gene_holders(rel),
+             unnest(sure, readers) WITH ORDINALITY AS found (num, reader, place), pg_attribute
+        WHERE (attrelid, attnum) = (rel, num) AND snowflake_internal.can_hold_gene(rel, num));
+    more snowflake_internal.holder[];
+BEGIN
+    LOOP
+        more := ARRAY(
+            SELECT DISTINCT ON (far.rel) (far.rel, far.col, near.reader, 1)::snowflake_internal.holder
+            FROM snowflake_internal.key_pairs(tables) AS pair,
+                 LATERAL (VALUES (pair.rel, pair.col, target, target_col),
+                                 (target, target_col, pair.rel, pair.col)) AS far (rel, col, near_rel, near_col)
+            JOIN unnest(holders) AS near ON (near.rel, near.col) = (near_rel, near_col)
+            WHERE can_hold AND near.reader IS NOT NULL AND far.rel = ANY (tables)
+              AND far.rel NOT IN (SELECT rel FROM unnest(holders))
+            ORDER BY far.rel, key);
+        EXIT WHEN cardinality(more) = 0;
+        holders := holders || more;
+    END LOOP;
+    RETURN holders;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_column(holders snowflake_internal.holder[], tbl regclass) RETURNS name
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce((SELECT col FROM unnest(holders) WHERE rel = tbl AND reader IS NULL), 'gene')
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.keys_to_distribute(
+    tables regclass[], shared regclass[], holders snowflake_internal.holder[])
+RETURNS TABLE (key oid, rel regclass, target regclass, is_inner boolean, has_gene boolean, takes_gene boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT key, pair.rel, target, ARRAY[pair.rel, target] <@ tables,
+           bool_or(own.rank = 1 AND theirs.rank = 1 AND num_nulls(own.reader, theirs.reader) = 2) IS TRUE,
+           bool_or(own.reader = theirs.reader) IS TRUE
+    FROM snowflake_internal.key_pairs(tables || shared) AS pair
+    LEFT JOIN unnest(holders) AS own ON (own.rel, own.col) = (pair.rel, pair.col)
+    LEFT JOIN unnest(holders) AS theirs ON (theirs.rel, theirs.col) = (target, target_col)
+    WHERE ARRAY[pair.rel, target] && ARRAY(
+        SELECT unnest(tables || shared)
+        EXCEPT SELECT rel FROM snowflake_internal.citus_tables() WHERE kind = 'distributed')
+    GROUP BY key, pair.rel, target
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.tables_to_share(tables regclass[]) RETURNS regclass[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE reached (rel) AS (
+        SELECT unnest(tables)
+        UNION
+        SELECT target FROM reached, snowflake_internal.key_pairs(ARRAY[reached.rel]) AS pair,
+                           snowflake_internal.gene_holders(target)
+        WHERE pair.rel = reached.rel AND cardinality(sure) = 0
+          AND target NOT IN (SELECT rel FROM snowflake_internal.citus_tables() WHERE kind <> 'linked')
+    )
+    SELECT ARRAY(SELECT rel FROM reached WHERE rel <> ALL (tables) ORDER BY rel)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.indexes_to_extend(tables regclass[], holders snowflake_internal.holder[])
+RETURNS TABLE (index regclass, rel regclass, root regclass, takes_gene boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT indexrelid, indrelid, root,
+           bool_or(indisunique AND holder.col IS NOT NULL AND class < 16384 AND collisdeterministic IS NOT FALSE)
+    FROM unnest(tables) AS root CROSS JOIN snowflake_internal.table_tree(root) AS member
+    JOIN pg_index ON indrelid = member JOIN pg_class ON pg_class.oid = indexrelid
+    CROSS JOIN unnest(indkey[0:indnkeyatts - 1], indclass::oid[], indcollation::oid[]) AS part (num, class, order_by)
+    LEFT JOIN pg_attribute ON (attrelid, attnum) = (indrelid, num)
+    LEFT JOIN pg_collation ON pg_collation.oid = order_by
+    LEFT JOIN unnest(holders) AS holder ON (holder.rel, holder.col) = (root, attname)
+    WHERE (indisunique OR indisexclusion) AND NOT relispartition
+    GROUP BY indexrelid, indrelid, root
+    HAVING NOT bool_or(holder.col IS NOT NULL AND holder.reader IS NULL)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.undistributable_tables(
+    tables regclass[], shared regclass[], holders snowflake_internal.holder[])
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT code, tbl::text, format('cannot distribute %s, because %s', tbl, why), NULL, hint
+    FROM unnest(tables || shared) AS tbl JOIN pg_class ON oid = tbl
+    LEFT JOIN snowflake_internal.citus_tables() AS citus ON citus.rel = tbl
+    LEFT JOIN unnest(holders) AS source ON (source.rel, source.rank) = (tbl, 1),
+    LATERAL (SELECT ARRAY(SELECT snowflake_internal.table_tree(tbl)::oid)) AS members (tree),
+    LATERAL (
+        SELECT '55000', 'no column that is NOT NULL tells the gene of its rows',
+               'Give it a validated CHECK (gene_matches(id, key)), or a gene column of its own, or list a '
+               'table that has one and shares a foreign key with it. Leave out a table that all users share.'
+        WHERE source.rel IS NULL AND tbl = ANY (tables)
+        UNION ALL
+        SELECT '42701', 'its column "gene" is not a gene column',
+               'Rename it, or make it NOT NULL and add CHECK (gene = gene_key_shard(key)).'
+        FROM pg_attribute WHERE (attrelid, attname) = (tbl, 'gene') AND source.reader IS NOT NULL
+        UNION ALL
+        SELECT '55000', 'Citus has placed it in another way', format('Call undistribute_table(%L) first.', tbl)
+        WHERE kind <> 'linked'
+          AND (source.reader IS NOT NULL OR snowflake_internal.distribution_column(tbl) IS DISTINCT FROM source.col)
+        UNION ALL
+        SELECT '0A000',
+               'it is a partition, has more than one level of them, is temporary or foreign, or uses inheritance',
+               'Name a table that stands alone or has ordinary partitions. snowflake_move() can make one.'
+        WHERE relpersistence = 't' OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = tbl)
+           OR EXISTS (SELECT FROM pg_inherits JOIN pg_class AS child ON child.oid = inhrelid
+                      WHERE inhparent = tbl AND (child.relkind <> 'r' OR NOT child.relispartition))
+        UNION ALL
+        SELECT '0A000', 'a reference table can''t have partitions', 'Move it into a plain table with snowflake_move().'
+        WHERE relkind = 'p' AND tbl = ANY (shared)
+        UNION ALL
+        SELECT '0A000', 'it has row security, which Citus keeps only in part',
+               'On the shards a restrictive policy becomes permissive, a view uses the caller''s policies, and '
+               'current_setting() misses the session''s settings. If none of that matters, drop the policies and '
+               'disable row security, and put both back afterwards in the same transaction.'
+        WHERE (relrowsecurity OR EXISTS (SELECT FROM pg_policy WHERE polrelid = ANY (tree)))
+          AND kind IS DISTINCT FROM 'distributed'
+        UNION ALL
+        SELECT '55000', format('its CHECK %I is not validated, and Citus would test each row', conname),
+               'Validate it, or drop it and add it again afterwards.'
+        FROM pg_constraint
+        WHERE conrelid = tbl AND contype = 'c' AND NOT convalidated AND kind IS DISTINCT FROM 'distributed'
+        UNION ALL
+        SELECT DISTINCT '0A000', format('it has the trigger %I', tgname),
+               'Citus would run it on each shard. Drop it, or set citus.enable_unsafe_triggers if it keeps to its row.'
+        FROM pg_trigger
+        WHERE tgrelid = ANY (tree) AND NOT tgisinternal AND kind IS DISTINCT FROM 'distributed'
+          AND current_setting('citus.enable_unsafe_triggers', true) IS DISTINCT FROM 'on'
+        UNION ALL
+        SELECT '55000', format('publication %I would go silent', pubname),
+               'Its rows would be written on the workers. Take it out of the publication, and follow the workers '
+               'with Citus''s own change capture.'
+        FROM snowflake_internal.publications_of(tree) WHERE kind IS DISTINCT FROM 'distributed'
+        UNION ALL
+        SELECT '55000', 'a subscription writes to it, and would bypass its shards', 'End the subscription first.'
+        WHERE EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = ANY (tree))
+    ) AS found (code, why, hint)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.undistributable_indexes(tables regclass[], holders snowflake_internal.holder[])
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT code, index::text, format('cannot distribute %s, because %s', root, why), NULL, hint
+    FROM snowflake_internal.indexes_to_extend(tables, holders), LATERAL (
+        SELECT '0A000', format('%s would hold only within each gene', index),
+               CASE WHEN (SELECT indisexclusion FROM pg_index WHERE indexrelid = index)
+               THEN 'Drop it, and add it again afterwards with gene WITH = among its columns.'
+               ELSE 'Add the key to its columns, or drop it and keep the values in a table that is '
+                    'distributed by them. Or leave the table out of the list: if the others refer to it, '
+                    'every node gets a copy.' END
+        WHERE NOT takes_gene AND root IN (SELECT rel FROM unnest(holders))
+        UNION ALL
+        SELECT '2BP01', format('%s relies on %s, which has to change', pg_describe_object(classid, objid, 0), index),
+               'Drop it, and create it afterwards with the gene in its GROUP BY.'
+        FROM pg_constraint JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_constraint'::regclass, oid, 'n')
+        WHERE conindid = index AND contype = 'p'
+    ) AS found (code, why, hint)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.undistributable_keys(
+    tables regclass[], shared regclass[], holders snowflake_internal.holder[])
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '0A000', rel::text, format('cannot distribute with foreign key %I of %s, because %s', conname, rel, why),
+           NULL, hint
+    FROM snowflake_internal.keys_to_distribute(tables, shared, holders) JOIN pg_constraint ON oid = key, LATERAL (
+        SELECT 'that table is not in the list',
+               'Add it to the list, or drop the key. A table that keeps a key to a reference table is managed by '
+               'Citus too, and can be neither published nor polled.'
+        WHERE rel <> ALL (tables || shared)
+        UNION ALL
+        SELECT format('a reference table can''t refer to %s', target),
+               'Drop the key, or make its columns NOT NULL and add its table to the list.'
+        WHERE rel = ANY (shared) AND target = ANY (tables)
+        UNION ALL
+        SELECT format('%s is not in the list', target), 'Add it to the list.'
+        WHERE target <> ALL (tables || shared)
+          AND (target, 'reference') NOT IN (SELECT * FROM snowflake_internal.citus_tables())
+        UNION ALL
+        SELECT 'its rows may refer to rows with another gene',
+               'Make its columns NOT NULL, and name them in the CHECK if the table has one. Or else drop it, or '
+               'leave the table that it refers to out of the list.'
+        WHERE is_inner AND NOT (has_gene OR takes_gene) AND ARRAY[rel, target] <@ ARRAY(SELECT rel FROM unnest(holders))
+        UNION ALL
+        SELECT 'its action would change the gene of a row',
+               'Declare it with ON UPDATE NO ACTION, and without SET NULL or SET DEFAULT.'
+        WHERE is_inner AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('n', 'd'))
+    ) AS found (why, hint)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.with_column(definition text, nth integer, col name) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH tokens AS (
+        SELECT token, place, sum(CASE token WHEN '(' THEN 1 WHEN ')' THEN -1 ELSE 0 END) OVER (ORDER BY place) AS depth
+        FROM regexp_matches(definition, $re$"[^"]*"|'[^']*'|[()]|[^"'()]+$re$, 'g')
+             WITH ORDINALITY AS found (match, place), unnest(match) AS token
+    )
+    SELECT string_agg(CASE place WHEN ending THEN format(', %I)', col) ELSE token END, '' ORDER BY place)
+    FROM tokens, (SELECT place FROM tokens WHERE token = ')' AND depth = 0
+                  ORDER BY place OFFSET nth - 1 LIMIT 1) AS nth_list (ending)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.restored_comments(index oid, key oid) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('COMMENT ON %s %s IS %L', CASE objoid WHEN key THEN 'CONSTRAINT' ELSE 'INDEX' END,
+                  identity, description)
+    FROM pg_description, pg_identify_object(classoid, objoid, 0)
+    WHERE (classoid, objoid) IN (('pg_class'::regclass, index), ('pg_constraint'::regclass, key))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.distribution_plan(
+    tables regclass[], shared regclass[], holders snowflake_internal.holder[])
+RETURNS SETOF text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH waiting AS MATERIALIZED (
+        SELECT rel, place FROM unnest(tables) WITH ORDINALITY AS listed (rel, place)
+        WHERE (rel, 'distributed') NOT IN (SELECT * FROM snowflake_internal.citus_tables())
+    ), anchor AS (
+        SELECT rel FROM unnest(tables) WITH ORDINALITY AS listed (rel, place)
+        ORDER BY rel IN (SELECT rel FROM waiting), place LIMIT 1
+    ), keys AS (
+        SELECT key, conrelid::regclass AS rel, conname, is_inner, CASE WHEN has_gene OR NOT is_inner THEN definition
+               ELSE snowflake_internal.with_column(snowflake_internal.with_column(definition, 1, own), 2, theirs)
+               END AS definition
+        FROM snowflake_internal.keys_to_distribute(tables, shared, holders) JOIN pg_constraint ON oid = key,
+             pg_get_constraintdef(key) AS definition, snowflake_internal.gene_column(holders, rel) AS own,
+             snowflake_internal.gene_column(holders, target) AS theirs
+    ), indexes AS (
+        SELECT index, rel, s.*,
+               (s.kind, s.name, new_body, s.catalog, s.id, false)::snowflake_internal.structure AS extended
+        FROM snowflake_internal.indexes_to_extend(tables, holders), snowflake_internal.structures(rel) AS s,
+             snowflake_internal.with_column(s.body, 1, snowflake_internal.gene_column(holders, root)) AS new_body
+        WHERE (s.catalog, s.id) = ('pg_class'::regclass, index)
+    ), steps (step, place, part, statement) AS (
+        SELECT 0, 0, 0, 'SET LOCAL citus.multi_shard_modify_mode = sequential'
+        WHERE EXISTS (SELECT FROM keys WHERE NOT is_inner)
+        UNION ALL
+        SELECT 1, key::bigint, 0, format('ALTER TABLE %s DROP CONSTRAINT %I', rel, conname) FROM keys
+        UNION ALL
+        SELECT 2, id::bigint, 0, CASE kind WHEN 'CONSTRAINT' THEN format('ALTER TABLE %s DROP CONSTRAINT %I', rel, name)
+                                           ELSE format('DROP INDEX %s', index) END
+        FROM indexes
+        UNION ALL
+        SELECT 3, place, part, format(template, rel, format('%s.%s(%I)', home, reader, col), home)
+        FROM waiting JOIN unnest(holders) USING (rel), snowflake_internal.home(), (VALUES
+            (1, 'ALTER TABLE %s ADD gene integer'),
+            (2, 'ALTER TABLE %s ALTER gene TYPE integer USING %s, ALTER gene SET NOT NULL, ADD CHECK (gene = %2$s)'),
+            (3, 'ALTER TABLE %s ALTER gene SET DEFAULT %3$s.gene_default()')) AS parts (part, template)
+        WHERE rank = 1 AND reader IS NOT NULL
+        UNION ALL
+        SELECT 4, id::bigint, part, statement FROM indexes, LATERAL (
+            SELECT 1, snowflake_internal.structure_statement(extended, rel::text, name)
+            UNION ALL SELECT 2, snowflake_internal.index_settings(index, index)
+            UNION ALL SELECT 3, snowflake_internal.restored_comments(
+                index, (SELECT oid FROM pg_constraint WHERE (conrelid, conindid) = (rel, index) AND contype <> 'f'))
+        ) AS parts (part, statement)
+        UNION ALL
+        SELECT 5, 0, place, format('SELECT pg_catalog.create_reference_table(%L)', rel)
+        FROM unnest(shared) WITH ORDINALITY AS listed (rel, place)
+        UNION ALL
+        SELECT 5, place, 0, format(
+            'SELECT pg_catalog.create_distributed_table(%L, %L, colocate_with => %L)', waiting.rel,
+            snowflake_internal.gene_column(holders, waiting.rel),
+            CASE anchor.rel WHEN waiting.rel THEN 'default' ELSE anchor.rel::text END)
+        FROM waiting, anchor
+        UNION ALL
+        SELECT 6, place, 0, format('SELECT pg_catalog.truncate_local_data_after_distributing_table(%L)', rel)
+        FROM unnest(ARRAY(SELECT rel FROM waiting) || shared) WITH ORDINALITY AS listed (rel, place)
+        UNION ALL
+        SELECT 7, key::bigint, part, statement FROM keys, LATERAL (
+            SELECT 1, format('ALTER TABLE %s ADD CONSTRAINT %I %s', rel, conname, definition)
+            UNION ALL SELECT 2, snowflake_internal.restored_comments(NULL, key)
+        ) AS parts (part, statement)
+    )
+    SELECT rtrim(statement) || ';' FROM steps WHERE statement IS NOT NULL ORDER BY step, place, part
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.with_referenced(tables regclass[]) RETURNS SETOF regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE reached (rel) AS (
+        SELECT unnest(tables)
+        UNION
+        SELECT target FROM reached, snowflake_internal.key_pairs(ARRAY[reached.rel])
+    )
+    TABLE reached
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.distribution_locks(tables regclass[]) RETURNS snowflake_internal.table_lock[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT snowflake_internal.lock_on(member, 'ACCESS EXCLUSIVE')
+                 FROM snowflake_internal.with_referenced(tables) AS rel, snowflake_internal.table_tree(rel) AS member)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.tell_of_outage(tables regclass[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    size CONSTANT numeric := sum(pg_total_relation_size(member))
+                             FROM unnest(tables) AS rel, snowflake_internal.table_tree(rel) AS member;
+BEGIN
+    RAISE NOTICE USING
+        MESSAGE = format('reads and writes of these tables are blocked until the transaction ends, for about %s s',
+                         ceil(size / pg_size_bytes('10 MB')) + cardinality(tables)),
+        DETAIL = format('Their %s are rewritten, indexed and sent to the workers. The estimate assumes 10 MB a second.',
+                        pg_size_pretty(size));
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.require_distributable(tables regclass[]) RETURNS snowflake_internal.holder[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    holders snowflake_internal.holder[];
+    shared regclass[];
+BEGIN
+    PERFORM snowflake_internal.require_own_table(rel) FROM unnest(tables) AS rel;
+    -- Whoever is changing one of the tables is waited for.
+    PERFORM pg_relation_size(rel) FROM snowflake_internal.with_referenced(tables) AS rel;
+    holders := snowflake_internal.find_holders(tables);
+    shared := snowflake_internal.tables_to_share(tables);
+    PERFORM snowflake_internal.require_own_table(rel), snowflake_internal.require_not_moving(rel)
+    FROM unnest(tables || shared) AS rel;
+    PERFORM snowflake_internal.heed(ARRAY(
+        SELECT snowflake_internal.undistributable_tables(tables, shared, holders)
+        UNION ALL SELECT snowflake_internal.undistributable_indexes(tables, holders)
+        UNION ALL SELECT snowflake_internal.undistributable_keys(tables, shared, holders)));
+    RETURN holders;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.run_quietly(statements text[], path text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+    SELECT snowflake_internal.execute_with_path(statement, path) FROM unnest(statements) AS statement
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_distribute(tables regclass[], dry_run boolean, path text) RETURNS SETOF text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+DECLARE
+    listed CONSTANT regclass[] := ARRAY(
+        SELECT rel FROM unnest(tables) WITH ORDINALITY AS given (rel, place) GROUP BY rel ORDER BY min(place));
+    holders snowflake_internal.holder[];
+    shared regclass[];
+    plan text[];
+BEGIN
+    IF num_nulls(tables, dry_run) > 0 OR array_position(listed, NULL) IS NOT NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'arguments of gene_distribute() must not be or contain null';
+    ELSIF NOT dry_run THEN
+        IF NOT snowflake_internal.has_citus() THEN
+            RAISE object_not_in_prerequisite_state USING
+                MESSAGE = 'gene_distribute() needs the extension citus', HINT = 'Only a dry run works without it.';
+        END IF;
+        PERFORM snowflake_internal.require_fresh_snapshots('gene_distribute');
+        -- A refusal should hold nobody up, but only what we see under the locks is final. SF001 gives
+        -- back the locks that looking has taken, so that we upgrade none.
+        BEGIN
+            PERFORM snowflake_internal.require_distributable(listed);
+            RAISE SQLSTATE 'SF001';
+        EXCEPTION WHEN SQLSTATE 'SF001' THEN
+            NULL;
+        END;
+        PERFORM snowflake_internal.lock_patiently(
+            'distribute', format('SELECT snowflake_internal.distribution_locks(%L)', listed::oid[]), listed, path);
+    END IF;
+    holders := snowflake_internal.require_distributable(listed);
+    shared := snowflake_internal.tables_to_share(listed);
+    plan := ARRAY(SELECT snowflake_internal.distribution_plan(listed, shared, holders));
+    PERFORM snowflake_internal.tell_of_outage(listed || shared) WHERE cardinality(plan) > 0;
+    PERFORM snowflake_internal.run_quietly(plan, path) WHERE NOT dry_run;
+    RETURN QUERY SELECT unnest(plan);
+END $$;
+
+CREATE OR REPLACE FUNCTION gene_distribute(tables regclass[], dry_run boolean DEFAULT true) RETURNS SETOF text
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+COMMENT ON FUNCTION gene_distribute(regclass[], boolean)
+IS 'the statements that distribute related tables by gene with Citus; runs them unless dry_run';
+
+CREATE OR REPLACE FUNCTION snowflake_internal.can_collide(a snowflake_internal.health, b snowflake_internal.health)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT a.first_worker_id::bigint < b.first_worker_id::bigint + b.worker_count
+       AND b.first_worker_id::bigint < a.first_worker_id::bigint + a.worker_count
+       AND (a.incarnation = b.incarnation) IS NOT TRUE
+       AND (a.system_identifier = b.system_identifier AND (a.in_recovery OR b.in_recovery))
+           IS NOT TRUE
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.citus_nodes() RETURNS TABLE (host text, port integer)
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF snowflake_internal.has_citus() THEN
+        RETURN QUERY
+        SELECT nodename, nodeport FROM pg_dist_node
+        WHERE isactive AND noderole = 'primary' AND groupid <> (TABLE pg_dist_local_group)
+        ORDER BY 1, 2;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.ask_citus_nodes() RETURNS TABLE (server text, answer jsonb)
+LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    question CONSTANT text :=
+        'SELECT pg_catalog.to_jsonb(health.*) || pg_catalog.jsonb_build_object(
+             ''is_preloaded'', snowflake_internal.is_preloaded()) FROM snowflake_internal.health';
+    node record;
+    reply record;
+BEGIN
+    FOR node IN SELECT * FROM snowflake_internal.citus_nodes() LOOP
+        SELECT success, result INTO reply
+        FROM master_run_on_worker(ARRAY[node.host], ARRAY[node.port], ARRAY[question], false);
+        server := format('%s:%s', node.host, node.port);
+        IF reply.success THEN
+            answer := reply.result::jsonb || jsonb_build_object('our_clock', clock_timestamp());
+        ELSE
+            answer := jsonb_build_object('failure', reply.result);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_preloaded() RETURNS boolean
+AS 'MODULE_PATHNAME', 'is_preloaded_wrapper' LANGUAGE c STABLE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.judge_worker_ids(version bigint, last bigint) RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    all_well CONSTANT bigint := 9223372036854775807 & hashtextextended(
+        concat(current_database(), ARRAY(SELECT snowflake_internal.citus_nodes())), version);
+    for_now CONSTANT bigint := 9223372036854775807 & hashtextextended(
+        concat(current_user, floor(extract(epoch FROM clock_timestamp()) / 60)), all_well);
+    collides boolean := false;
+    is_silent boolean := true;
+BEGIN
+    IF last IN (all_well, for_now) THEN
+        RETURN last;
+    ELSIF has_function_privilege('master_run_on_worker(text[], integer[], text[], boolean)', 'EXECUTE') THEN
+        SELECT bool_or(snowflake_internal.can_collide(health, theirs)), bool_or(answer ? 'failure')
+        INTO collides, is_silent
+        FROM snowflake_internal.ask_citus_nodes(), snowflake_internal.health,
+             jsonb_populate_record(NULL::snowflake_internal.health, answer) AS theirs;
+    END IF;
+    RETURN CASE WHEN collides OR is_silent AND last = -all_well THEN -all_well
+                WHEN is_silent THEN for_now ELSE all_well END;
+END $$;
+
+GRANT EXECUTE ON FUNCTION snowflake_internal.judge_worker_ids, snowflake_internal.citus_nodes,
+    snowflake_internal.has_citus, snowflake_internal.ask_citus_nodes, snowflake_internal.can_collide,
+    snowflake_internal.is_preloaded TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.find_obstacles(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
@@ -8561,6 +9171,100 @@ FROM snowflake_internal.health, LATERAL (VALUES
 
 GRANT SELECT ON snowflake_metrics TO PUBLIC;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.find_cluster_faults() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH answers (server, answer) AS MATERIALIZED (
+        SELECT 'server', to_jsonb(health.*) || jsonb_build_object('is_preloaded', snowflake_internal.is_preloaded())
+        FROM snowflake_internal.health WHERE snowflake_internal.has_citus()
+        UNION ALL
+        SELECT 'node ' || server, answer FROM snowflake_internal.ask_citus_nodes()
+    ), nodes AS (
+        SELECT *, jsonb_populate_record(NULL::snowflake_internal.health, answer) AS health FROM answers
+    )
+    SELECT severity, server, problem, hint FROM nodes AS it, LATERAL (
+        SELECT 'warning', 'it could not be asked for its worker IDs: ' || (answer ->> 'failure'),
+               'See that it runs, and has this version of the extension.'
+        WHERE answer ? 'failure'
+        UNION ALL
+        SELECT 'error', 'its worker IDs overlap with those of '
+                        || string_agg(CASE server WHEN 'server' THEN 'this server' ELSE server END, ', '),
+               'Give each node its own snowflake_ext.worker_id, and reload it.'
+        FROM nodes AS other WHERE other.server <> it.server AND snowflake_internal.can_collide(it.health, other.health)
+        HAVING count(*) > 0
+        UNION ALL
+        SELECT 'error', 'it does not preload the library, so a session''s first statement is neither filled nor routed',
+               'Set shared_preload_libraries = ''citus, snowflake_ext'', and restart it.'
+        WHERE answer -> 'is_preloaded' = 'false'
+    ) AS found (severity, problem, hint)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_wrong_preloading() RETURNS SETOF snowflake_internal.finding
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF has_table_privilege('pg_file_settings', 'SELECT')
+       AND has_function_privilege('pg_show_all_file_settings()', 'EXECUTE') THEN
+        RETURN QUERY
+        SELECT 'error', 'server',
+               'it will not start again, because snowflake_ext comes before citus in shared_preload_libraries',
+               'Set shared_preload_libraries = ''citus, snowflake_ext''.'
+        FROM (SELECT setting FROM pg_file_settings WHERE lower(name) = 'shared_preload_libraries'
+              ORDER BY seqno DESC LIMIT 1) AS last
+        WHERE setting ~ '\msnowflake_ext\M.*,.*\mcitus\M';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_loosened_policies() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'error', rel::text, format('its restrictive policy %I is permissive on the shards', polname),
+           'Drop it, and add its condition to each of the other policies.'
+    FROM snowflake_internal.citus_tables() JOIN pg_policy ON polrelid = rel WHERE NOT polpermissive
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.find_unrouted_tables() RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off AS $$
+    WITH checked AS MATERIALIZED (
+        SELECT conrelid::regclass AS rel, bool_or(kind = 'distributed') IS TRUE AS is_distributed
+        FROM pg_constraint
+        JOIN pg_depend ON (classid, objid) = ('pg_constraint'::regclass, pg_constraint.oid)
+        JOIN pg_proc ON (refclassid, refobjid) = ('pg_proc'::regclass, pg_proc.oid)
+        JOIN pg_class ON pg_class.oid = conrelid
+        LEFT JOIN snowflake_internal.citus_tables() ON rel = conrelid
+        WHERE pronamespace = (SELECT snowflake_internal.home())
+          AND NOT relispartition AND NOT pg_is_other_temp_schema(relnamespace)
+          AND proname IN ('gene_matches', 'gene_shard', 'gene_key_shard', 'gene_hash')
+        GROUP BY conrelid HAVING bool_or(kind = 'distributed' OR proname <> 'gene_matches')
+    ), tables AS MATERIALIZED (
+        SELECT *, CASE WHEN is_distributed AND NOT is_locked THEN snowflake_internal.distribution_column(rel) END
+               AS placed_by,
+               (SELECT attname FROM pg_attribute WHERE (attrelid, attnum) = (rel, gene)) AS gene_name
+        FROM checked, snowflake_internal.gene_holders(rel)
+    )
+    SELECT 'warning', rel::text, problem, hint FROM tables, LATERAL (
+        SELECT format('a lookup by %s asks every shard, because %s',
+                      string_agg(quote_ident(attname), ' or ' ORDER BY attnum),
+                      CASE WHEN gene_name = placed_by THEN 'a CHECK is not validated or a column may be null'
+                           ELSE format('%I is not a gene column', placed_by) END),
+               CASE WHEN gene_name = placed_by THEN 'Validate its CHECKs, and make their columns NOT NULL.'
+                    ELSE 'A gene column is an integer that is NOT NULL and has a validated '
+                         'CHECK (gene = gene_key_shard(key)). To add one, call '
+                         'undistribute_table() and then gene_distribute().' END
+        FROM pg_attribute
+        WHERE attrelid = rel AND attnum = ANY (declared) AND attname <> placed_by
+          AND (attnum <> ALL (sure) OR gene_name IS DISTINCT FROM placed_by)
+        HAVING count(*) > 0
+        UNION ALL
+        SELECT 'its gene column is not used, because snowflake_ext.gene_routing is off',
+               'Turn it on where it was turned off: in the session, role, database or configuration.'
+        WHERE gene IS NOT NULL AND NOT current_setting('snowflake_ext.gene_routing')::boolean
+        UNION ALL
+        SELECT 'its gene column is not used by a session''s first statements, because the library is not preloaded',
+               'Add snowflake_ext to shared_preload_libraries, and restart the server.'
+        WHERE gene IS NOT NULL AND NOT snowflake_internal.is_preloaded() AND NOT snowflake_internal.has_citus()
+    ) AS found (problem, hint)
+    UNION ALL
+    SELECT finding.* FROM tables, snowflake_internal.skipped_as_locked(rel) AS finding WHERE is_locked
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_check()
 RETURNS TABLE (severity text, object text, problem text, hint text)
 LANGUAGE plpgsql ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -8582,6 +9286,10 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.find_mixed_kinds(ids)
         UNION SELECT * FROM snowflake_internal.find_unusable_defaults()
         UNION SELECT * FROM snowflake_internal.find_unpruned_tables(ids)
+        UNION SELECT * FROM snowflake_internal.find_cluster_faults()
+        UNION SELECT * FROM snowflake_internal.find_wrong_preloading()
+        UNION SELECT * FROM snowflake_internal.find_loosened_policies()
+        UNION SELECT * FROM snowflake_internal.find_unrouted_tables()
         UNION SELECT * FROM snowflake_internal.find_access_faults()
         UNION SELECT * FROM snowflake_internal.find_range_faults(ids)
     ) AS found
@@ -8654,16 +9362,6 @@ EXCEPTION
         RETURN jsonb_build_object(
             'failure', concat_ws(': ', SQLERRM, nullif(split_part(detail, E'\n', 1), '')));
 END $$;
-
-CREATE OR REPLACE FUNCTION snowflake_internal.can_collide(a snowflake_internal.health, b snowflake_internal.health)
-RETURNS boolean
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT a.first_worker_id::bigint < b.first_worker_id::bigint + b.worker_count
-       AND b.first_worker_id::bigint < a.first_worker_id::bigint + a.worker_count
-       AND (a.incarnation = b.incarnation) IS NOT TRUE
-       AND (a.system_identifier = b.system_identifier AND (a.in_recovery OR b.in_recovery))
-           IS NOT TRUE
-$$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.snowflake_fleet(servers name[], path text)
 RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,

@@ -1,12 +1,16 @@
 //! What each feature does at each moment of planning.
 
 use crate::errors::OrRaise;
+use crate::genes::column::{self, Routing};
 use crate::genes::{coordinator, default, prune};
 use crate::horizon::poll;
 use crate::pg::backend;
+use crate::pg::catalog::citus;
 use crate::pg::executor::remote;
 use crate::pg::planner::hooks::{self, Hooks};
+use crate::pg::planner::parsed::Statement;
 use crate::pg::planner::{Query, Rel};
+use crate::pg::storage::changes;
 use crate::time::decoder::SeenDecoders;
 use crate::time::{conditions, foreign, order};
 
@@ -23,6 +27,14 @@ pub fn init() {
 struct Features;
 
 impl Hooks for Features {
+    fn before_planning(statement: &Statement) {
+        poll::check_early(statement).or_raise();
+        column::before_planning(statement).or_raise();
+        for (_, table) in statement.levels[0].level.tables() {
+            changes::note_if_dull(table, || Routing::of(table).is_none() && !citus::manages(table));
+        }
+    }
+
     fn when_set_up(rel: Rel, inherits: bool) {
         if let Some(seen) = SeenDecoders::so_far() {
             order::sort_by_id(rel, inherits, seen);

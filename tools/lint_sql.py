@@ -23,6 +23,10 @@ STAND_INS = """
     CREATE TABLE pg_catalog.pg_dist_local_group (groupid integer);
     CREATE FUNCTION pg_catalog.master_run_on_worker(
         text[], integer[], text[], boolean, OUT success boolean, OUT result text) RETURN (true, ''::text);
+    CREATE TABLE pg_catalog.pg_dist_partition (
+        logicalrelid regclass, partmethod "char", partkey text, colocationid integer, repmodel "char",
+        autoconverted boolean);
+    CREATE FUNCTION pg_catalog.column_to_column_name(regclass, text) RETURNS text RETURN ''::text;
     CREATE TEMPORARY TABLE snowflake_fleet ()
 """
 

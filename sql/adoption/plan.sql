@@ -137,6 +137,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
 BEGIN
+    PERFORM snowflake_internal.require_no_citus(
+        tbl, 'change the IDs of',
+        'Use ALTER TABLE, which Citus passes on to each shard, or undistribute_table() first.');
     IF target.attinhcount > 0 THEN
         RAISE wrong_object_type USING
             MESSAGE = format('column "%s" of %s is inherited', col, tbl),

@@ -109,7 +109,7 @@ DECLARE
     answer boolean;
 BEGIN
     SELECT result INTO answer FROM snowflake_internal.query_with_path(format(
-        'SELECT EXISTS (SELECT FROM %s
+        'SELECT EXISTS (SELECT 1 FROM %s
          WHERE %I OPERATOR(pg_catalog.>=) %L::%s AND %I OPERATOR(pg_catalog.<=) %L::%s AND %s)',
         name, col, first, type, col, last, type, condition), path) AS (result boolean)
     WHERE name IS NOT NULL;  -- it may just have been dropped

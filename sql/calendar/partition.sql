@@ -43,6 +43,12 @@ BEGIN
     END IF;
     PERFORM snowflake_internal.require_sound_keep(keep, every);
     PERFORM snowflake_internal.require_time_zone(time_zone);
+    -- Such a drop looks at rows, and changes foreign keys, in ways that don't reach the shards.
+    PERFORM snowflake_internal.require_no_citus(
+        parent, 'drop the old partitions of',
+        'That works unless the key is a uuid, or a foreign key refers to the table. '
+        'Leave keep out, and drop them yourself.')
+    WHERE keep IS NOT NULL AND (key.is_uuid OR EXISTS (SELECT FROM snowflake_internal.incoming_keys(parent)));
 
     layout := coalesce(layout, CASE kind
         WHEN 'gene' THEN 'gene'

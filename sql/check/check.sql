@@ -23,6 +23,10 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.find_mixed_kinds(ids)
         UNION SELECT * FROM snowflake_internal.find_unusable_defaults()
         UNION SELECT * FROM snowflake_internal.find_unpruned_tables(ids)
+        UNION SELECT * FROM snowflake_internal.find_cluster_faults()
+        UNION SELECT * FROM snowflake_internal.find_wrong_preloading()
+        UNION SELECT * FROM snowflake_internal.find_loosened_policies()
+        UNION SELECT * FROM snowflake_internal.find_unrouted_tables()
         UNION SELECT * FROM snowflake_internal.find_access_faults()
         UNION SELECT * FROM snowflake_internal.find_range_faults(ids)
     ) AS found

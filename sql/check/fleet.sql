@@ -57,48 +57,6 @@ BEGIN
     ORDER BY srvname;
 END $$;
 
--- The other primary nodes of a Citus cluster, if this is one. Each call connects
--- anew, so our clock is read when the answer arrives rather than halfway.
-CREATE FUNCTION snowflake_internal.ask_citus_nodes() RETURNS TABLE (server text, answer jsonb)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    question CONSTANT text :=
-        'SELECT pg_catalog.to_jsonb(health.*) FROM snowflake_internal.health';
-    node record;
-    reply record;
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus') THEN
-        RETURN;
-    END IF;
-    FOR node IN
-        SELECT nodename, nodeport FROM pg_dist_node
-        WHERE isactive AND noderole = 'primary' AND groupid <> (TABLE pg_dist_local_group)
-        ORDER BY 1, 2
-    LOOP
-        SELECT success, result INTO reply FROM master_run_on_worker(
-            ARRAY[node.nodename], ARRAY[node.nodeport], ARRAY[question], false);
-        server := format('%s:%s', node.nodename, node.nodeport);
-        IF reply.success THEN
-            answer := reply.result::jsonb || jsonb_build_object('our_clock', clock_timestamp());
-        ELSE
-            answer := jsonb_build_object('failure', reply.result);
-        END IF;
-        RETURN NEXT;
-    END LOOP;
-END $$;
-
--- Whether two servers can make the same ID. Two databases of one server share its
--- generator, and a standby makes no IDs beside its own primary.
-CREATE FUNCTION snowflake_internal.can_collide(a snowflake_internal.health, b snowflake_internal.health)
-RETURNS boolean
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT a.first_worker_id::bigint < b.first_worker_id::bigint + b.worker_count
-       AND b.first_worker_id::bigint < a.first_worker_id::bigint + a.worker_count
-       AND (a.incarnation = b.incarnation) IS NOT TRUE
-       AND (a.system_identifier = b.system_identifier AND (a.in_recovery OR b.in_recovery))
-           IS NOT TRUE
-$$;
-
 CREATE FUNCTION snowflake_internal.snowflake_fleet(servers name[], path text)
 RETURNS TABLE (server text, worker_id integer, worker_count integer, layout text,
                clock_offset interval, problem text)

@@ -16,6 +16,8 @@ BEGIN
             MESSAGE = format('threshold must be a finite number above 0, not %s', threshold);
     END IF;
     PERFORM snowflake_internal.require_gene_partitioned(parent);
+    PERFORM snowflake_internal.require_no_citus(
+        parent, 'count the partitions of', 'See citus_shards, or gene_hotspots().');
 
     RETURN QUERY
     WITH counted AS (

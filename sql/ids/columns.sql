@@ -11,6 +11,16 @@ CREATE TYPE snowflake_internal.id_column AS (
     root regclass               -- the highest ancestor in which it is an ID column
 );
 
+-- Whether a CHECK gives a column the gene of another, so that gene_default() puts no ID there.
+CREATE FUNCTION snowflake_internal.is_gene_column(rel oid, num smallint, readers oid[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = rel AND contype = 'c' AND num = ANY (conkey) AND (
+            SELECT bool_or(function = ANY (readers)) AND bool_or(first_column = num) IS NOT TRUE
+            FROM snowflake_internal.expression_parts(conbin)));
+END $$;
+
 -- The columns whose default, or else whose domain's, calls a function that makes IDs.
 -- A smallint or integer counts only if it is given the whole ID, and not a part of one.
 CREATE FUNCTION snowflake_internal.columns_with_id_default()
@@ -26,12 +36,12 @@ AS $$
         SELECT classid, objid, maker, kind
         FROM makers JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, maker)
     ), defaults AS (
-        SELECT attrelid, attname, attlen, adbin AS expression, maker, kind
+        SELECT attrelid, attnum, attname, attlen, adbin AS expression, maker, kind
         FROM callers
         JOIN pg_attrdef ON (classid, objid) = ('pg_attrdef'::regclass, oid)
         JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         UNION ALL
-        SELECT attrelid, attname, attlen, typdefaultbin, maker, kind
+        SELECT attrelid, attnum, attname, attlen, typdefaultbin, maker, kind
         FROM callers
         JOIN pg_type ON (classid, objid) = ('pg_type'::regclass, oid)
         JOIN pg_attribute ON atttypid = oid AND NOT atthasdef
@@ -39,9 +49,12 @@ AS $$
     -- In gene_next(snowflake_next()), the plain ID is only the key.
     SELECT attrelid, attname, min(kind)
     FROM defaults
-    WHERE attlen NOT IN (2, 4) OR (
+    WHERE (attlen NOT IN (2, 4) OR (
         SELECT bool_or(function IN ('int2(int8)'::regprocedure, 'int4(int8)'::regprocedure) AND first_call = maker)
-        FROM snowflake_internal.expression_parts(expression))
+        FROM snowflake_internal.expression_parts(expression)))
+      AND NOT (kind = 'gene' AND snowflake_internal.is_gene_column(attrelid, attnum, ARRAY(
+          SELECT oid FROM pg_proc
+          WHERE proname IN ('gene_shard', 'gene_key_shard', 'gene_hash') AND pronamespace = snowflake_internal.home())))
     GROUP BY attrelid, attname
 $$;
 

@@ -24,7 +24,8 @@ BEGIN
         WHERE oid = ANY (tables) AND oid NOT IN (SELECT rel FROM covered)
     )
     SELECT string_agg(format('SELECT %I::bigint, %s FROM %s', col,
-                             CASE relkind WHEN 'v' THEN oid || '::oid' ELSE 'tableoid' END,
+                             CASE WHEN relkind = 'v' OR oid IN (SELECT rel FROM snowflake_internal.citus_tables())
+                                  THEN oid || '::oid' ELSE 'tableoid' END,
                              oid::regclass), ' UNION ALL '),
            (SELECT rel FROM covered JOIN roots ON root = oid GROUP BY rel HAVING count(*) > 1 LIMIT 1)
     INTO scans, read_twice FROM roots;

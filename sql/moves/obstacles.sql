@@ -14,6 +14,8 @@ BEGIN
     FROM snowflake_internal.members(root) AS member, LATERAL (
         SELECT 'is stored on a foreign server' WHERE relkind = 'f'
         UNION ALL
+        SELECT 'is managed by Citus' WHERE member.oid IN (SELECT rel FROM snowflake_internal.citus_tables())
+        UNION ALL
         SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
         UNION ALL
         SELECT 'is a typed table' WHERE reloftype <> 0

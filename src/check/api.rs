@@ -10,6 +10,8 @@ use snowflake_arith::layouts::Layout;
 use crate::errors::{Error, OrRaise};
 use crate::genes::{self, Hindrance};
 use crate::ids::in_force;
+use crate::pg::backend;
+use crate::pg::catalog::definition;
 use crate::pg::catalog::inspect::{self, Skipped};
 use crate::pg::datum::call::Call;
 use crate::pg::datum::{RowDatum, Timestamp};
@@ -81,4 +83,28 @@ fn default_problem(table: Oid, column: i16, schema: Oid, call: Call) -> RowDatum
     let (problem, hint) =
         (error.as_ref().map(Error::message), error.as_ref().and_then(Error::remedy));
     call.row([problem.into_datum(), hint.into_datum(), is_locked.into_datum()]).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn gene_holders(table: Oid, call: Call) -> RowDatum {
+    let opened = inspect::open(table);
+    let is_locked = opened.is_err();
+    let found =
+        opened.ok().flatten().zip(definition::home()).map(|(t, home)| genes::holders(&t, home));
+    let (gene, sure, declared) =
+        found.map(|it| (it.gene, it.sure, it.declared)).unwrap_or_default();
+    let (columns, readers): (Vec<_>, Vec<_>) = sure.into_iter().unzip();
+    let row = [
+        gene.into_datum(),
+        columns.into_datum(),
+        readers.into_datum(),
+        declared.into_datum(),
+        is_locked.into_datum(),
+    ];
+    call.row(row).or_raise()
+}
+
+#[pg_extern(sql = false)]
+fn is_preloaded() -> bool {
+    backend::is_preloaded()
 }

@@ -12,7 +12,8 @@ use crate::pg::datum::call::Call;
 use crate::pg::datum::outcome::Outcome;
 use crate::pg::datum::{RowDatum, Text};
 use crate::pg::executor::entry;
-use crate::pg::planner::{attempt, cursor};
+use crate::pg::planner::insert::kept;
+use crate::pg::planner::{attempt, cursor, returning};
 
 #[pg_extern(sql = false)]
 #[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
@@ -63,4 +64,25 @@ fn attempt(call: Call) -> Outcome {
 #[pg_extern(sql = false)]
 fn cursor_table(cursor: Text, target: Oid) -> Outcome {
     cursor::table_of(cursor, target).into()
+}
+
+#[pg_extern(sql = false)]
+fn keep(call: Call) -> Outcome {
+    kept::run_keep(&call).into()
+}
+
+#[pg_extern(sql = false)]
+fn kept(call: Call) -> Outcome {
+    kept::run_kept(&call).into()
+}
+
+#[pg_extern(sql = false)]
+fn note_row(plan: i64, is_first: bool, value: i64, call: Call) -> i64 {
+    returning::note_row(&call, plan, is_first, value);
+    value
+}
+
+#[pg_extern(sql = false)]
+fn noted_position(plan: i64, value: i64, call: Call) -> Option<i64> {
+    returning::noted_position(&call, plan, value)
 }

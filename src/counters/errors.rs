@@ -7,6 +7,12 @@ use crate::errors::{BAD_ARGUMENT, DENIED, EXHAUSTED, Error, NOT_READY, WARNING, 
 const RAISE_MAXIMUM: &str = "Raise the limit with ALTER SEQUENCE ... MAXVALUE.";
 
 impl Error {
+    pub fn not_the_coordinator(action: &str) -> Self {
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, format!("cannot {action} on a Citus worker"))
+            .detail("Counters and claims are kept on the coordinator, so that the cluster has one set.")
+            .hint("Connect to the coordinator, and call this outside any query that Citus sends to the workers.")
+    }
+
     pub fn long_counter_name(max: usize) -> Self {
         let message = format!("counter name is longer than {max} bytes");
         Error::new(Code::ERRCODE_NAME_TOO_LONG, message)

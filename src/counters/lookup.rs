@@ -12,7 +12,7 @@ use super::stored::Stored;
 use super::{label, registry};
 use crate::errors::{Error, Result};
 use crate::pg::backend::{self, role};
-use crate::pg::catalog::classes;
+use crate::pg::catalog::{citus, classes};
 use crate::pg::storage::{Name, Relation, Sequence, relation};
 
 pub const SCHEMA: &CStr = c"snowflake_counter";
@@ -23,7 +23,13 @@ const TO_READ: u32 = pg_sys::ACL_USAGE | pg_sys::ACL_SELECT;
 /// Names and IDs go to whoever comes first, so not every role may come. As for a table in
 /// `public`, it takes CREATE on the schema.
 pub fn require_admission(action: &str) -> Result<()> {
+    require_coordinator(action)?;
     role::may_create_in(SCHEMA).then_some(()).ok_or_else(|| Error::not_admitted(action))
+}
+
+/// Each node of a Citus cluster would have counters and claims of its own, and so repeat the others'.
+fn require_coordinator(action: &str) -> Result<()> {
+    if citus::is_worker() { Err(Error::not_the_coordinator(action)) } else { Ok(()) }
 }
 
 pub fn find(name: &[u8], mode: u32) -> Result<Option<Sequence>> {
@@ -63,6 +69,7 @@ pub fn open(name: &[u8], mode: u32) -> Result<Sequence> {
 }
 
 fn open_logged(name: &[u8], mode: u32, privileges: u32) -> Result<Sequence> {
+    require_coordinator("use a counter")?;
     let sequence = open(name, mode)?;
     if !sequence.allows(backend::current_role(), privileges) {
         return Err(Error::counter_not_allowed(name));

@@ -23,12 +23,12 @@ pub struct Choice<'a> {
 impl Choice<'_> {
     /// An expression for the right key, which is null if none is. `value_of` gives the row's
     /// value in a column, if that is known before the row is stored.
-    pub fn right_key(&self, value_of: impl Fn(i16) -> Option<NewExpr>) -> Result<NewExpr> {
+    pub fn right_key(&self, mut value_of: impl FnMut(i16) -> Option<NewExpr>) -> Result<NewExpr> {
         let is_stored = |column| column > 0 && !catalog::is_generated(self.table, column);
-        let value_of = |column| is_stored(column).then(|| value_of(column))?;
+        let mut value_of = |column| is_stored(column).then(|| value_of(column))?;
         let tried = self.keys.iter().map(|key| {
             let key = key.form.as_key(value_of(key.number)?.expr());
-            Some(build::only_if(self.admits(&key, value_of)?, key))
+            Some(build::only_if(self.admits(&key, &mut value_of)?, key))
         });
         let name = |column| catalog::column_name(self.table, column);
         let ambiguous =
@@ -37,7 +37,11 @@ impl Choice<'_> {
     }
 
     /// The condition that the CHECKs let in a late ID with the gene of `key`.
-    fn admits(&self, key: &NewExpr, value_of: impl Fn(i16) -> Option<NewExpr>) -> Option<NewExpr> {
+    fn admits(
+        &self,
+        key: &NewExpr,
+        mut value_of: impl FnMut(i16) -> Option<NewExpr>,
+    ) -> Option<NewExpr> {
         let id = || {
             let gene = [build::copy(key.expr()), constant(INT8OID, gene::IN_KEY.max())];
             let shift = constant(INT4OID, gene::IN_ID.shift.into());

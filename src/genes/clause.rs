@@ -51,7 +51,7 @@ pub fn has_gene(
     let stable = all_if_any(doubts, modulus)?.into_iter().chain(allowed);
     let known = genes.known.remainders(modulus);
     let known = known.iter().map(|gene| constant(OIDOID, gene));
-    let array = build::oid_array(stable.chain(known));
+    let array = build::array(OIDOID, stable.chain(known));
     // Pruning at plan time looks at nothing but a Const.
     let array = if genes.stable.is_empty() { build::folded(array) } else { array };
     Some(build::any(key, operator, array))

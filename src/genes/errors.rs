@@ -11,7 +11,8 @@ impl Error {
                                 gene_assign(), or name a bigint ID and an integer key as in \
                                 gene_assign(id_column, key_column).";
     const CHECK_HINT: &str = "Add CHECK (gene_matches(id_column, key)), where the key is another \
-                              column, gene_hash(column) or gene_shard(column).";
+                              column, gene_hash(column) or gene_shard(column). For a gene column, \
+                              add CHECK (gene = gene_key_shard(key)).";
 
     pub fn trigger_misuse() -> Self {
         let code = Code::ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED;
@@ -71,8 +72,8 @@ impl Error {
         Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
             .detail("Here the key would be evaluated twice, and might differ.")
             .hint(
-                "Compute the key in the SELECT of an INSERT, or in the USING of a MERGE. If its \
-                 function gives one result within a statement, declare it STABLE.",
+                "Compute the key in the SELECT of an INSERT. If its function gives one result \
+                 within a statement, declare it STABLE.",
             )
     }
 
@@ -95,13 +96,22 @@ impl Error {
     }
 
     pub fn default_in_copy() -> Self {
-        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "gene_default() cannot make IDs for COPY")
-            .detail("COPY evaluates a default without the planner, which supplies the key.")
-            .hint(
-                "COPY into a temporary table, and INSERT ... SELECT from it. Unless the table is \
-                 partitioned by the ID, you can instead replace the default by the trigger \
+        Error::new(
+            Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+            "gene_default() cannot fill a column for COPY",
+        )
+        .detail("COPY evaluates a default without the planner, which supplies the key.")
+        .hint(
+            "COPY into a temporary table, and INSERT ... SELECT from it. For an ID that the \
+                 table is not partitioned by, you can instead replace the default by the trigger \
                  gene_assign().",
-            )
+        )
+    }
+
+    pub fn default_without_preloading() -> Self {
+        Error::new(NOT_READY, "gene_default() needs the library to be preloaded under Citus").hint(
+            "Set shared_preload_libraries = 'citus, snowflake_ext' on each node, and restart it.",
+        )
     }
 
     pub fn default_misuse() -> Self {

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::link::{Exempt, GeneColumn, Links};
+use super::link::{GeneColumn, Links, Partner};
 use super::reading::{Form, Reading};
 use crate::errors::OrRaise;
 use crate::pg::catalog;
@@ -20,14 +20,6 @@ pub struct GeneKey {
     pub schema: Oid,
     /// The operator "has the gene", from the key's type to `oid`, in its family.
     pub has_gene: Oid,
-}
-
-/// A column that has the partition key's gene.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Partner {
-    pub column: GeneColumn,
-    /// If set, it has that gene only where its value is at least this.
-    pub from: Option<i64>,
 }
 
 impl GeneKey {
@@ -53,44 +45,6 @@ impl GeneKey {
             schema,
             has_gene: catalog::hash_operator(key.family, key.sql_type, pg_sys::OIDOID)?,
         })
-    }
-
-    /// The key's own column, and then all that `links` tie to it, directly or not.
-    /// `lowest` gives the lowest value that a column can have, if it has a range.
-    pub fn partners(
-        self,
-        links: &Links,
-        is_not_null: impl Fn(i16) -> bool,
-        lowest: impl Fn(i16) -> Option<i64>,
-    ) -> Vec<Partner> {
-        let mut partners = vec![Partner { column: self.column, from: None }];
-        let mut next = 0;
-        while let Some(&Partner { column: near, from }) = partners.get(next) {
-            next += 1;
-            for link in links.0.iter().filter(|_| from.is_none()) {
-                let far = match link.key {
-                    Some(key) if key == near => link.id,
-                    Some(key) if link.id == near => key,
-                    _ => continue,
-                };
-                // A NULL passes any CHECK, and sits in the first partition.
-                if !is_not_null(near.number) || !is_not_null(far.number) {
-                    continue;
-                }
-                let from = match link.exempt {
-                    Exempt::None => None,
-                    // A range partition has no nulls.
-                    Exempt::Below { column, bound } if lowest(column) >= Some(bound) => None,
-                    Exempt::Below { column, bound } if column == far.number => Some(bound),
-                    _ => continue,
-                };
-                let is_known = |p: &Partner| p.column == far && p.from <= from;
-                if !partners.iter().any(is_known) {
-                    partners.push(Partner { column: far, from });
-                }
-            }
-        }
-        partners
     }
 }
 
@@ -127,8 +81,8 @@ impl<'p> GeneTable<'p> {
         let key = GeneKey::read(&partition_key)?;
         let modulus = rel.modulus()?;
         let (checks, not_null) = rel.constraints();
-        let mut partners = key.partners(
-            &Links::read(&checks, key.schema),
+        let mut partners = Links::read(&checks, key.schema).partners(
+            [key.column],
             |number| not_null.contains(&number),
             |number| partition::lowest_value(rel.table(), number),
         );

@@ -7,7 +7,8 @@ use snowflake_arith::horizon::ledger::Holder;
 use snowflake_arith::ids::Kind;
 
 use super::reader;
-use crate::errors::OrRaise;
+use crate::errors::{Error, OrRaise, Result};
+use crate::pg::catalog::citus;
 use crate::pg::datum::Timestamp;
 use crate::pg::planner::support;
 
@@ -16,14 +17,22 @@ fn horizon_support() -> Internal {
     support::no_answer()
 }
 
+fn horizon(kind: Kind) -> Result<i64> {
+    if citus::serves_another_node() {
+        Err(Error::horizon_on_shard())
+    } else {
+        reader::horizon(kind)
+    }
+}
+
 #[pg_extern(sql = false)]
 fn snowflake_horizon() -> i64 {
-    reader::horizon(Kind::Plain).or_raise()
+    horizon(Kind::Plain).or_raise()
 }
 
 #[pg_extern(sql = false)]
 fn gene_horizon() -> i64 {
-    reader::horizon(Kind::Gene).or_raise()
+    horizon(Kind::Gene).or_raise()
 }
 
 #[pg_extern(sql = false)]

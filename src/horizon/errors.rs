@@ -34,6 +34,28 @@ impl Error {
             )
     }
 
+    pub fn distributed_poll(table: &CStr) -> Self {
+        let message =
+            format!("cannot read Citus table {} up to a horizon", named(table.to_bytes()));
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .detail(
+                "Any node can make its IDs, and its shards commit after the node that made them, \
+                 so the poll would skip rows.",
+            )
+            .hint(
+                "Write to an outbox on the coordinator that Citus does not manage, and poll that.",
+            )
+    }
+
+    pub fn horizon_on_shard() -> Self {
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "cannot use a horizon on a Citus shard")
+            .detail("Each node has another, so the poll would skip rows.")
+            .hint(
+                "Poll an outbox on the coordinator. To join it to distributed tables, put the \
+                 poll in a MATERIALIZED query of its own.",
+            )
+    }
+
     pub fn poll_skips_locked() -> Self {
         let message = "cannot use SKIP LOCKED between a cursor and a horizon";
         Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)

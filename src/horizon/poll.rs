@@ -8,7 +8,7 @@
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::{INT8OID, Oid};
+use pgrx::pg_sys::{INT8OID, NoLock, Oid};
 use snowflake_arith::ids::Kind;
 
 use super::body::calls_without_arguments;
@@ -16,7 +16,8 @@ use crate::errors::{Error, Result};
 use crate::genes::Links;
 use crate::pg::backend;
 use crate::pg::catalog::expr::Expr;
-use crate::pg::catalog::{self, definition, inspect, partition};
+use crate::pg::catalog::{self, citus, definition, inspect, partition};
+use crate::pg::planner::parsed::Statement;
 use crate::pg::planner::sources::Source;
 use crate::pg::planner::{Query, Rel};
 use crate::pg::storage::Relation;
@@ -26,6 +27,29 @@ struct Polled<'p> {
     rel: Rel<'p>,
     number: i16,
     horizons: Vec<Kind>,
+}
+
+/// Citus plans a statement on one table all by itself if it names a shard, and so would pass `check`.
+pub fn check_early(statement: &Statement) -> Result<()> {
+    let (true, [only]) = (citus::is_loaded(), &statement.levels[..]) else { return Ok(()) };
+    let mut tables = only.level.tables();
+    let (Some((_, table)), None) = (tables.next(), tables.next()) else { return Ok(()) };
+    let (mut horizons, mut seen) = (Vec::new(), Vec::new());
+    if citus::manages(table) {
+        only.level.for_each_call_in_where(|function| {
+            if !catalog::is_built_in(function) {
+                add_horizons(function, &mut horizons, &mut seen);
+            }
+        });
+    }
+    if horizons.is_empty() { Ok(()) } else { require_local(table) }
+}
+
+fn require_local(table: Oid) -> Result<()> {
+    match citus::manages(table).then(|| Relation::open(table, NoLock)).flatten() {
+        Some(table) => Err(Error::distributed_poll(&table.name())),
+        None => Ok(()),
+    }
 }
 
 /// For each level of each query, once its paths are made.
@@ -61,6 +85,7 @@ impl Polled<'_> {
             if table.is_foreign() && !rel.is_excluded() {
                 return Err(Error::foreign_poll(&table.name()));
             }
+            require_local(table.oid())?;
             // Rows come in through the table that the query names, so its word is final.
             if !is_declared && let Some(kind) = declared_kind(&table, number, schema) {
                 if !self.horizons.contains(&kind) {

@@ -73,6 +73,12 @@ impl From<Refusal> for Error {
 }
 
 impl Error {
+    pub fn shared_worker_id() -> Self {
+        Error::new(NOT_READY, "cannot generate IDs, because another Citus node has the same worker ID")
+            .detail("Both would make the same IDs.")
+            .hint("Give each node its own snowflake_ext.worker_id, and reload it. snowflake_fleet() lists them.")
+    }
+
     pub fn missing_mark(name: &CStr) -> Self {
         let name = name.to_string_lossy();
         Error::new(NOT_READY, format!("sequence snowflake_internal.{name} is missing or unlogged"))

@@ -17,7 +17,7 @@ use snowflake_arith::ids::{
 use super::holds::LedgerAccess;
 use super::in_force::{self, InForce};
 use super::marks::{self, Marks};
-use super::{copies, kinds, server_mark, shared, standby, warnings};
+use super::{cluster, copies, kinds, server_mark, shared, standby, warnings};
 use crate::errors::{Error, Result};
 use crate::pg::backend::clock::{self, SystemClock};
 use crate::pg::backend::{self, Statement, portal, random, server};
@@ -190,6 +190,7 @@ impl StatementState {
         let InForce { settings, version, incarnation } = in_force;
         let (minter, policy) = (settings.minter(kind, lineage)?, settings.policy()?);
         copies::register(&settings)?;
+        cluster::require_own_worker_ids(version)?;
         let stamp = marks::stamp(incarnation);
         server_mark::resume(&minter, &policy, stamp)?;
         let cover = match marks::peek(kind, stamp) {

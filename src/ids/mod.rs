@@ -11,6 +11,7 @@
 //!
 //! Two servers stay apart by their worker IDs. A promotion moves on to another, or to the
 //! other lane (`snowflake_arith::ids::workers`), and a copy that has not is refused (`copies`).
+//! So is a node that has the worker ID of another in its Citus cluster (`cluster`).
 //!
 //! IDs commit in another order than they are made in. So each transaction's lowest ID
 //! is entered in a ledger (`holds`, `ledger_area`), from which a reader learns how far
@@ -21,6 +22,7 @@
 //! sleep, and the first only where it keeps nothing but DDL waiting.
 
 pub mod api;
+mod cluster;
 mod copies;
 mod credible;
 mod errors;

@@ -34,7 +34,12 @@ pub struct Shared {
     pub history: History,
     /// The monotonic time until which a synchronous standby counts as overdue.
     pub standby_overdue_until: i64,
+    /// The verdicts of `cluster` on whether another node has our worker IDs.
+    pub clusters: [i64; CLUSTERS],
 }
+
+/// Each database has one of this many places. Two that share one only ask more often.
+pub const CLUSTERS: usize = 31;
 
 /// What this incarnation has done with the server's mark of one kind.
 #[repr(C)]
@@ -158,6 +163,7 @@ fn attach() -> Result<NonNull<Locked>> {
             generator: Generator::new(Watch::new(clock::unjumped_ms(), &SystemClock)),
             history: History::default(),
             standby_overdue_until: 0,
+            clusters: [0; CLUSTERS],
         };
         // SAFETY: the area is aligned and large enough, and nobody uses it yet.
         // `Shared` holds no pointers.

@@ -15,6 +15,7 @@ pub mod storage;
 
 pub fn init() {
     storage::wal::init();
-    storage::page::init();
+    storage::changes::init();
+    backend::init();
     commands::utility::init();
 }

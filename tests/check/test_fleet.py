@@ -1,4 +1,4 @@
-"""snowflake_fleet() over postgres_fdw. tests/genes/test_scale_out.py has it over Citus."""
+"""snowflake_fleet() over postgres_fdw. tests/citus/test_nodes.py has it over Citus."""
 
 from datetime import timedelta
 

@@ -56,6 +56,12 @@ STATEMENTS = [
     "INSERT INTO orders (user_id) SELECT nextval('s') FROM users",
     "INSERT INTO orders (user_id) VALUES ((SELECT nextval('s')));"
     " INSERT INTO orders (note, user_id) VALUES (random(), 6)",
+    f"{MERGE} THEN INSERT (user_id) VALUES (nextval('s'))",
+    f"{MERGE} THEN INSERT (user_id) VALUES ((SELECT nextval('s') + 0 * u.id))",
+    f"{MERGE} THEN INSERT (user_id) VALUES ((SELECT (SELECT nextval('s') + 0 * u.id)))",
+    "INSERT INTO orders (id, user_id) VALUES (gene_next(5), nextval('s')), (DEFAULT, nextval('s'))",
+    "INSERT INTO orders (note, user_id) VALUES (generate_series(1, 2), nextval('s'))",
+    "ALTER TABLE orders ALTER user_id SET DEFAULT nextval('s'); INSERT INTO orders (note) VALUES ('a'), ('b')",
 ]  # fmt: skip
 
 
@@ -193,12 +199,8 @@ def test_a_null_or_volatile_key_and_a_call_elsewhere_are_named(shop):
     ]:
         shop.fails("23502", 'column "user_id" has no gene.*If a trigger sets the key', statement)
     for statement in [
-        f"{MERGE} THEN INSERT (user_id) VALUES (nextval('s'))",
-        f"{MERGE} THEN INSERT (user_id) VALUES ((SELECT nextval('s') + u.id))",
-        f"{MERGE} THEN INSERT (user_id) VALUES ((SELECT (SELECT nextval('s') + u.id)))",
-        "INSERT INTO orders (id, user_id) VALUES (0, 0), (DEFAULT, nextval('s'))",
-        "INSERT INTO orders (note, user_id) VALUES (generate_series(1, 2), nextval('s'))",
-        "ALTER TABLE orders ALTER user_id SET DEFAULT random(); INSERT INTO orders (note) VALUES ('a'), ('b')",
+        "INSERT INTO orders (id, user_id) VALUES (CASE WHEN random() > 0 THEN gene_default() END, nextval('s'))",
+        "ALTER TABLE orders ALTER user_id SET DEFAULT random(); INSERT INTO orders (id) VALUES (0), (DEFAULT)",
     ]:
         shop.fails("0A000", 'volatile key "user_id".*SELECT of an INSERT.*STABLE', statement)
 

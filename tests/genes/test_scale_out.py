@@ -1,4 +1,4 @@
-"""Shards on other servers: postgres_fdw, and Citus where it is installed."""
+"""Shards on other servers, through postgres_fdw."""
 
 import pytest
 
@@ -63,49 +63,3 @@ def test_a_default_on_the_coordinator_makes_the_ids(cluster):
         "SELECT user_id, gene, worker_id FROM orders, snowflake_parse(order_id, 'gene') ORDER BY 1"
     )
     assert coordinator.rows(made) == [(6, 6, 0), (7, 7, 0)]
-
-
-def test_citus(box, shared):
-    if not shared.execute("SELECT name FROM pg_available_extensions WHERE name = 'citus'"):
-        pytest.skip("Citus is not installed")
-    preload = ",".join(filter(None, ["citus", box.settings.get("shared_preload_libraries")]))
-    citus = {"shared_preload_libraries": preload, "citus.node_conninfo": "sslmode=disable"}
-    nodes = [box.blank(citus | settings(worker_id=n)) for n in range(3)]
-    for node in nodes:
-        node.settings["citus.local_hostname"] = node.home
-        node.start().execute("CREATE EXTENSION citus")
-    session = Session(nodes[0])
-    session.run(f"SELECT citus_set_coordinator_host('{nodes[0].home}', 5432)")
-    for node in nodes[1:]:
-        session.run(f"SELECT citus_add_node('{node.home}', 5432)")
-    session.run("CREATE EXTENSION snowflake_ext")
-    session.run("""CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_next(), n int);
-                   SELECT create_distributed_table('events', 'id');
-                   CREATE TABLE orders (gene int, order_id bigint, PRIMARY KEY (gene, order_id));
-                   SELECT create_distributed_table('orders', 'gene')""")
-
-    for worker, node in enumerate(nodes):
-        with Session(node) as there:
-            ids = there.column("INSERT INTO events (n) VALUES (1), (2), (3) RETURNING id")
-            assert [id >> 12 & 1023 for id in ids] == [worker] * 3
-    assert session.value("SELECT count(DISTINCT id) FROM events") == 9
-
-    fleet = "SELECT worker_id, abs(extract(epoch FROM clock_offset)) < 60, problem FROM snowflake_fleet()"
-    for node in nodes:
-        assert sorted(node.execute(fleet)) == [(worker, True, None) for worker in range(3)]
-
-    order = session.value(
-        "INSERT INTO orders VALUES (gene_key_shard(7), gene_next(7)) RETURNING order_id"
-    )
-    for gene in [f"gene_shard({order})", "gene_key_shard(7)"]:
-        query = f"SELECT order_id FROM orders WHERE gene = {gene}"
-        assert session.value(query) == order
-        assert "Task Count: 1" in session.plan(query)
-
-    problems = "SELECT server, problem FROM snowflake_fleet()"
-    first, second = (f"{node.home}:5432" for node in nodes[1:])
-    nodes[2].reload(settings(worker_id=1))
-    assert dict(session.rows(problems))[first] == f"its worker IDs overlap with those of {second}"
-    nodes[2].stop()
-    found = dict(session.rows(problems))
-    assert found[first] is None and found[second].startswith("could not be asked: ")

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.once
 
 SOURCE, SQL = REPOSITORY / "src", REPOSITORY / "sql"
 FEATURES = {"ids", "time", "text", "counters", "claims", "genes", "horizon"}
-FEATURES |= {"adoption", "moves", "calendar", "check"}
+FEATURES |= {"adoption", "moves", "calendar", "citus", "check"}
 # From the lowest up. Within a set, any order will do that has no cycle.
 LAYERS = {
     SOURCE: [{"errors"}, {"pg"}, {"config"}, {"common", *FEATURES}, {"planner"}],

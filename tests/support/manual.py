@@ -19,13 +19,16 @@ def pages(tree=REPOSITORY):
 def assert_examples_hold(box, page, scratch, tree=REPOSITORY):
     """Runs a page's SQL on a new server, and checks each result that it shows after `-- =>`."""
     server = box.blank(settings(worker_id=None)).start() if page == "README.md" else box.server()
+    assert_script_holds(server, "".join(code_blocks(page, "sql", tree)), scratch)
+
+
+def assert_script_holds(server, script, scratch):
     expected = []
 
     def capture(match):
         expected.append(re.findall(r"-- => (.*)", match[1]))
         return f" \\g {scratch / str(len(expected))}"
 
-    script = "".join(code_blocks(page, "sql", tree))
     server.psql(re.sub(r";((?:\s+-- => .*)+)", capture, script), "--no-align", "--tuples-only")
     results = [(scratch / str(n + 1)).read_text().splitlines() for n in range(len(expected))]
-    assert results == expected != [], page
+    assert results == expected != [], results

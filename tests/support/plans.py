@@ -44,3 +44,8 @@ def rows_read(session, query):
 
 def estimate(session, query):
     return nodes(session, query)[0]["Plan Rows"]
+
+
+def tasks(session, query):
+    """To how many shards Citus sends each part of a statement."""
+    return [int(count) for count in re.findall(r"Task Count: (\d+)", session.plan(query))]

@@ -12,6 +12,7 @@ use crate::genes::default;
 use crate::genes::link::{GeneColumn, Links};
 use crate::genes::reading::Form;
 use crate::ids;
+use crate::pg::catalog::citus;
 use crate::pg::commands::trigger::{HashBound, NewRow};
 use crate::pg::datum::call::Call;
 use crate::pg::datum::outcome::Outcome;
@@ -30,8 +31,13 @@ fn gene_make(at: Timestamp, key: i64, worker_id: i32, sequence: i32) -> i64 {
 /// The planner replaces every call that can be served.
 #[pg_extern(sql = false)]
 fn gene_default() -> i64 {
-    if backend::is_copying_row() { Error::default_in_copy() } else { Error::default_misuse() }
-        .raise()
+    match backend::is_copying_row() {
+        true => Error::default_in_copy().raise(),
+        false if citus::is_loaded() && !backend::is_preloaded() => {
+            Error::default_without_preloading().raise()
+        }
+        false => Error::default_misuse().raise(),
+    }
 }
 
 #[pg_extern(sql = false)]

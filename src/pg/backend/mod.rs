@@ -14,6 +14,7 @@ pub mod shmem;
 pub mod transaction;
 pub(super) mod user_code;
 
+use std::cell::Cell;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use pgrx::pg_sys;
@@ -24,6 +25,20 @@ use crate::errors::{Error, Result};
 // one only reads a variable.
 unsafe extern "C" {
     safe fn GetCurrentStatementStartTimestamp() -> pg_sys::TimestampTz;
+}
+
+thread_local! {
+    static IS_PRELOADED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) fn init() {
+    // SAFETY: reads a global.
+    IS_PRELOADED.set(unsafe { pg_sys::debug_query_string.is_null() });
+}
+
+/// Whether the library was loaded before the session's first statement.
+pub fn is_preloaded() -> bool {
+    IS_PRELOADED.get()
 }
 
 /// Tells one client statement from the next, to expire what is cached for one.

@@ -4,12 +4,41 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::expr::Expr;
+use super::expr::{Expr, oids};
 use crate::pg::storage::Relation;
 
 impl Relation {
     pub fn is_foreign(&self) -> bool {
         self.class().relkind as u8 == pg_sys::RELKIND_FOREIGN_TABLE
+    }
+
+    /// Whether it is a table whose constraints bind all the rows that a query of it reads. A child
+    /// by inheritance may lack those of its parent, but a partition may not.
+    pub fn binds_its_rows(&self) -> bool {
+        let class = self.class();
+        match class.relkind as u8 {
+            pg_sys::RELKIND_RELATION => !class.relhassubclass,
+            kind => kind == pg_sys::RELKIND_PARTITIONED_TABLE,
+        }
+    }
+
+    /// Whether a column is among the keys of each of its unique indexes.
+    pub fn is_in_each_unique_index(&self, column: i16) -> bool {
+        // SAFETY: the relation is open, and the list is a copy that holds OIDs. An index's row has
+        // `indnkeyatts` keys, and is read before it is released.
+        unsafe {
+            oids(pg_sys::RelationGetIndexList(self.raw)).into_iter().all(|index| {
+                let cache = pg_sys::SysCacheIdentifier::INDEXRELID as i32;
+                pg_sys::SearchSysCache1(cache, index.into()).as_mut().is_none_or(|tuple| {
+                    let form = pg_sys::GETSTRUCT(tuple).cast::<pg_sys::FormData_pg_index>();
+                    let keys = (&raw const (*form).indkey.values).cast::<i16>();
+                    let keys = std::slice::from_raw_parts(keys, (*form).indnkeyatts as usize);
+                    let has_it = !(*form).indisunique || keys.contains(&column);
+                    pg_sys::ReleaseSysCache(tuple);
+                    has_it
+                })
+            })
+        }
     }
 
     /// The default of a column that exists, or else that of its domain.

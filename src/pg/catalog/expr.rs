@@ -21,6 +21,16 @@ pub(in crate::pg) unsafe fn cells<T>(list: *mut pg_sys::List) -> impl Iterator<I
     (0..len).map(move |i| unsafe { (*(*list).elements.add(i)).ptr_value.cast() })
 }
 
+/// # Safety
+/// The list is NIL, or holds OIDs.
+pub(super) unsafe fn oids(list: *mut pg_sys::List) -> Vec<Oid> {
+    // SAFETY: the caller's promise, and `i` is within the list.
+    unsafe {
+        let len = list.as_ref().map_or(0, |list| list.length as usize);
+        (0..len).map(|i| (*(*list).elements.add(i)).oid_value).collect()
+    }
+}
+
 /// The expressions in a `List`, read where they are.
 #[derive(Clone)]
 pub struct Exprs<'p> {
@@ -214,6 +224,19 @@ impl<'p> Expr<'p> {
         // SAFETY: the cast pairs a tag with its struct.
         let var = unsafe { self.cast::<pg_sys::Var>(NodeTag::T_Var) }?;
         (var.varlevelsup == 0).then_some(Column { relation: var.varno, number: var.varattno })
+    }
+
+    /// The same as `column`, for one that may belong to a query so many levels further out.
+    pub fn column_and_depth(self) -> Option<(Column, u32)> {
+        // SAFETY: the cast pairs a tag with its struct.
+        let var = unsafe { self.unwrapped().cast::<pg_sys::Var>(NodeTag::T_Var).copied() }?;
+        Some((Column { relation: var.varno, number: var.varattno }, var.varlevelsup))
+    }
+
+    /// What is under the casts that the parser adds in order to store a value.
+    pub fn uncoerced(self) -> Expr<'p> {
+        // SAFETY: returns a part of the expression.
+        unsafe { Expr::new(pg_sys::strip_implicit_coercions(self.as_ptr())) }.unwrap_or(self)
     }
 
     /// The type, or the one under it if it is a domain.

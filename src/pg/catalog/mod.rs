@@ -1,5 +1,6 @@
 //! What the catalogs say of tables, functions and operator families.
 
+pub mod citus;
 pub mod classes;
 pub mod definition;
 pub mod dependents;
@@ -110,6 +111,13 @@ pub fn internal_function(name: &CStr, arguments: &[Oid]) -> Option<Oid> {
     function(relation::schema(c"snowflake_internal")?, name, arguments)
 }
 
+/// Calls a function of two bigints that returns one.
+pub fn call_bigint(function: Oid, first: i64, second: i64) -> i64 {
+    // SAFETY: the arguments and the result are by value. A null result raises an error.
+    unsafe { pg_sys::OidFunctionCall2Coll(function, Oid::INVALID, first.into(), second.into()) }
+        .value() as i64
+}
+
 /// Whether `role` may call a function. The invalid OID stands for PUBLIC.
 pub(super) fn may_execute(role: Oid, function: Oid) -> bool {
     let execute = pg_sys::ACL_EXECUTE as _;
@@ -131,6 +139,12 @@ pub fn column_name(table: Oid, number: i16) -> Name {
         let name = pg_sys::get_attname(table, number, true);
         Name::new(if name.is_null() { b"" } else { CStr::from_ptr(name).to_bytes() })
     }
+}
+
+/// A column's type, or the invalid OID if there is no such column.
+pub fn column_type(table: Oid, number: i16) -> Oid {
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::get_atttype(table, number) }
 }
 
 /// Whether a column, which must exist, is computed from the others.

@@ -5,7 +5,7 @@
 
 use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 
-use super::expr::{Expr, Exprs, cells};
+use super::expr::{Expr, Exprs, cells, oids};
 use crate::pg::catalog;
 
 // pgrx has no bindings for catalog/partition.h.
@@ -23,11 +23,7 @@ pub struct PartitionKey<'p> {
 /// The tables that a partition belongs to, from its parent up.
 pub fn ancestors(table: Oid) -> Vec<Oid> {
     // SAFETY: takes any OID, and returns a list of OIDs.
-    unsafe {
-        let list = pg_sys::ffi::pg_guard_ffi_boundary(|| get_partition_ancestors(table));
-        let len = list.as_ref().map_or(0, |list| list.length as usize);
-        (0..len).map(|i| (*(*list).elements.add(i)).oid_value).collect()
-    }
+    unsafe { oids(pg_sys::ffi::pg_guard_ffi_boundary(|| get_partition_ancestors(table))) }
 }
 
 /// What `read` makes of a table's key. `None` unless that is one column or expression.

@@ -18,6 +18,13 @@ impl NewExpr {
         // SAFETY: it is a live node.
         unsafe { Expr::new(self.0).unwrap_unchecked() }
     }
+
+    /// # Safety
+    /// The memory context that it was made in lasts for `'p`.
+    pub(super) unsafe fn into_expr<'p>(self) -> Expr<'p> {
+        // SAFETY: it is a live node, and the caller's promise.
+        unsafe { Expr::new(self.0).unwrap_unchecked() }
+    }
 }
 
 pub fn copy(expr: Expr) -> NewExpr {
@@ -69,10 +76,11 @@ pub fn null(sql_type: Oid) -> NewExpr {
     NewExpr(unsafe { pg_sys::makeNullConst(sql_type, -1, InvalidOid) }.cast())
 }
 
-/// A `boolean`, an `integer`, an `oid` or its like, a `bigint` or a `timestamptz`.
+/// A `boolean`, an integer of any size, an `oid` or its like, or a `timestamptz`.
 pub fn constant(sql_type: Oid, value: i64) -> NewExpr {
     let len = match sql_type {
         pg_sys::BOOLOID => 1,
+        pg_sys::INT2OID => 2,
         pg_sys::INT8OID | pg_sys::TIMESTAMPTZOID => 8,
         _ => 4,
     };
@@ -113,6 +121,33 @@ pub fn bigint(value: Expr) -> NewExpr {
     }
 }
 
+/// A `bigint`, cast to any type of integer.
+pub fn narrowed(value: NewExpr, sql_type: Oid) -> NewExpr {
+    match sql_type {
+        pg_sys::INT2OID => call(pg_sys::F_INT2_INT8, sql_type, [value]),
+        pg_sys::INT4OID => call(pg_sys::F_INT4_INT8, sql_type, [value]),
+        _ => value,
+    }
+}
+
+/// A column of a type without modifiers or collations, which no outer join has made null.
+pub fn column(column: Column, sql_type: Oid) -> NewExpr {
+    let Column { relation, number } = column;
+    // SAFETY: only allocates a node and fills it in.
+    NewExpr(unsafe { pg_sys::makeVar(relation, number, sql_type, -1, InvalidOid, 0) }.cast())
+}
+
+/// Another column of the row that `value` is a column of, likewise of a plain type. `None` if the
+/// query knows that row by the alias of a join, under which the other could not be written.
+pub fn column_beside(value: Expr, number: i16, sql_type: Oid) -> Option<NewExpr> {
+    let new = value.column_and_depth().map(|_| copy(value.unwrapped()))?;
+    // SAFETY: it is a column, and is the copy's.
+    let var = unsafe { &mut *new.0.cast::<pg_sys::Var>() };
+    (var.varattno, var.varattnosyn) = (number, number);
+    (var.vartype, var.vartypmod, var.varcollid) = (sql_type, -1, InvalidOid);
+    (var.varnosyn == var.varno as pg_sys::Index).then_some(new)
+}
+
 /// `CASE WHEN condition THEN result END`, of a type without collations.
 pub fn only_if(condition: NewExpr, result: NewExpr) -> NewExpr {
     // SAFETY: the nodes start out zeroed, and get each field that must not be 0.
@@ -135,13 +170,15 @@ pub fn coalesce(sql_type: Oid, args: impl IntoIterator<Item = NewExpr>) -> NewEx
     NewExpr(node.into_pg().cast())
 }
 
-/// `ARRAY[...]` of the type `oid[]`.
-pub fn oid_array(elements: impl IntoIterator<Item = NewExpr>) -> NewExpr {
+/// `ARRAY[...]`, of a type without collations.
+pub fn array(sql_type: Oid, elements: impl IntoIterator<Item = NewExpr>) -> NewExpr {
     // SAFETY: the node starts out zeroed, and gets each field that must not be 0.
-    let mut array = unsafe { PgBox::<pg_sys::ArrayExpr>::alloc_node(NodeTag::T_ArrayExpr) };
-    (array.array_typeid, array.element_typeid) = (pg_sys::OIDARRAYOID, pg_sys::OIDOID);
-    (array.elements, array.location) = (list(elements), -1);
-    NewExpr(array.into_pg().cast())
+    unsafe {
+        let mut array = PgBox::<pg_sys::ArrayExpr>::alloc_node(NodeTag::T_ArrayExpr);
+        (array.array_typeid, array.element_typeid) = (pg_sys::get_array_type(sql_type), sql_type);
+        (array.elements, array.location) = (list(elements), -1);
+        NewExpr(array.into_pg().cast())
+    }
 }
 
 /// The same expression, as one constant if it is made of constants.
@@ -173,7 +210,23 @@ pub fn value_of(expr: NewExpr) -> Result<Option<i64>> {
 /// `left >= right`, or `left <= right`, between bigints.
 pub fn compare(left: NewExpr, is_at_least: bool, right: NewExpr) -> NewExpr {
     // PostgreSQL's headers have no names for these operators.
-    let operator = Oid::from_u32(if is_at_least { 415 } else { 414 });
+    operation(left, Oid::from_u32(if is_at_least { 415 } else { 414 }), right)
+}
+
+/// The operator `=` between two types of integer.
+pub fn equality(left: Oid, right: Oid) -> Oid {
+    let equal = pg_sys::BTEqualStrategyNumber as i16;
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::get_opfamily_member(pg_sys::INTEGER_BTREE_FAM_OID, left, right, equal) }
+}
+
+/// `left = right`, between integers.
+pub fn equal(left: NewExpr, right: NewExpr) -> NewExpr {
+    let operator = equality(left.expr().sql_type(), right.expr().sql_type());
+    operation(left, operator, right)
+}
+
+fn operation(left: NewExpr, operator: Oid, right: NewExpr) -> NewExpr {
     let (left, right, none) = (left.0.cast(), right.0.cast(), InvalidOid);
     // SAFETY: allocates a node and fills it in.
     unsafe {

@@ -4,15 +4,19 @@
 //! frame that has nothing to clean up. Its errors then pass through unchanged.
 
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{c_char, c_int, c_void};
 
 use pgrx::pg_sys::panic::pgrx_extern_c_guard;
 use pgrx::pg_sys::{self, Index, Oid, PlannerInfo, RangeTblEntry, RelOptInfo, UpperRelationKind};
 
+use super::parsed::Statement;
 use super::plan::{Query, Rel};
 
 /// The moments in the planning of one level of a query, in their order.
 pub trait Hooks {
+    /// Once for the whole statement, and only if the library was loaded before planning began.
+    /// Not for one that `Statement::is_dull`.
+    fn before_planning(statement: &Statement);
     /// A table has been opened. `inherits` tells whether its partitions or children will be.
     fn when_set_up(rel: Rel, inherits: bool);
     /// A foreign table has its conditions, which its wrapper has yet to see. Only for those that
@@ -23,6 +27,7 @@ pub trait Hooks {
 }
 
 thread_local! {
+    static NEXT_PLANNER: Cell<pg_sys::planner_hook_type> = const { Cell::new(None) };
     static NEXT_RELATION_INFO: Cell<pg_sys::get_relation_info_hook_type> = const { Cell::new(None) };
     static NEXT_PATHLIST: Cell<pg_sys::set_rel_pathlist_hook_type> = const { Cell::new(None) };
     static NEXT_UPPER_PATHS: Cell<pg_sys::create_upper_paths_hook_type> = const { Cell::new(None) };
@@ -32,9 +37,11 @@ thread_local! {
 pub fn install<H: Hooks>() {
     // SAFETY: reads and writes globals, as every extension with a hook does.
     unsafe {
+        NEXT_PLANNER.set(pg_sys::planner_hook);
         NEXT_RELATION_INFO.set(pg_sys::get_relation_info_hook);
         NEXT_PATHLIST.set(pg_sys::set_rel_pathlist_hook);
         NEXT_UPPER_PATHS.set(pg_sys::create_upper_paths_hook);
+        pg_sys::planner_hook = Some(on_planner::<H>);
         pg_sys::get_relation_info_hook = Some(on_relation_info::<H>);
         pg_sys::set_rel_pathlist_hook = Some(on_pathlist::<H>);
         pg_sys::create_upper_paths_hook = Some(on_upper_paths::<H>);
@@ -44,6 +51,43 @@ pub fn install<H: Hooks>() {
 /// Asks for `before_wrapper`, if a table that is being set up is foreign.
 pub fn watch_foreign<H: Hooks>(rel: Rel) {
     rel.intercept_sizing(Some(on_foreign_size::<H>));
+}
+
+// pgrx's own binding would pass the planner's errors through its guard.
+unsafe extern "C-unwind" {
+    fn standard_planner(
+        query: *mut pg_sys::Query,
+        text: *const c_char,
+        options: c_int,
+        parameters: pg_sys::ParamListInfo,
+    ) -> *mut pg_sys::PlannedStmt;
+}
+
+unsafe extern "C-unwind" fn on_planner<H: Hooks>(
+    query: *mut pg_sys::Query,
+    text: *const c_char,
+    options: c_int,
+    parameters: pg_sys::ParamListInfo,
+) -> *mut pg_sys::PlannedStmt {
+    // SAFETY: a planner may change its query, and returns a plan.
+    unsafe {
+        let next = NEXT_PLANNER.get().unwrap_or(standard_planner);
+        if Statement::is_dull(query) {
+            return next(query, text, options, parameters);
+        }
+        let terms = pgrx_extern_c_guard(|| {
+            let statement = Statement::new(query, parameters);
+            H::before_planning(&statement);
+            statement.terms()
+        });
+        let plan = next(query, text, options, parameters);
+        (*plan).transientPlan |= terms.is_transient;
+        (*plan).dependsOnRole |= terms.depends_on_role;
+        if let Some(order) = terms.order {
+            pgrx_extern_c_guard(|| (*plan).planTree = order.sort((*plan).planTree));
+        }
+        plan
+    }
 }
 
 unsafe extern "C-unwind" fn on_relation_info<H: Hooks>(

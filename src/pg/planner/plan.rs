@@ -32,12 +32,6 @@ impl<'p> Query<'p> {
         }
     }
 
-    pub fn is_from_rule(self) -> bool {
-        use pg_sys::QuerySource::{QSRC_ORIGINAL, QSRC_PARSER};
-        // SAFETY: the planner's state and its query are live.
-        !matches!(unsafe { (*(*self.0).parse).querySource }, QSRC_ORIGINAL | QSRC_PARSER)
-    }
-
     /// The relations that it names, once they have been set up.
     pub fn relations(self) -> impl Iterator<Item = Rel<'p>> {
         // SAFETY: the array has that many places, each null or a relation.

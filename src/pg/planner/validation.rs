@@ -6,16 +6,16 @@
 //! has sees the catalog row that declares it. That holds for its later snapshots too, unless it
 //! imports one, so an import ends its cached plans.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::cell::Cell;
 
-use pgrx::pg_sys::{self, CommandId, Datum, Oid, TransactionId};
+use pgrx::pg_sys::{self, CommandId, Oid, TransactionId};
 
 use super::plan::Rel;
 use crate::errors::Result;
 use crate::pg::backend;
 use crate::pg::catalog::dependents::CONSTRAINED_TABLE;
 use crate::pg::executor::snapshot;
+use crate::pg::storage::changes;
 use crate::pg::storage::table::{Column, Is, Row, Table, Value, View};
 
 /// `pg_constraint.contype`.
@@ -24,31 +24,35 @@ const KIND: Column = 4;
 const COLUMNS_TABLE: Column = 1;
 
 thread_local! {
-    /// The tables whose constraints are older than any snapshot that this backend can take.
-    static SETTLED: RefCell<BTreeSet<u32>> = RefCell::default();
-    static IS_WATCHING: Cell<bool> = const { Cell::new(false) };
+    static HAS_ASKED: Cell<bool> = const { Cell::new(false) };
 }
+
+/// The fact that a table's constraints are older than any snapshot that this backend can take.
+struct Settled;
 
 /// Whether the plan may rely on the table's validated CHECKs and on its NOT NULL. If not, it
 /// is made again once the backend's oldest snapshot has moved on, as for a new index.
 pub fn may_rely_on_constraints(rel: Rel) -> Result<bool> {
-    let table = rel.table();
-    if SETTLED.with_borrow(|settled| settled.contains(&table.to_u32())) {
+    let may_rely = constraints_hold(rel.table())?;
+    // SAFETY: the planner's state is live.
+    unsafe { (*(*rel.query().0).glob).transientPlan |= !may_rely };
+    Ok(may_rely)
+}
+
+pub(super) fn constraints_hold(table: Oid) -> Result<bool> {
+    if changes::recall::<Settled>(table).is_some() {
         return Ok(true);
     }
-    watch();
-    let mut recent = authors(table)?;
+    HAS_ASKED.set(true);
+    let (since, mut recent) = (changes::count(), authors(table)?);
     // SAFETY: compares two numbers.
     recent.retain(|&(xid, _)| unsafe {
         !pg_sys::TransactionIdPrecedes(xid, pg_sys::TransactionXmin)
     });
     if recent.is_empty() {
-        SETTLED.with_borrow_mut(|settled| settled.insert(table.to_u32()));
+        changes::remember::<Settled>(table, since, Settled.into());
     }
-    let may_rely = recent.into_iter().all(is_before_snapshots);
-    // SAFETY: the planner's state is live.
-    unsafe { (*(*rel.query().0).glob).transientPlan |= !may_rely };
-    Ok(may_rely)
+    Ok(recent.into_iter().all(is_before_snapshots))
 }
 
 /// A transaction, and its command if it is ours.
@@ -82,26 +86,10 @@ fn is_before_snapshots((transaction, own_command): Author) -> bool {
     !(own_command.is_some() && keeps_snapshot) && snapshot::all_see(transaction, own_command)
 }
 
-/// A backend that never prunes by a constraint has no callback.
-fn watch() {
-    if !IS_WATCHING.replace(true) {
-        // SAFETY: the function lives as long as the backend.
-        unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(on_table_change), Datum::null()) };
-    }
-}
-
-/// The invalid OID stands for all tables.
-extern "C-unwind" fn on_table_change(_: Datum, table: Oid) {
-    SETTLED.with_borrow_mut(|settled| match table {
-        Oid::INVALID => settled.clear(),
-        _ => _ = settled.remove(&table.to_u32()),
-    });
-}
-
 /// An imported snapshot may be older than any that this backend could take.
 pub(in crate::pg) fn before_import() {
-    if IS_WATCHING.get() {
-        on_table_change(Datum::null(), Oid::INVALID);
+    if HAS_ASKED.get() {
+        changes::forget(Oid::INVALID);
         backend::forget_plans();
     }
 }

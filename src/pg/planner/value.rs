@@ -3,8 +3,9 @@
 use pgrx::FromDatum;
 use pgrx::pg_sys::{self, Datum, NodeTag, Oid};
 
-use crate::pg::catalog::expr::{Expr, Exprs};
+use crate::pg::catalog::expr::{Expr, Exprs, Shape};
 use crate::pg::datum::{Text, array_elements, integer};
+use crate::pg::{backend, catalog};
 
 /// A value of one of the types that `Shape::Equal` compares.
 #[derive(Clone, Copy)]
@@ -65,6 +66,12 @@ impl<'p> Expr<'p> {
 
     pub fn is_constant(self) -> bool {
         self.as_const().is_some()
+    }
+
+    /// Of a condition, whether it is the constant `true`.
+    pub fn is_true(self) -> bool {
+        self.as_const()
+            .is_some_and(|constant| !constant.constisnull && !constant.constvalue.is_null())
     }
 
     pub fn is_null_test(self) -> bool {
@@ -132,6 +139,37 @@ impl<'p> Expr<'p> {
         let node = self.as_ptr();
         // SAFETY: these only read the expression.
         unsafe { !pg_sys::contain_volatile_functions(node) && !pg_sys::contain_subplans(node) }
+    }
+
+    /// Whether it is volatile, or will be once the planner has put in the defaults of arguments.
+    pub fn will_be_volatile(self) -> bool {
+        let has_volatile_default = |part: Expr| {
+            let Shape::Call(function, given) = part.shape() else { return false };
+            let is_default = |it: &Expr| given.clone().all(|each| each.as_ptr() != it.as_ptr());
+            !catalog::is_built_in(function)
+                && part
+                    .arguments()
+                    .is_some_and(|all| all.filter(is_default).any(Expr::will_be_volatile))
+        };
+        backend::check_stack_depth();
+        // SAFETY: only reads the expression.
+        unsafe {
+            pg_sys::contain_volatile_functions(self.as_ptr()) || self.has_part(has_volatile_default)
+        }
+    }
+
+    /// Whether the equality of its type and collation holds only for identical values, and likewise
+    /// for what it is a cast of.
+    pub fn is_compared_bytewise(self) -> bool {
+        [self, self.unwrapped()].into_iter().all(|expr| match expr.sql_type() {
+            // SAFETY: reads the expression, and looks up a collation that exists.
+            pg_sys::TEXTOID | pg_sys::VARCHAROID => unsafe {
+                let collation = pg_sys::exprCollation(expr.as_ptr());
+                collation != Oid::INVALID && pg_sys::get_collation_isdeterministic(collation)
+            },
+            pg_sys::UUIDOID | pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => true,
+            _ => false,
+        })
     }
 
     /// This as a value, given that it doesn't change during a scan.

@@ -1,5 +1,6 @@
 //! Relations, their rows and pages, and the WAL.
 
+pub mod changes;
 pub mod page;
 pub mod relation;
 mod sequence;

@@ -9,12 +9,12 @@
 //! the page's LSN to `wal::make_durable` before a value leaves. So does a reader
 //! who relies on what another backend wrote, as that flush may be under way.
 
-use std::cell::Cell;
 use std::mem::offset_of;
 use std::thread::panicking;
 
-use pgrx::pg_sys::{self, Oid, SysCacheIdentifier, XLogRecPtr};
+use pgrx::pg_sys::{self, XLogRecPtr};
 
+use super::changes;
 use super::sequence::Sequence;
 use crate::errors::{Error, Result};
 
@@ -78,32 +78,7 @@ impl Sequence {
         let file = relation.rd_node;
         #[cfg(not(feature = "before_16"))]
         let file = relation.rd_locator;
-        Bookmark { file, buffer: page.buffer, invalidations: INVALIDATIONS.get() }
-    }
-}
-
-thread_local! {
-    /// How often we have heard that some relation or role has changed.
-    static INVALIDATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-pub fn init() {
-    extern "C-unwind" fn count(_: pg_sys::Datum, _: Oid) {
-        INVALIDATIONS.set(INVALIDATIONS.get() + 1);
-    }
-    extern "C-unwind" fn count_role(argument: pg_sys::Datum, _: i32, _: u32) {
-        count(argument, pg_sys::InvalidOid);
-    }
-    // SAFETY: the callbacks can't fail, and the library is never unloaded.
-    unsafe {
-        pg_sys::CacheRegisterRelcacheCallback(Some(count), pg_sys::Datum::null());
-        for cache in [SysCacheIdentifier::AUTHOID, SysCacheIdentifier::AUTHMEMROLEMEM] {
-            pg_sys::CacheRegisterSyscacheCallback(
-                cache as i32,
-                Some(count_role),
-                pg_sys::Datum::null(),
-            );
-        }
+        Bookmark { file, buffer: page.buffer, invalidations: changes::count() }
     }
 }
 
@@ -134,7 +109,7 @@ impl Bookmark {
         const FORK: pg_sys::ForkNumber::Type = pg_sys::ForkNumber::MAIN_FORKNUM;
         // SAFETY: pins the buffer only if it still holds that very page. Whoever
         // drops the file then waits for our pin.
-        let pinned = self.invalidations == INVALIDATIONS.get()
+        let pinned = self.invalidations == changes::count()
             && unsafe { pg_sys::ReadRecentBuffer(self.file, FORK, 0, self.buffer) };
         pinned.then_some(Pin(self.buffer))
     }

@@ -28,6 +28,7 @@ pub enum Value<'a> {
     Text(&'a [u8]),
     Name(&'a Name),
     Oid(Oid),
+    Regclass(Oid),
     Bigint(i64),
     Time(Timestamp),
 }
@@ -80,18 +81,22 @@ impl Table {
     }
 
     /// The first thing that `visit` makes of a row for which all `conditions` hold. They
-    /// must be on the index's columns, and in its order. A row that is being updated just
-    /// then can be missed.
-    pub fn find_map<T, const N: usize>(
+    /// must be on the columns of the index, if there is one, and in its order. A row that is
+    /// being updated just then can be missed.
+    pub fn find_map<'a, T, const N: usize>(
         &self,
-        index: &CStr,
+        index: impl Into<Option<&'a CStr>>,
         view: View,
         conditions: [(Column, Is, Value); N],
         mut visit: impl FnMut(Row) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let index = relation::find(self.schema(), index)
-            .filter(|&index| relation::indexed_table(index) == Some(self.oid()))
-            .ok_or_else(Error::mismatched_script)?;
+        let own_index = |name| {
+            relation::find(self.schema(), name)
+                .filter(|&index| relation::indexed_table(index) == Some(self.oid()))
+                .ok_or_else(Error::mismatched_script)
+        };
+        let index = index.into().map(own_index).transpose()?;
+        let (index, has_index) = (index.unwrap_or_default(), index.is_some());
         let mut keys = [pg_sys::ScanKeyData::default(); N];
         for (key, (column, is, value)) in keys.iter_mut().zip(conditions) {
             *key = self.key(column, is, value)?;
@@ -106,7 +111,8 @@ impl Table {
         // valid until the next is fetched, and `visit` can't keep it.
         unsafe {
             let keys = keys.as_mut_ptr();
-            let scan = pg_sys::systable_beginscan(self.raw, index, true, snapshot, N as i32, keys);
+            let scan =
+                pg_sys::systable_beginscan(self.raw, index, has_index, snapshot, N as i32, keys);
             let mut found = Ok(None);
             while let Ok(None) = found
                 && let Some(tuple) = pg_sys::systable_getnext(scan).as_mut()
@@ -212,6 +218,7 @@ impl Table {
             Value::Text(text) => (pg_sys::TEXTOID, text.into_datum()),
             Value::Name(name) => (pg_sys::NAMEOID, Some((&raw const name.0).into())),
             Value::Oid(oid) => (pg_sys::OIDOID, Some(oid.into())),
+            Value::Regclass(oid) => (pg_sys::REGCLASSOID, Some(oid.into())),
             Value::Bigint(number) => (pg_sys::INT8OID, Some(number.into())),
             Value::Time(time) => (pg_sys::TIMESTAMPTZOID, Some(time.0.into())),
         };
@@ -225,7 +232,8 @@ impl Table {
         // SAFETY: every type of `Value` has a B-tree family with all its operators.
         unsafe {
             let about = pg_sys::lookup_type_cache(of, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32);
-            let operator = pg_sys::get_opfamily_member((*about).btree_opf, of, of, is as i16);
+            let (family, of) = ((*about).btree_opf, (*about).btree_opintype);
+            let operator = pg_sys::get_opfamily_member(family, of, of, is as i16);
             pg_sys::ScanKeyInit(&mut key, column, is as u16, pg_sys::get_opcode(operator), datum);
         }
         Ok(key)
