@@ -14,9 +14,11 @@ import sys
 import pytest
 
 from support.clients import django_project, needs_node, run_module
+from support.gene_columns import add_gene_columns
 from support.helpers import Session, rises
 from support.loopback import HOST, reserved_port
 from support.manual import code_blocks
+from tools import citus
 from tools.system import run
 
 pytestmark = [pytest.mark.once, pytest.mark.slow]
@@ -281,26 +283,36 @@ def class_path(tmp_path_factory):
 
 
 @pytest.fixture
-def jdbc(class_path, box):
-    """A session with the schema, and a function that runs a Java class against its server.
+def port():
+    with reserved_port() as port:
+        yield port
+
+
+def java_for(server, port, class_path):
+    """Has a new server listen there, and returns the SQL for its password and a way to run Java.
 
     The driver has no Unix sockets. Every local user can reach a TCP port, so it takes a password.
     """
     password = secrets.token_hex()
-    with reserved_port() as port:
-        server = box.blank({"listen_addresses": HOST, "port": port})
-        rules = f"local all all trust\nhost all all {HOST}/32 scram-sha-256\n"
-        (server.data / "pg_hba.conf").write_text(rules)
-        url = f"jdbc:postgresql://{HOST}:{port}/postgres?user=postgres&password={password}"
+    server.settings |= {"listen_addresses": HOST, "port": port}
+    rules = f"local all all trust\nhost all all {HOST}/32 scram-sha-256\n"
+    (server.data / "pg_hba.conf").write_text(rules)
+    url = f"jdbc:postgresql://{HOST}:{port}/postgres?user=postgres&password={password}"
 
-        def java(*arguments, option=""):
-            environment = os.environ | {"URL": f"{url}&{option}"}
-            return run("java", "-cp", class_path, *arguments, env=environment)
+    def java(*arguments, option=""):
+        environment = os.environ | {"URL": f"{url}&{option}"}
+        return run("java", "-cp", class_path, *arguments, env=environment)
 
-        with Session(server.start()) as shop:
-            shop.run(f"CREATE EXTENSION snowflake_ext; ALTER ROLE postgres PASSWORD '{password}'")
-            shop.run(SCHEMA + RECORD_INSERTS)
-            yield shop, java
+    return f"ALTER ROLE postgres PASSWORD '{password}'", java
+
+
+@pytest.fixture
+def jdbc(class_path, box, port):
+    """A session with the schema, and a function that runs a Java class against its server."""
+    set_password, java = java_for(server := box.blank(), port, class_path)
+    with Session(server.start()) as shop:
+        shop.run(f"CREATE EXTENSION snowflake_ext; {set_password}; {SCHEMA}{RECORD_INSERTS}")
+        yield shop, java
 
 
 @pytest.mark.parametrize("rewrite", ["false", "true"])
@@ -319,3 +331,38 @@ def test_jdbc_uses_the_index_and_prunes_only_for_a_long(jdbc):
         scans[column, java_type] = re.findall(r"(\w+) Scan (?:using \w+ )?on orders_\d", plan)
     expected = {"Long": ["Index"], "BigInteger": ["Seq"] * 4, "BigDecimal": ["Seq"] * 4}
     assert scans == {(c, t): expected[t] for c in ("id", "user_id") for t in expected}
+
+
+# Gene columns
+
+
+@needs_node
+@pytest.mark.parametrize("where", ["one server", "Citus"])
+def test_no_client_needs_to_know_of_a_gene_column(box, class_path, port, tmp_path, where):
+    if where == "Citus" and not citus.is_installed(box):
+        pytest.skip("Citus is not installed")
+    if where == "Citus":
+        nodes = [citus.blank(box, n) for n in range(3)]
+        set_password, java = java_for(nodes[0], port, class_path)
+        shop = Session(citus.join(nodes)[0])
+        shop.run(f"{SCHEMA}{SENTINELS}; SELECT gene_distribute('{{users,orders,items}}', false)")
+    else:
+        server = box.blank({"shared_preload_libraries": "snowflake_ext"})
+        set_password, java = java_for(server, port, class_path)
+        shop = Session(server.start())
+        shop.run(f"CREATE EXTENSION snowflake_ext; {SCHEMA}{SENTINELS}")
+        add_gene_columns(shop)
+    shop.run(set_password)
+
+    manage = django_project(shop, tmp_path, DJANGO)
+    for client in [
+        lambda: output_of(shop, sys.executable, "-c", SQLALCHEMY + SQLALCHEMY_USE),
+        lambda: manage("shell", "-v0", "-c", DJANGO_USE),
+        lambda: run_module(shop, TYPEORM + TYPEORM_CHANGE + JAVASCRIPT_USE),
+        lambda: run_module(shop, DRIZZLE + DRIZZLE_CHANGE + JAVASCRIPT_USE),
+        lambda: java("Create", option="reWriteBatchedInserts=true"),
+    ]:
+        held = held_ids(client())
+        assert held == dict(shop.rows(STORED)) and len(held) > 4 * USERS - 2
+        assert shop.value(MISPLACED) == 0
+        shop.run("TRUNCATE users, orders, items")
