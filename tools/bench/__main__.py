@@ -6,9 +6,10 @@ import re
 import sys
 from pathlib import Path
 
-from tools.bench import check, horizon, lanes, measure, moves, planning, slow_disk
+from tools.bench import check, citus, horizon, lanes, measure, moves, planning, slow_disk
 from tools.bench.measure import COUNTER, NEXTVAL, OURS, Figures
 from tools.bench.render import bar_chart, ratio_table, table
+from tools.citus import is_installed as has_citus
 from tools.sandbox import Sandbox, Server
 from tools.system import REPOSITORY
 
@@ -22,6 +23,7 @@ PARTS = {
     "--check": (check.report, "Results for snowflake_check", "snowflake_check()"),
     "--horizon": (horizon.report, "Results for the horizon", "the horizon"),
     "--moves": (moves.report, "Results for moves", "the moves"),
+    "--citus": (citus.report, "Results on Citus", "gene columns on Citus"),
 }
 
 
@@ -133,9 +135,14 @@ def main() -> None:
     options = parser.parse_args()
 
     with Sandbox() as sandbox:
-        duration = {None: "20 minutes", "--moves": "six minutes"}.get(options.only, "a minute")
+        duration = {None: "20 minutes", "--moves": "six minutes", "--citus": "five minutes"}.get(
+            options.only, "a minute"
+        )
         print(f"Measuring, for about {duration}.", file=sys.stderr)
         for part, title, _ in [PARTS[options.only]] if options.only else PARTS.values():
+            if part is citus.report and not has_citus(sandbox):
+                print("This PostgreSQL has no Citus, so that is not measured.", file=sys.stderr)
+                continue
             print(text := f"PostgreSQL {sandbox.version}, on {machine()}.\n\n{part(sandbox)}")
             sandbox.remove_servers()
             if options.write:
