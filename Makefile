@@ -21,7 +21,8 @@ CARGO_TARGET_DIR ?= target
 CARGO = PGRX_PG_CONFIG_PATH="$$(command -v '$(PG_CONFIG)')" CARGO_TARGET_DIR='$(CARGO_TARGET_DIR)' cargo
 FEATURES = --locked --no-default-features --features pg$(MAJOR)
 LIBRARY = $(CARGO_TARGET_DIR)/pg$(MAJOR)/$(EXTENSION).so
-SOURCES := Cargo.toml Cargo.lock build.rs arith/Cargo.toml $(shell find src arith/src -name '*.rs')
+PORTABLE := sql/snowflake_portable.sql
+SOURCES := Cargo.toml Cargo.lock build.rs arith/Cargo.toml $(PORTABLE) $(shell find src arith/src -name '*.rs')
 SHELL_SCRIPTS := sql/assemble tools/build-cassert tools/package tools/with-postgres
 
 .PHONY: all supported install installcheck uninstall package image script lint style clippy run-clippy \
@@ -57,7 +58,7 @@ $(CARGO_TARGET_DIR)/pg%/$(EXTENSION).so: $(SOURCES)
 
 install: all
 	install -D -m 755 '$(LIBRARY)' '$(PKGLIBDIR)/$(EXTENSION).so'
-	install -D -m 644 -t '$(EXTENSIONDIR)' $(EXTENSION).control sql/$(EXTENSION)--*.sql
+	install -D -m 644 -t '$(EXTENSIONDIR)' $(EXTENSION).control sql/$(EXTENSION)--*.sql $(PORTABLE)
 	sh sql/assemble >'$(EXTENSIONDIR)/$(EXTENSION)--$(VERSION).sql'
 	chmod 644 '$(EXTENSIONDIR)/$(EXTENSION)--$(VERSION).sql'
 
@@ -67,7 +68,8 @@ installcheck: supported
 
 uninstall: supported
 	rm -f '$(PKGLIBDIR)/$(EXTENSION).so' '$(EXTENSIONDIR)/$(EXTENSION).control' \
-	      '$(EXTENSIONDIR)'/$(EXTENSION)--*.sql '$(EXTENSIONDIR)/$(EXTENSION).licenses'
+	      '$(EXTENSIONDIR)'/$(EXTENSION)--*.sql '$(EXTENSIONDIR)/$(EXTENSION).licenses' \
+	      '$(EXTENSIONDIR)/$(notdir $(PORTABLE))'
 
 package: all
 	tools/package '$(PG_CONFIG)' '$(MAJOR)' '$(VERSION)' '$(CARGO_TARGET_DIR)/dist'
@@ -76,7 +78,7 @@ image: PG ?= 18
 image:
 	@$(WITH_POSTGRES) --image python -m tools.image
 
-# The update script is checked in, so that installing needs neither Python nor git.
+# The update script and the portable edition are checked in, so that installing needs neither Python nor git.
 script:
 	$(WITH_POSTGRES) --lint python -m tools.script
 

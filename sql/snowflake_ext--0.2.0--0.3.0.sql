@@ -405,6 +405,43 @@ DROP FUNCTION snowflake_internal.warn_if_gene_id_key(regclass, name);
 
 DROP FUNCTION snowflake_internal.check_gene_partitioned(regclass);
 
+DO $$
+DECLARE
+    path CONSTANT pg_catalog.text := pg_catalog.current_setting('search_path');
+    existing record;
+BEGIN
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    FOR existing IN
+        SELECT nspname, rolsuper,
+               nspname = 'snowflake_counter' AND (rolsuper OR rolname = 'pg_database_owner' OR owner.oid = datdba)
+               AND (SELECT bool_and(relkind IS NOT DISTINCT FROM 'S')
+                    FROM pg_depend LEFT JOIN pg_class ON (classid, objid) = (pg_class.tableoid, pg_class.oid)
+                    WHERE (refclassid, refobjid, deptype) = (schema.tableoid, schema.oid, 'n')) IS NOT FALSE AS has_only_counters
+        FROM pg_namespace AS schema JOIN pg_roles AS owner ON owner.oid = nspowner
+        JOIN pg_database ON datname = current_database()
+        WHERE nspname IN ('snowflake_internal', 'snowflake_counter')
+          AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (schema.tableoid, schema.oid, 'e'))
+    LOOP
+        BEGIN
+            IF existing.has_only_counters THEN
+                ALTER EXTENSION snowflake_ext ADD SCHEMA snowflake_counter;
+                CONTINUE;
+            ELSIF existing.rolsuper THEN
+                EXECUTE format('DROP SCHEMA %I', existing.nspname);
+                CONTINUE;
+            END IF;
+        EXCEPTION WHEN dependent_objects_still_exist THEN
+            NULL;
+        END;
+        RAISE duplicate_schema USING
+            MESSAGE = format('schema "%s" already exists', existing.nspname),
+            DETAIL = 'snowflake_ext takes it over only if it is empty and a superuser owns it, '
+                     'or if it has only counters and the owner of the database owns it.',
+            HINT = 'Drop or rename the schema, or change its owner.';
+    END LOOP;
+    PERFORM set_config('search_path', path, true);
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.integer_column(rel regclass, col name)
 RETURNS pg_catalog.pg_attribute
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -857,6 +894,140 @@ DROP FUNCTION snowflake_internal.record_origin();
 CREATE OR REPLACE FUNCTION snowflake_internal.copy_advice() RETURNS text
 AS 'MODULE_PATHNAME', 'copy_advice_wrapper' LANGUAGE c VOLATILE PARALLEL RESTRICTED;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.shared_functions() RETURNS SETOF regprocedure
+LANGUAGE sql STABLE ROWS 30 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT function
+    FROM unnest(ARRAY[
+        'snowflake_next()', 'snowflake_next_many(int4)', 'snowflake_parse(int8)', 'snowflake_parse(int8, text)',
+        'snowflake_time(int8)', 'snowflake_time(int8, text)',
+        'snowflake_floor(timestamptz)', 'snowflake_floor(timestamptz, text)',
+        'snowflake_make(timestamptz, int8, int8)', 'snowflake_make(timestamptz, int8, int8, text)',
+        'snowflake_encode(int8, text)', 'snowflake_decode(text, text)',
+        'comb_uuid()', 'comb_uuid(timestamptz)', 'comb_time(uuid)', 'comb_floor(timestamptz)',
+        'gene_next(int8)', 'gene_assign()', 'gene_matches(int8, int8)',
+        'gene_shard(int8, int4)', 'gene_key_shard(int8, int4)',
+        'gene_route(int8, int4, int4)', 'gene_key_route(int8, int4, int4)',
+        'gene_hash(text)', 'gene_hash(uuid)', 'gene_hash(int8)']) AS signature,
+        to_regprocedure(format('%s.%s', snowflake_internal.home(), signature)) AS function
+    WHERE function IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.portable_layout(layout text, OUT plainest text, OUT shift integer)
+AS 'MODULE_PATHNAME', 'portable_layout_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.handover_locks(exclusive regclass[]) RETURNS snowflake_internal.table_lock[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH writers AS (
+        SELECT DISTINCT coalesce(adrelid, tgrelid) AS rel
+        FROM snowflake_internal.shared_functions() AS function
+        JOIN pg_proc ON pg_proc.oid = function AND provolatile = 'v'
+        JOIN pg_depend ON (refclassid, refobjid) = (pg_proc.tableoid, pg_proc.oid)
+        LEFT JOIN pg_attrdef ON (classid, objid) = (pg_attrdef.tableoid, pg_attrdef.oid)
+        LEFT JOIN pg_trigger ON (classid, objid) = (pg_trigger.tableoid, pg_trigger.oid))
+    SELECT ARRAY(
+        SELECT snowflake_internal.lock_on(oid, CASE WHEN oid = ANY (exclusive) THEN 'ACCESS EXCLUSIVE'
+                                                    ELSE 'SHARE' END::snowflake_internal.lock_mode)
+        FROM pg_class
+        WHERE oid = ANY (exclusive)
+           OR oid IN (TABLE writers) AND relkind IN ('r', 'p') AND relpersistence <> 't' AND NOT relispartition
+        ORDER BY relkind = 'S', relispartition, oid)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_over_function(function regprocedure) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    acl CONSTANT aclitem[] := proacl FROM pg_proc WHERE oid = function;
+    holders CONSTANT text := string_agg(snowflake_internal.role_name(grantee), ', ') FROM aclexplode(acl);
+BEGIN
+    EXECUTE format('ALTER FUNCTION %s OWNER TO CURRENT_USER', function);
+    -- A dump leaves out the privileges that a function had when it joined an extension.
+    IF acl IS NOT NULL THEN
+        EXECUTE format('REVOKE ALL ON FUNCTION %1$s FROM %2$s CASCADE; GRANT ALL ON FUNCTION %1$s TO PUBLIC, CURRENT_USER',
+                       function, coalesce(holders, 'PUBLIC'));
+    END IF;
+    EXECUTE format('ALTER EXTENSION snowflake_ext ADD FUNCTION %s', function);
+    IF acl IS NOT NULL THEN
+        PERFORM snowflake_internal.run_outside_script(format(
+            'REVOKE ALL ON FUNCTION %1$s FROM PUBLIC; GRANT ALL ON FUNCTION %1$s TO %2$s',
+            function, coalesce(holders, 'CURRENT_USER')));
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_over_tickets(tickets regclass, mark name, shift integer) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tick bigint;
+    copy regclass;
+BEGIN
+    EXECUTE format('SELECT last_value >> 20 FROM %s', tickets) INTO tick;
+    FOREACH copy IN ARRAY ARRAY['snowflake_internal.' || mark, 'snowflake_internal.dumped_' || mark] LOOP
+        PERFORM setval(copy, bound) FROM (SELECT least((tick + 1) * 2::numeric ^ shift - 1, 9223372036854775807)::bigint) AS it (bound)
+        WHERE tick > 0 AND bound > coalesce(pg_sequence_last_value(copy), 0);
+    END LOOP;
+    RETURN tick > 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_over_ids(settings jsonb, plain regclass, gene regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    theirs CONSTANT record := snowflake_internal.portable_layout(settings ->> 'layout');
+    has_plain CONSTANT boolean := snowflake_internal.take_over_tickets(plain, 'mark', theirs.shift);
+    has_gene CONSTANT boolean := snowflake_internal.take_over_tickets(gene, 'gene_mark', 22);
+    ours CONSTANT record := snowflake_internal.generator_status();
+    differing CONSTANT text := CASE
+        WHEN has_plain AND theirs.plainest IS DISTINCT FROM (snowflake_internal.portable_layout(ours.layout)).plainest
+        THEN 'layout'
+        WHEN has_gene AND settings ->> 'gene_worker_bits' IS DISTINCT FROM ours.gene_worker_bits::text
+        THEN 'gene_worker_bits'
+        WHEN settings ->> 'worker_id' <> '-1' AND ours.worker_id IS NULL THEN 'worker_id' END;
+    obstacle CONSTANT text := CASE WHEN has_plain THEN ours.obstacle END;
+    gene_obstacle CONSTANT text := CASE WHEN has_gene THEN ours.gene_obstacle END;
+BEGIN
+    IF differing IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('snowflake_ext.%s does not match the portable edition, which has %L', differing, settings ->> differing),
+            HINT = format('Run LOAD ''snowflake_ext''; ALTER SYSTEM SET snowflake_ext.%s = %L; SELECT pg_reload_conf();',
+                          differing, settings ->> differing);
+    ELSIF coalesce(obstacle, gene_obstacle) IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'snowflake_ext could not go on from the portable edition''s IDs: ' || coalesce(obstacle, gene_obstacle),
+            HINT = CASE WHEN obstacle IS NULL THEN ours.gene_remedy ELSE ours.remedy END;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.take_over() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+DECLARE
+    home CONSTANT regnamespace := snowflake_internal.home();
+    tickets CONSTANT regclass[] := ARRAY(
+        SELECT oid FROM pg_class WHERE (relnamespace, relkind) = (home, 'S')
+          AND relname ~ '^snowflake__(gene|plain|uuid)_tickets$' ORDER BY relname);
+    settings CONSTANT regprocedure := to_regprocedure(format('%s.snowflake__settings()', home));
+    other regnamespace;
+BEGIN
+    FOR other IN SELECT relnamespace FROM pg_class WHERE relname = 'snowflake__plain_tickets' AND relnamespace <> home LOOP
+        RAISE WARNING USING MESSAGE = format('schema %s keeps its portable edition', other),
+            HINT = format('To replace it, create the extension WITH SCHEMA %s. To use both, give each its own worker ID.', other);
+    END LOOP;
+    IF cardinality(tickets) < 3 OR settings IS NULL THEN
+        RETURN;
+    END IF;
+
+    PERFORM snowflake_internal.lock_patiently('replace the portable edition',
+        format('SELECT snowflake_internal.handover_locks(%L)', tickets::oid[]), '{}', 'pg_catalog, pg_temp');
+    PERFORM snowflake_internal.take_over_ids(
+        substring(pg_get_function_sqlbody(settings) FROM $re$'(.*)'$re$)::jsonb, tickets[2], tickets[1]);
+    PERFORM snowflake_internal.take_over_function(function) FROM snowflake_internal.shared_functions() AS function;
+    EXECUTE (SELECT format('DROP ROUTINE %s; DROP TYPE %s.snowflake__layout; DROP SEQUENCE %s',
+                           string_agg(oid::regprocedure::text, ', '), home, array_to_string(tickets, ', '))
+             FROM pg_proc WHERE pronamespace = home AND proname ~ '^snowflake_(_|configure$)');
+END $$;
+
+SELECT snowflake_internal.take_over();
+
+DROP FUNCTION snowflake_internal.take_over, snowflake_internal.take_over_ids,
+              snowflake_internal.take_over_tickets, snowflake_internal.take_over_function;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.is_gene_column(rel oid, num smallint, readers oid[]) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -963,6 +1134,8 @@ BEGIN
         'SELECT id, count(*), array_agg(DISTINCT rel)::regclass[] FROM (%s) AS ids (id, rel)
          WHERE id IS NOT NULL GROUP BY id HAVING count(*) > 1 ORDER BY id', scans);
 END $$;
+
+CREATE SCHEMA IF NOT EXISTS snowflake_counter;
 
 ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;
 
@@ -8570,6 +8743,272 @@ END $$;
 GRANT EXECUTE ON FUNCTION snowflake_internal.judge_worker_ids, snowflake_internal.citus_nodes,
     snowflake_internal.has_citus, snowflake_internal.ask_citus_nodes, snowflake_internal.can_collide,
     snowflake_internal.is_preloaded TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.portable_script() RETURNS text
+AS 'MODULE_PATHNAME', 'portable_script_wrapper' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.not_portable(object text, detail text, hint text) RETURNS snowflake_internal.concern
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT '2BP01', object, 'cannot replace snowflake_ext by the portable edition', detail, hint
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.leaving_objects() RETURNS TABLE (catalog oid, object oid)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE leaving (catalog, object) AS (
+        SELECT tableoid, oid FROM pg_extension WHERE extname = 'snowflake_ext'
+        UNION
+        SELECT classid, objid FROM leaving JOIN pg_depend ON (refclassid, refobjid) = (catalog, object)
+        WHERE deptype IN ('e', 'i', 'a') AND (classid, objid) NOT IN (
+            SELECT 'pg_proc'::regclass::oid, snowflake_internal.shared_functions()::oid
+            UNION ALL SELECT 'pg_namespace'::regclass, 'snowflake_counter'::regnamespace))
+    TABLE leaving
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_defaults() RETURNS TABLE (default_oid oid, rel regclass, col name, num smallint, type regtype)
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT def.oid, adrelid, attname, attnum, atttypid
+    FROM pg_depend JOIN pg_attrdef AS def ON (classid, objid) = (def.tableoid, def.oid)
+    JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+    JOIN pg_class ON pg_class.oid = adrelid AND relkind IN ('r', 'p') AND relpersistence <> 't'
+    WHERE (refclassid, refobjid) = ('pg_proc'::regclass, snowflake_internal.our_function('gene_default', '{}'))
+      AND EXISTS (SELECT FROM snowflake_internal.expression_parts(adbin) WHERE is_whole AND function = refobjid)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.unportable_dependents() RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    WITH leaving AS MATERIALIZED (SELECT * FROM snowflake_internal.leaving_objects())
+    SELECT DISTINCT snowflake_internal.not_portable(dependent, format('%s needs %s.', dependent, needed), CASE
+        WHEN refclassid IN ('pg_opclass'::regclass, 'pg_opfamily'::regclass)
+        THEN 'Use snowflake_move() to move a gene table into one without a gene operator class, '
+             'which may be partitioned BY HASH (id).'
+        WHEN needed ~ '\mcounter_\w+\(' THEN 'Call nextval() on the counter''s sequence, which snowflake_counters names.'
+        WHEN needed ~ '\mgene_default\(' THEN 'Drop the default gene_default(), and have each INSERT give the value.'
+        ELSE 'Drop what needs the extension, or change it to do without.' END)
+    FROM leaving JOIN pg_depend ON (refclassid, refobjid) = (catalog, object),
+         pg_describe_object(classid, objid, objsubid) AS dependent, pg_describe_object(refclassid, refobjid, 0) AS needed
+    WHERE (classid, objid) NOT IN (TABLE leaving) AND deptype IN ('n', 'x') AND (classid, objid) NOT IN (
+        SELECT 'pg_proc'::regclass::oid, snowflake_internal.shared_functions()::oid
+        UNION ALL SELECT 'pg_attrdef'::regclass, default_oid FROM snowflake_internal.gene_defaults())
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.users_code() RETURNS TABLE (owner text, code text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_describe_object(tableoid, oid, 0), prosrc FROM pg_proc
+    WHERE oid >= 16384 AND probin IS NULL AND prosrc ~* 'snowflake_|comb_|gene_|counter_|ketama_|jump_'
+      AND (tableoid, oid) NOT IN (SELECT * FROM snowflake_internal.leaving_objects())
+      AND pronamespace NOT IN (SELECT relnamespace FROM pg_class WHERE relname = 'snowflake__plain_tickets'
+                               AND relnamespace <> snowflake_internal.home())
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.unportable_calls() RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    WITH pattern AS MATERIALIZED (
+        SELECT '\m(' || string_agg(coalesce(proname || '(?=\s*\()', relname), '|') || '|comb_time(?=\s*\([^()]*,))\M'
+        FROM snowflake_internal.leaving_objects()
+        LEFT JOIN pg_proc ON (catalog, object, pronamespace) = (pg_proc.tableoid, pg_proc.oid, snowflake_internal.home())
+                         AND proname <> 'comb_time'
+        LEFT JOIN pg_class ON (catalog, object, relnamespace) = (pg_class.tableoid, pg_class.oid, snowflake_internal.home()))
+    SELECT DISTINCT snowflake_internal.not_portable(owner, format('%s uses %s.', owner, used[1]),
+                                                    'Drop what needs the extension, or change it to do without.')
+    FROM snowflake_internal.users_code(), regexp_matches(snowflake_internal.bare_code(code), (TABLE pattern), 'g') AS used
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.layout_literals() RETURNS TABLE (owner text, layout text, plainest text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+    WITH source (owner, code) AS (
+        SELECT * FROM snowflake_internal.users_code() WHERE code ~* 'snowflake_(parse|time|floor|make)'
+        UNION
+        SELECT pg_describe_object(classid, objid, 0), CASE classid::regclass::text
+            WHEN 'pg_class' THEN coalesce(pg_get_indexdef(objid), pg_get_partkeydef(objid))
+            WHEN 'pg_constraint' THEN pg_get_constraintdef(objid)
+            WHEN 'pg_rewrite' THEN pg_get_ruledef(objid)
+            WHEN 'pg_trigger' THEN pg_get_triggerdef(objid)
+            WHEN 'pg_statistic_ext' THEN pg_get_statisticsobjdef(objid)
+            WHEN 'pg_proc' THEN concat(pg_get_function_arguments(objid), pg_get_function_sqlbody(objid))
+            WHEN 'pg_type' THEN (SELECT typdefault FROM pg_type WHERE oid = objid)
+            WHEN 'pg_attrdef' THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE oid = objid)
+            WHEN 'pg_policy' THEN (SELECT concat(pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
+                                   FROM pg_policy WHERE oid = objid) END
+        FROM snowflake_internal.shared_functions() AS function
+        JOIN pg_proc ON pg_proc.oid = function AND 'layout' = ANY (proargnames)
+        JOIN pg_depend ON (refclassid, refobjid) = (pg_proc.tableoid, pg_proc.oid))
+    SELECT DISTINCT owner, literal[1], plainest
+    FROM source, regexp_matches(code, $re$(?:,|=>|:=)\s*'([^']*)'(?:::text)?\s*\)$re$, 'g') AS literal,
+         snowflake_internal.portable_layout(literal[1])
+    WHERE plainest IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.is_refused(statement text) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE statement;
+    RETURN false;
+EXCEPTION WHEN invalid_parameter_value OR sequence_generator_limit_exceeded THEN
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.unportable_by_trial(layout text) RETURNS snowflake_internal.concern[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    trial CONSTANT text := 'snowflake_trial_' || replace(gen_random_uuid()::text, '-', '');
+    concerns snowflake_internal.concern[];
+    d record;
+    ids text[];
+BEGIN
+    EXECUTE format('CREATE SCHEMA %I', trial);
+    PERFORM snowflake_internal.execute_with_path(snowflake_internal.portable_script(), trial);
+    concerns := ARRAY(
+        SELECT snowflake_internal.not_portable(
+            owner, format('%s has the layout %L, which is %L in the portable edition.', owner, it.layout, plainest),
+            'Write each layout in the way that the portable edition reads.')
+        FROM snowflake_internal.layout_literals() AS it
+        WHERE snowflake_internal.is_refused(format('SELECT %I.snowflake_time(0, %L)', trial, it.layout))
+        UNION ALL
+        SELECT snowflake_internal.not_portable(
+            'snowflake_ext.layout', format('The portable edition makes no IDs under the layout %L.', layout),
+            'It needs an epoch that is fewer than 2^43 ticks ago.')
+        WHERE snowflake_internal.is_refused(
+            format('SELECT %1$I.snowflake_configure(0, %2$L); SELECT %1$I.snowflake_next()', trial, layout)));
+
+    FOR d IN SELECT * FROM snowflake_internal.gene_defaults() ORDER BY rel LOOP
+        EXECUTE format('SELECT array_agg(DISTINCT id) FROM %I.snowflake__links($1)', trial) INTO ids USING d.rel;
+        CONTINUE WHEN ids = ARRAY[quote_ident(d.col)] AND d.type = 'bigint'::regtype AND NOT EXISTS (
+            SELECT FROM pg_depend
+            WHERE (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, d.rel, d.num, d.rel, 'i'));
+        concerns := concerns || snowflake_internal.not_portable(
+            d.rel::text, format('The trigger gene_assign() can''t fill column %I of %s.', d.col, d.rel),
+            'That trigger fills a table''s one bigint ID, unless it is in the partition key. '
+            'For another column, drop the default gene_default(), and have each INSERT give the value.');
+    END LOOP;
+    RAISE SQLSTATE 'SF001';
+EXCEPTION WHEN SQLSTATE 'SF001' THEN
+    RETURN concerns;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.eject_obstacles(layout text, path text) RETURNS snowflake_internal.concern[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF snowflake_internal.has_citus() THEN
+        RETURN ARRAY[snowflake_internal.not_portable(
+            'extension citus', 'Each node of a Citus cluster would have the same worker ID.',
+            'Bring the tables back with undistribute_table(), and drop the extension citus.')];
+    END IF;
+    RETURN ARRAY(
+        SELECT snowflake_internal.not_portable(m.source::text, format('The move of %s is not finished.', m.source),
+                                               'Call snowflake_move_finish() or snowflake_move_undo().')
+        FROM snowflake_internal.known_moves(path) AS m
+        UNION ALL
+        SELECT snowflake_internal.not_portable(
+            'claims', format('There are claims that last until %s.', max(expires_at)),
+            'Wait for the claims to expire, or give them up with DELETE FROM snowflake_internal.claims.')
+        FROM snowflake_internal.claims HAVING max(expires_at) > clock_timestamp()
+        UNION ALL SELECT c FROM snowflake_internal.unportable_dependents() AS c
+        UNION ALL SELECT c FROM snowflake_internal.unportable_calls() AS c
+    ) || snowflake_internal.unportable_by_trial(layout);
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_trigger_plan() RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH defaults AS (SELECT * FROM snowflake_internal.gene_defaults() ORDER BY rel)
+    SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I DROP DEFAULT', rel, col) FROM defaults
+    UNION ALL
+    SELECT unnest(ARRAY[
+        format('CREATE OR REPLACE TRIGGER "0_gene_assign" BEFORE INSERT ON %s FOR EACH ROW EXECUTE FUNCTION %s.gene_assign()',
+               rel, snowflake_internal.home()),
+        format('ALTER TABLE %s ENABLE ALWAYS TRIGGER "0_gene_assign"', rel)])
+    FROM defaults AS own
+    WHERE NOT EXISTS (SELECT FROM pg_partition_ancestors(own.rel) JOIN defaults ON rel = relid WHERE relid <> own.rel)
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.counter_plan() RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT unnest(ARRAY[
+        format('SELECT pg_catalog.setval(sequence, current) FROM %s.snowflake_counters '
+               'WHERE current > pg_catalog.pg_sequence_last_value(sequence)', snowflake_internal.home()),
+        'ALTER EXTENSION snowflake_ext DROP SCHEMA snowflake_counter'])
+    WHERE EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid, deptype)
+                                            = ('pg_namespace'::regclass, 'snowflake_counter'::regnamespace, 'n'))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.ticket_plan(tickets name, mark name, shift integer) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY[
+        (snowflake_internal.lock_on(('snowflake_internal.' || mark)::regclass, 'ACCESS EXCLUSIVE')).statement,
+        format('SELECT pg_catalog.setval(%L, least(%I >> %s, 8796093022206) << 20 | 65536) FROM %s.snowflake_status WHERE %2$I > 0',
+               format('%s.%I', snowflake_internal.home(), tickets), mark, shift, snowflake_internal.home())]
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.eject_plan(worker_id integer, layout text, gene_worker_bits integer) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT snowflake_internal.gene_trigger_plan())
+        || ARRAY(SELECT format('ALTER EXTENSION snowflake_ext DROP FUNCTION %s', snowflake_internal.shared_functions()))
+        || ARRAY[format('SET LOCAL search_path = %s, pg_temp', snowflake_internal.home()),
+                 rtrim(snowflake_internal.portable_script(), E';\n'),
+                 'SET LOCAL search_path = pg_catalog, pg_temp',
+                 format('SELECT %s.snowflake_configure(%s, %L, %s)', snowflake_internal.home(), worker_id, layout, gene_worker_bits)]
+        || snowflake_internal.ticket_plan('snowflake__plain_tickets', 'mark', (snowflake_internal.portable_layout(layout)).shift)
+        || snowflake_internal.ticket_plan('snowflake__gene_tickets', 'gene_mark', 22)
+        || ARRAY(SELECT snowflake_internal.counter_plan())
+        || ARRAY['DROP EXTENSION snowflake_ext']
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.eject_locks() RETURNS snowflake_internal.table_lock[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT snowflake_internal.handover_locks(ARRAY(
+        SELECT snowflake_internal.table_tree(rel) FROM snowflake_internal.gene_defaults()
+        UNION
+        SELECT oid FROM snowflake_internal.leaving_objects() JOIN pg_class ON (tableoid, oid) = (catalog, object)
+        WHERE relkind IN ('r', 'S', 'v')))
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.snowflake_eject(dry_run boolean, path text) RETURNS SETOF text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    status record;
+    layout text;
+    statement text;
+BEGIN
+    IF dry_run IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'argument of snowflake_eject() must not be null';
+    ELSIF NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user) THEN
+        RAISE insufficient_privilege USING MESSAGE = 'must be superuser to call snowflake_eject()';
+    END IF;
+    -- A refusal should hold nobody up, but only what we see under the locks is final. SF001 gives
+    -- back the locks that looking has taken, so that we upgrade none.
+    BEGIN
+        SELECT * INTO status FROM snowflake_internal.health;
+        layout := (snowflake_internal.portable_layout(status.layout)).plainest;
+        PERFORM snowflake_internal.heed(snowflake_internal.eject_obstacles(layout, path));
+        RAISE SQLSTATE 'SF001';
+    EXCEPTION WHEN SQLSTATE 'SF001' THEN
+        NULL;
+    END;
+    IF NOT dry_run THEN
+        PERFORM snowflake_internal.require_fresh_snapshots('snowflake_eject');
+        PERFORM snowflake_internal.lock_patiently('eject', 'SELECT snowflake_internal.eject_locks()', '{}', path);
+        PERFORM snowflake_internal.heed(snowflake_internal.eject_obstacles(layout, path));
+    END IF;
+
+    -- What stops IDs here, such as being a copy of another server, must stop them afterwards too.
+    IF status.trouble IS NOT NULL THEN
+        status.worker_id := -1;
+        RAISE WARNING USING MESSAGE = 'the portable edition will make no IDs until snowflake_configure() is called',
+            DETAIL = format('The extension makes none: %s.', status.trouble);
+    END IF;
+    -- The last statement drops our functions, so this one calls none of them meanwhile.
+    FOREACH statement IN ARRAY snowflake_internal.eject_plan(status.worker_id, layout, status.gene_worker_bits) LOOP
+        IF NOT dry_run THEN
+            EXECUTE statement;
+        END IF;
+        RETURN NEXT statement;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION snowflake_eject(dry_run boolean DEFAULT true) RETURNS SETOF text
+AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
+
+COMMENT ON FUNCTION snowflake_eject(boolean)
+IS 'the statements that replace the extension by the portable edition; runs them unless dry_run; superuser only';
 
 CREATE OR REPLACE FUNCTION snowflake_internal.find_obstacles(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding

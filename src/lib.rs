@@ -3,6 +3,7 @@
 //! `docs/internals/architecture.md` has the layers, whose imports go one way.
 
 #![deny(unsafe_code)]
+#![allow(long_running_const_eval, reason = "pgrx copies the install script byte by byte")]
 
 mod calendar;
 mod check;
@@ -18,6 +19,7 @@ mod moves;
 #[allow(unsafe_code)]
 mod pg;
 mod planner;
+mod portable;
 mod text;
 mod time;
 

@@ -22,6 +22,7 @@ def pytest_addoption(parser):
     parser.addoption("--statements", type=int, default=800, help="for each differential test")
     parser.addoption("--schemas", type=int, default=36, help="for the differential test of moves")
     parser.addoption("--move-seeds", type=int, default=1, help="for each move under load")
+    parser.addoption("--portable-ids", type=int, default=200_000, help="to make under faults")
     parser.addoption("--only-skip", metavar="REGEX", help="fail on a skip for any other reason")
 
 

@@ -1,9 +1,10 @@
-"""Runs plpgsql_check on each PL/pgSQL function of the extension, and fails on any finding."""
+"""Runs plpgsql_check on each PL/pgSQL function of both editions, and fails on any finding."""
 
 import re
 import sys
 
 from tools.sandbox import Sandbox
+from tools.system import PORTABLE
 
 # A trigger function is checked against a table that it is used on.
 FINDINGS = """
@@ -12,7 +13,7 @@ FINDINGS = """
         oid, coalesce((SELECT min(tgrelid) FROM pg_trigger WHERE tgfoid = pg_proc.oid), 0),
         fatal_errors => false)
     WHERE prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
-      AND pronamespace::regnamespace::text IN ('public', 'snowflake_internal')
+      AND pronamespace::regnamespace::text IN ('public', 'snowflake_internal', 'portable')
     ORDER BY 1
 """
 
@@ -29,6 +30,12 @@ STAND_INS = """
     CREATE FUNCTION pg_catalog.column_to_column_name(regclass, text) RETURNS text RETURN ''::text;
     CREATE TEMPORARY TABLE snowflake_fleet ()
 """
+
+FOR_PORTABLE = [
+    "CREATE SCHEMA portable; SET search_path = portable",
+    """CREATE TABLE t (id bigint); CREATE TRIGGER t BEFORE INSERT ON t EXECUTE FUNCTION gene_assign();
+       SELECT snowflake_configure(1); RESET search_path""",
+]
 
 HARMLESS = [
     # It takes every quoted literal for text.
@@ -49,6 +56,7 @@ def main() -> None:
         server = sandbox.server({"allow_system_table_mods": "on"})
         with server.connect() as connection:
             connection.execute(f"CREATE EXTENSION plpgsql_check SCHEMA pg_catalog; {STAND_INS}")
+            connection.execute(f"{FOR_PORTABLE[0]}; {PORTABLE.read_text()} {FOR_PORTABLE[1]}")
             findings = [finding for (finding,) in connection.execute(FINDINGS)]
     sys.exit("\n".join(it for it in findings if not re.search("|".join(HARMLESS), it)) or None)
 

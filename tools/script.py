@@ -1,4 +1,4 @@
-"""Writes the script that updates the last release, and copies the version from Cargo.toml.
+"""Writes the script that updates the last release, and copies the version and the presets from Rust.
 
 The update is the difference between that release's install script and ours. It drops the functions
 and types that have gone or changed their form, and runs each statement that the release lacks.
@@ -22,7 +22,7 @@ from pglast.stream import RawStream
 
 from tools import builds
 from tools.releases import PREVIOUS, RELEASES, VERSION
-from tools.system import REPOSITORY
+from tools.system import PORTABLE, REPOSITORY
 
 SQL = REPOSITORY / "sql"
 UPDATE_SCRIPT = SQL / f"snowflake_ext--{PREVIOUS.version}--{VERSION}.sql"
@@ -30,7 +30,8 @@ UPDATE_SCRIPT = SQL / f"snowflake_ext--{PREVIOUS.version}--{VERSION}.sql"
 
 def statements(script: str) -> list[str]:
     """The statements of a script, without the comments between them or psql's commands."""
-    return [str(statement) for statement in split(re.sub(r"(?m)^\\.*", "", script))]
+    plain = re.sub(r"(?m)^\\.*", "", script).replace("\nCREATE OR REPLACE ", "\nCREATE ")
+    return [str(statement) for statement in split(plain)]
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,14 @@ def with_versions(path: Path, pattern: str) -> str:
     return re.sub(rf"({pattern})[0-9.]+", rf"\g<1>{VERSION}", path.read_text())
 
 
+def portable_edition() -> str:
+    source = (REPOSITORY / "arith/src/layouts/layout_text.rs").read_text()
+    presets = re.findall(r'\(("\w+"), ("time=.*")\)', source)
+    lines = ",\n".join(f"        {name}: {definition}" for name, definition in presets)
+    text = with_versions(PORTABLE, "edition of snowflake_ext ")
+    return re.sub(r"(presets CONSTANT jsonb := '\{)[^}]*", rf"\1\n{lines}\n    ", text)
+
+
 def altered_releases(directory: Path = SQL) -> list[str]:
     """The released scripts that are no longer as they were."""
     return [
@@ -145,6 +154,7 @@ def main() -> None:
     control, meta = REPOSITORY / "snowflake_ext.control", REPOSITORY / "META.json"
     write(control, with_versions(control, "default_version = '"))
     write(meta, with_versions(meta, '(?m:^ *"version": ")'))
+    write(PORTABLE, portable_edition())
     write(UPDATE_SCRIPT, update_script())
 
 

@@ -29,7 +29,7 @@ def stage_installation(pg_config: str, stage: Path) -> Path:
             link = mirror / entry.name
             if source == bindir and entry.name in ("postgres", "initdb", "pg_ctl"):
                 shutil.copy(entry, link)
-            elif not (entry.name.startswith("snowflake_ext") or os.path.lexists(link)):
+            elif not (entry.name.startswith("snowflake_") or os.path.lexists(link)):
                 link.symlink_to(entry)
 
     staged = stage / bindir.relative_to("/")
@@ -62,7 +62,7 @@ def install(pg_config: str, stage: Path, build: Build | None = None) -> None:
     else:
         files = make_install(pg_config, draft)
 
-    for script in scripts.glob("snowflake_ext*"):
+    for script in scripts.glob("snowflake_*"):
         script.unlink()
     for file in files:
         file.chmod(0o755)
@@ -90,7 +90,7 @@ def make_install(pg_config: str, tree: Path) -> list[Path]:
 def uninstall(pg_config: str, stage: Path) -> None:
     for option, pattern in [
         ("--pkglibdir", "snowflake_ext*"),
-        ("--sharedir", "extension/snowflake_ext*"),
+        ("--sharedir", "extension/snowflake_*"),
     ]:
         for path in staged_directory(pg_config, option, stage).glob(pattern):
             path.unlink()

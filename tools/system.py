@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+PORTABLE = REPOSITORY / "sql/snowflake_portable.sql"
 
 # PostgreSQL refuses to run as root.
 OWNER = pwd.getpwnam("nobody") if os.geteuid() == 0 else None

@@ -5,7 +5,7 @@
 -- Like public, the schema belongs to the owner of the database. CREATE on it lets
 -- a role create counters, and also make claims.
 
-CREATE SCHEMA snowflake_counter;
+CREATE SCHEMA IF NOT EXISTS snowflake_counter;
 ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;
 SELECT snowflake_internal.make_private('SCHEMA', 'snowflake_counter');
 GRANT USAGE ON SCHEMA snowflake_counter TO PUBLIC;

@@ -14,7 +14,7 @@ CREATE FUNCTION snowflake_internal.null_key(rel oid, num integer) RETURNS bigint
 AS 'MODULE_PATHNAME', 'null_key_wrapper' LANGUAGE c VOLATILE STRICT PARALLEL SAFE;
 GRANT EXECUTE ON FUNCTION snowflake_internal.null_key(oid, integer) TO PUBLIC;
 
-CREATE FUNCTION gene_assign() RETURNS trigger
+CREATE OR REPLACE FUNCTION gene_assign() RETURNS trigger
 AS 'MODULE_PATHNAME', 'gene_assign_wrapper' LANGUAGE c;
 COMMENT ON FUNCTION gene_assign()
 IS 'trigger that fills a null ID from gene_next(), by the CHECK or by arguments (id_column, key_column)';

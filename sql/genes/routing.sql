@@ -1,36 +1,36 @@
 -- From an ID or a key to a shard.
 
-CREATE FUNCTION gene_shard(id bigint, shards integer DEFAULT 4096) RETURNS integer
+CREATE OR REPLACE FUNCTION gene_shard(id bigint, shards integer DEFAULT 4096) RETURNS integer
 AS 'MODULE_PATHNAME', 'gene_shard_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION gene_shard(bigint, integer) IS 'the shard of a gene ID';
 
-CREATE FUNCTION gene_key_shard(key bigint, shards integer DEFAULT 4096) RETURNS integer
+CREATE OR REPLACE FUNCTION gene_key_shard(key bigint, shards integer DEFAULT 4096) RETURNS integer
 AS 'MODULE_PATHNAME', 'gene_key_shard_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION gene_key_shard(bigint, integer) IS 'the shard of a key, and of its gene IDs';
 
-CREATE FUNCTION gene_route(id bigint, databases integer, tables integer,
+CREATE OR REPLACE FUNCTION gene_route(id bigint, databases integer, tables integer,
     OUT db_index integer, OUT table_index integer)
 AS 'MODULE_PATHNAME', 'gene_route_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION gene_route(bigint, integer, integer) IS 'the database and table of a gene ID';
 
-CREATE FUNCTION gene_key_route(key bigint, databases integer, tables integer,
+CREATE OR REPLACE FUNCTION gene_key_route(key bigint, databases integer, tables integer,
     OUT db_index integer, OUT table_index integer)
 AS 'MODULE_PATHNAME', 'gene_key_route_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION gene_key_route(bigint, integer, integer) IS 'the database and table of a key';
 
-CREATE FUNCTION gene_matches(id bigint, key bigint) RETURNS boolean
+CREATE OR REPLACE FUNCTION gene_matches(id bigint, key bigint) RETURNS boolean
 AS 'MODULE_PATHNAME', 'gene_matches_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION gene_matches(bigint, bigint) IS 'whether an ID carries the gene of a key';
 
-CREATE FUNCTION gene_hash(value text) RETURNS integer
+CREATE OR REPLACE FUNCTION gene_hash(value text) RETURNS integer
 AS 'MODULE_PATHNAME', 'gene_hash_text_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION gene_hash(text) IS 'a gene for a text key';
 
-CREATE FUNCTION gene_hash(value uuid) RETURNS integer
+CREATE OR REPLACE FUNCTION gene_hash(value uuid) RETURNS integer
 AS 'MODULE_PATHNAME', 'gene_hash_uuid_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION gene_hash(uuid) IS 'a gene for a UUID key';
 
-CREATE FUNCTION gene_hash(value bigint) RETURNS integer
+CREATE OR REPLACE FUNCTION gene_hash(value bigint) RETURNS integer
 AS 'MODULE_PATHNAME', 'gene_hash_bigint_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION gene_hash(bigint) IS 'a gene for an integer key whose low bits are skewed';
 

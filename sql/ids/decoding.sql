@@ -1,46 +1,46 @@
 -- Taking IDs apart and putting them together. Without a layout these read the
 -- setting, and are STABLE; with one they are IMMUTABLE.
 
-CREATE FUNCTION snowflake_parse(id bigint,
+CREATE OR REPLACE FUNCTION snowflake_parse(id bigint,
     OUT created_at timestamptz, OUT worker_id integer, OUT datacenter_id integer,
     OUT machine_id integer, OUT gene integer, OUT sequence integer)
 AS 'MODULE_PATHNAME', 'snowflake_parse_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_parse(bigint) IS 'the fields of an ID';
 
-CREATE FUNCTION snowflake_parse(id bigint, layout text,
+CREATE OR REPLACE FUNCTION snowflake_parse(id bigint, layout text,
     OUT created_at timestamptz, OUT worker_id integer, OUT datacenter_id integer,
     OUT machine_id integer, OUT gene integer, OUT sequence integer)
 AS 'MODULE_PATHNAME', 'snowflake_parse_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_parse(bigint, text) IS 'the fields of an ID under a given layout';
 
-CREATE FUNCTION snowflake_time(id bigint) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION snowflake_time(id bigint) RETURNS timestamptz
 AS 'MODULE_PATHNAME', 'snowflake_time_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_time(bigint) IS 'the time in an ID';
 
-CREATE FUNCTION snowflake_time(id bigint, layout text) RETURNS timestamptz
+CREATE OR REPLACE FUNCTION snowflake_time(id bigint, layout text) RETURNS timestamptz
 AS 'MODULE_PATHNAME', 'snowflake_time_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_time(bigint, text) IS 'the time in an ID under a given layout';
 
-CREATE FUNCTION snowflake_floor(at timestamptz) RETURNS bigint
+CREATE OR REPLACE FUNCTION snowflake_floor(at timestamptz) RETURNS bigint
 AS 'MODULE_PATHNAME', 'snowflake_floor_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_floor(timestamptz) IS 'the smallest ID of a moment';
 
-CREATE FUNCTION snowflake_floor(at timestamptz, layout text) RETURNS bigint
+CREATE OR REPLACE FUNCTION snowflake_floor(at timestamptz, layout text) RETURNS bigint
 AS 'MODULE_PATHNAME', 'snowflake_floor_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE
 SUPPORT snowflake_internal.time_support;
 COMMENT ON FUNCTION snowflake_floor(timestamptz, text)
 IS 'the smallest ID of a moment under a given layout';
 
-CREATE FUNCTION snowflake_make(at timestamptz, worker_id bigint, sequence bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION snowflake_make(at timestamptz, worker_id bigint, sequence bigint) RETURNS bigint
 AS 'MODULE_PATHNAME', 'snowflake_make_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION snowflake_make(timestamptz, bigint, bigint) IS 'the ID that has these fields';
 
-CREATE FUNCTION snowflake_make(at timestamptz, worker_id bigint, sequence bigint, layout text)
+CREATE OR REPLACE FUNCTION snowflake_make(at timestamptz, worker_id bigint, sequence bigint, layout text)
 RETURNS bigint
 AS 'MODULE_PATHNAME', 'snowflake_make_as_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION snowflake_make(timestamptz, bigint, bigint, text)

@@ -1,10 +1,10 @@
 -- IDs as text.
 
-CREATE FUNCTION snowflake_encode(id bigint, format text DEFAULT 'base32') RETURNS text
+CREATE OR REPLACE FUNCTION snowflake_encode(id bigint, format text DEFAULT 'base32') RETURNS text
 AS 'MODULE_PATHNAME', 'snowflake_encode_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION snowflake_encode(bigint, text) IS 'an ID as fixed-width base32 or base62';
 
-CREATE FUNCTION snowflake_decode(encoded text, format text DEFAULT 'base32') RETURNS bigint
+CREATE OR REPLACE FUNCTION snowflake_decode(encoded text, format text DEFAULT 'base32') RETURNS bigint
 AS 'MODULE_PATHNAME', 'snowflake_decode_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION snowflake_decode(text, text) IS 'the ID that snowflake_encode() wrote';
 

@@ -11,6 +11,7 @@ import pytest
 from support.clients import django_project, needs_node
 from support.helpers import concurrently, rises, settings
 from support.manual import code_blocks
+from support.portable import SCRIPT
 from tools.system import AS_OWNER, hand_over, run, wait_until
 
 PAGE = "docs/guide/clients.md"
@@ -146,6 +147,25 @@ def pooler(db):
     finally:
         process.kill()
         process.wait()
+
+
+def test_the_portable_edition_behind_pgbouncer(db, pooler):
+    db.run("DROP EXTENSION snowflake_ext")
+    with pooler() as connection:
+        connection.execute(f"{SCRIPT} SELECT snowflake_configure(1); {ORDERS}")
+
+    def client(_):
+        insert = "INSERT INTO orders SELECT FROM generate_series(1, 20) RETURNING id"
+        made = []
+        with pooler() as connection:
+            for turn in range(50):
+                made += [id for (id,) in connection.execute(insert)]
+                connection.commit() if turn % 2 else connection.rollback()
+        assert rises(made)
+        return made
+
+    assert len({id for made in concurrently(8, client) for id in made}) == 8000
+    assert db.rows("SELECT pid FROM pg_locks WHERE locktype = 'advisory'") == []
 
 
 def test_pgbouncer_in_transaction_mode(db, pooler):

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.once
 
 SOURCE, SQL = REPOSITORY / "src", REPOSITORY / "sql"
 FEATURES = {"ids", "time", "text", "counters", "claims", "genes", "horizon"}
-FEATURES |= {"adoption", "moves", "calendar", "citus", "check"}
+FEATURES |= {"adoption", "moves", "calendar", "citus", "portable", "check"}
 # From the lowest up. Within a set, any order will do that has no cycle.
 LAYERS = {
     SOURCE: [{"errors"}, {"pg"}, {"config"}, {"common", *FEATURES}, {"planner"}],
@@ -78,7 +78,7 @@ def sql_graph():
     lines = map(str.split, re.findall(r"(?m)^[a-z].*", (SQL / "order").read_text()))
     parts = [f"{folder}/{file}" for folder, *files in lines for file in files]
     code = {part: uncommented(SQL / f"{part}.sql") for part in parts}
-    creation = r"CREATE (?:FUNCTION|PROCEDURE|TYPE|VIEW|TABLE|SEQUENCE) ([\w.]+)"
+    creation = r"CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE|TYPE|VIEW|TABLE|SEQUENCE) ([\w.]+)"
     homes = {name: part for part in parts for name in re.findall(creation, code[part])}
     # A public name counts where it is called. Messages have such names too, but no schema.
     use = r"snowflake_internal\.\w+|(?<=%I\.)\w+(?=\()"

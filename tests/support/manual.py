@@ -3,7 +3,7 @@
 import re
 
 from support.helpers import settings
-from tools.system import REPOSITORY
+from tools.system import PORTABLE, REPOSITORY
 
 
 def code_blocks(page, language, tree=REPOSITORY):
@@ -18,7 +18,13 @@ def pages(tree=REPOSITORY):
 
 def assert_examples_hold(box, page, scratch, tree=REPOSITORY):
     """Runs a page's SQL on a new server, and checks each result that it shows after `-- =>`."""
-    server = box.blank(settings(worker_id=None)).start() if page == "README.md" else box.server()
+    if page == "README.md":
+        server = box.blank(settings(worker_id=None)).start()
+    elif page == "docs/guide/portable.md":
+        server = box.blank().start()
+        server.client("psql", "-f", "-", input=PORTABLE.read_text())
+    else:
+        server = box.server()
     assert_script_holds(server, "".join(code_blocks(page, "sql", tree)), scratch)
 
 

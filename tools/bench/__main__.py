@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from tools.bench import check, citus, horizon, lanes, measure, moves, planning, slow_disk
+from tools.bench import check, citus, horizon, lanes, measure, moves, planning, portable, slow_disk
 from tools.bench.measure import COUNTER, NEXTVAL, OURS, Figures
 from tools.bench.render import bar_chart, ratio_table, table
 from tools.citus import is_installed as has_citus
@@ -23,6 +23,7 @@ PARTS = {
     "--check": (check.report, "Results for snowflake_check", "snowflake_check()"),
     "--horizon": (horizon.report, "Results for the horizon", "the horizon"),
     "--moves": (moves.report, "Results for moves", "the moves"),
+    "--portable": (portable.report, "Results for the portable edition", "the portable edition"),
     "--citus": (citus.report, "Results on Citus", "gene columns on Citus"),
 }
 

@@ -34,6 +34,20 @@ KETAMA = "ketama_node(key, 100 nodes)"
 MD5 = "md5(key)"
 FIRST_CALLS = [OURS, NEXTVAL, "gene_next(g)", COUNTER, "comb_uuid()"]
 
+USUAL = "usual_id()"
+# In the manner of the function that is passed around: a query for each of the count and the clock.
+CREATE_USUAL = """
+    CREATE SEQUENCE usual;
+    CREATE FUNCTION usual_id() RETURNS bigint LANGUAGE plpgsql AS $$
+    DECLARE
+        count bigint;
+        ms bigint;
+    BEGIN
+        SELECT nextval('usual') % 4096 INTO count;
+        SELECT floor(extract(epoch FROM clock_timestamp()) * 1000) INTO ms;
+        RETURN (ms - 1288834974657) << 22 | 4096 | count;
+    END $$"""
+
 IN_A_SCAN = "SELECT count({call}) FROM (SELECT generate_series(1::bigint, {rows}) AS g) AS s"
 AS_A_SET = "SELECT count(g) FROM (SELECT {call} AS g) AS s"
 ALONE = """DO $$ DECLARE b bool;
@@ -139,7 +153,7 @@ def key_tables(server: Server, peers: dict[str, str]) -> dict[str, str]:
     return tables
 
 
-def inserts(server: Server, tables: dict[str, str], clients: int) -> Figures:
+def inserts(server: Server, tables: dict[str, str], clients: int, rounds: int = 5) -> Figures:
     """One-row transactions per second, without waiting for their commits to be flushed."""
 
     def insert(table: str) -> float:
@@ -147,7 +161,7 @@ def inserts(server: Server, tables: dict[str, str], clients: int) -> Figures:
         script = f"INSERT INTO {table} DEFAULT VALUES"
         return per_second(server, script, clients, "prepared", "-c synchronous_commit=off")
 
-    return take_turns({default: partial(insert, table) for default, table in tables.items()}, 5)
+    return take_turns({key: partial(insert, table) for key, table in tables.items()}, rounds)
 
 
 def index_bytes(server: Server) -> Figures:

@@ -1,7 +1,9 @@
 //! Layouts as text: a preset, a list of fields, or a preset with overrides.
 
+use std::cmp::Reverse;
 use std::str::FromStr;
 
+use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
@@ -62,6 +64,24 @@ pub fn parse(text: &str) -> Result<(Layout, Option<Slip>), Invalid> {
     let draft = read(text).map_err(Invalid::Layout)?;
     let slip = draft.slip;
     Ok((draft.finish().map_err(Invalid::Layout)?, slip))
+}
+
+/// The one text for a layout, however it was written: a preset's name, or else all its parts.
+pub fn plainest(layout: &Layout) -> String {
+    if let Some((name, _)) = PRESETS.iter().find(|preset| preset.1.parse() == Ok(*layout)) {
+        return name.to_string();
+    }
+    let Layout { epoch_ms, tick_ms, time, worker, datacenter, machine, gene, sequence } = *layout;
+    let worker = if datacenter.bits > 0 { Field::default() } else { worker };
+    let mut fields =
+        Vec::from_iter(FIELDS.into_iter().zip([time, worker, datacenter, machine, gene, sequence]));
+    fields.retain(|(_, field)| field.bits > 0);
+    fields.sort_by_key(|(_, field)| Reverse(field.shift));
+    let widths = String::from_iter(fields.iter().map(|(name, it)| format!("{name}={} ", it.bits)));
+    // Some numbers would be taken for a slip.
+    let epoch =
+        Timestamp::from_millisecond(epoch_ms).map_or(epoch_ms.to_string(), |at| at.to_string());
+    format!("{widths}tick={tick_ms}ms epoch={epoch}")
 }
 
 /// A layout being read: field names and widths, from high bits to low.
