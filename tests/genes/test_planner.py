@@ -127,11 +127,12 @@ def test_a_cached_plan_forgets_a_constraint_that_no_longer_holds(db, change, res
     assert [db.value(query) for query in queries] == [1, 1]
 
 
-def test_a_guarded_expression_is_not_evaluated_early(db):
+def test_a_guarded_expression_over_a_parameter_prunes_and_adds_no_error(db):
     gene_table(db, "t", "order_id", 4)
     db.run("""SET plan_cache_mode = force_generic_plan;
               PREPARE p (text) AS SELECT * FROM t WHERE $1 ~ '^[0-9]+$' AND user_id = $1::bigint""")
     assert db.rows("EXECUTE p('abc')") == []
+    assert "Subplans Removed: 3" in db.plan("EXECUTE p('42')")
 
 
 @pytest.mark.parametrize(

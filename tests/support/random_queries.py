@@ -32,7 +32,9 @@ class Queries:
     def value(self, column):
         fixed = self.constant(column)
         casts = {"tenant": ["text"], "token": []}.get(column, ["bigint", "numeric"])
-        return self.pick(*[fixed] * 4, *[PARAMETERS[column]] * 3, f"(SELECT {fixed})", "NULL",
+        parameter = PARAMETERS[column]
+        return self.pick(*[fixed] * 4, *[parameter] * 3, f"(SELECT {fixed})", "NULL",
+                         f"{parameter}::text::{TYPES[column]}",
                          *(f"{fixed}::{cast}" for cast in casts))  # fmt: skip
 
     def key(self, alias):
@@ -63,6 +65,7 @@ class Queries:
         value = self.pick("6 / $1", "generate_series(0, $1)", "6 / (0 * $1)")
         risky, safe = self.pick(
             (f"{alias}.tenant = (SELECT 'é' || {value})", f"{alias}.tenant = 'é1'"),
+            (f"gene_key_shard({alias}.user_id, 4) = 6 / $1", f"{alias}.user_id = 1"),
             (f"gene_matches({alias}.order_id, (SELECT {value}))", f"{alias}.user_id = 1"),
             (f"gene_key_shard({alias}.user_id, 4) = (SELECT {value})", f"{alias}.user_id = 1"),
         )

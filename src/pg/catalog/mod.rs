@@ -11,6 +11,7 @@ pub mod stored;
 
 use std::ffi::{CStr, CString};
 
+use pgrx::FromDatum;
 use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 
 use self::expr::Expr;
@@ -91,6 +92,22 @@ pub fn signature(function: Oid) -> Option<Signature> {
         let is_internal = (*form).prolang.to_u32() == INTERNAL_LANGUAGE;
         pg_sys::ReleaseSysCache(tuple);
         Some(Signature { schema, name, arguments, is_internal })
+    }
+}
+
+/// Whether it is a function of this library's.
+pub fn is_our_c_function(function: Oid) -> bool {
+    // SAFETY: catalog lookups. `probin` is null or text, and is read before the row is released.
+    unsafe {
+        let (cache, mut is_null) = (SysCacheIdentifier::PROCOID as i32, true);
+        let Some(tuple) = pg_sys::SearchSysCache1(cache, function.into()).as_mut() else {
+            return false;
+        };
+        let column = pg_sys::Anum_pg_proc_probin as i16;
+        let library = pg_sys::SysCacheGetAttr(cache, tuple, column, &mut is_null);
+        let is_ours = <&[u8]>::from_datum(library, is_null) == Some(b"snowflake_ext");
+        pg_sys::ReleaseSysCache(tuple);
+        is_ours
     }
 }
 

@@ -84,9 +84,12 @@ pub(super) fn is_pure(function: Oid) -> bool {
     let (volatility, result) =
         unsafe { (pg_sys::func_volatile(function) as u8, pg_sys::get_func_rettype(function)) };
     let times = [pg_sys::TYPCATEGORY_DATETIME, pg_sys::TYPCATEGORY_TIMESPAN];
-    catalog::is_built_in(function)
-        && catalog::signature(function).is_some_and(|it| it.is_internal)
-        && (volatility == pg_sys::PROVOLATILE_IMMUTABLE
+    let is_immutable = volatility == pg_sys::PROVOLATILE_IMMUTABLE;
+    if !catalog::is_built_in(function) {
+        return is_immutable && catalog::is_our_c_function(function);
+    }
+    catalog::signature(function).is_some_and(|it| it.is_internal)
+        && (is_immutable
             || times.contains(&catalog::type_category(result))
             || catalog::is_built_in_as(function, &[c"current_setting"]))
 }

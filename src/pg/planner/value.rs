@@ -105,16 +105,14 @@ impl<'p> Expr<'p> {
     }
 
     /// `None` unless it is a form that gene routing takes: a constant, a bare parameter, or an
-    /// expression without any.
+    /// expression whose only parameters are the statement's own.
     pub fn value(self) -> Option<Value<'p>> {
         match self.as_const() {
             Some(constant) if constant.constisnull => Some(Value::Constant(None)),
             // SAFETY: a constant has a datum of its type, in the planner's memory.
             Some(constant) => unsafe { constant_value(constant.constvalue, self.sql_type()) },
             None if self.unwrapped().tag() == NodeTag::T_Param => self.stable_value(),
-            // `pull_paramids` won't do: some minor releases have it pass over a
-            // statement's own parameters.
-            None if self.has_part(|part| part.tag() == NodeTag::T_Param) => None,
+            None if self.has_outer_parameter() => None,
             None => self.is_fixed_in_scan().then(|| self.stable_value())?,
         }
     }
@@ -124,7 +122,7 @@ impl<'p> Expr<'p> {
         self.has_part(|part| {
             // SAFETY: the cast pairs a tag with its struct.
             let parameter = unsafe { part.cast::<pg_sys::Param>(NodeTag::T_Param) };
-            parameter.is_some_and(|it| it.paramkind == pg_sys::ParamKind::PARAM_EXEC)
+            parameter.is_some_and(|it| it.paramkind != pg_sys::ParamKind::PARAM_EXTERN)
         })
     }
 
