@@ -1135,6 +1135,17 @@ BEGIN
          WHERE id IS NOT NULL GROUP BY id HAVING count(*) > 1 ORDER BY id', scans);
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_seal(id bigint, key bytea, prefix text DEFAULT '') RETURNS text
+AS 'MODULE_PATHNAME', 'snowflake_seal_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION snowflake_seal(bigint, bytea, text) IS 'an ID as text that reveals nothing of it';
+
+CREATE OR REPLACE FUNCTION snowflake_unseal(sealed text, key bytea, prefix text DEFAULT '') RETURNS bigint
+AS 'MODULE_PATHNAME', 'snowflake_unseal_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+
+COMMENT ON FUNCTION snowflake_unseal(text, bytea, text)
+IS 'the ID that was sealed with this key and prefix, or null';
+
 CREATE SCHEMA IF NOT EXISTS snowflake_counter;
 
 ALTER SCHEMA snowflake_counter OWNER TO pg_database_owner;

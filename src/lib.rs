@@ -20,6 +20,7 @@ mod moves;
 mod pg;
 mod planner;
 mod portable;
+mod sealed;
 mod text;
 mod time;
 

@@ -47,6 +47,9 @@ pub enum Invalid {
         until_ms: i64,
     },
     LongPrefix,
+    /// A key for sealing that has this many bytes.
+    KeyLength(usize),
+    SealPrefix,
     UtcOffset,
     /// A layout with this many bits below its time: too many for a serial number.
     SerialLayout(u32),

@@ -13,5 +13,6 @@ pub mod genes;
 pub mod horizon;
 pub mod ids;
 pub mod layouts;
+pub mod sealed;
 pub mod text;
 pub mod time;

@@ -3,6 +3,7 @@
 use pgrx::PgSqlErrorCode as Code;
 use snowflake_arith::error::{Invalid, Slip, utc};
 use snowflake_arith::layouts::layout_text;
+use snowflake_arith::sealed;
 use snowflake_arith::text::serial;
 
 use super::report::{BAD_ARGUMENT, DENIED, Error, NOT_READY, WARNING, named};
@@ -54,6 +55,13 @@ impl From<Invalid> for Error {
                 .hint(format!("Use a time from {} and before {}.", utc(from_ms), utc(until_ms))),
             Invalid::LongPrefix => Error::new(BAD_ARGUMENT, "serial number prefix is too long")
                 .hint(format!("Use at most {} characters.", serial::MAX_PREFIX_CHARS)),
+            Invalid::KeyLength(bytes) => {
+                Error::new(BAD_ARGUMENT, format!("key must be 16 or 32 bytes long, not {bytes}"))
+                    .hint("If it is written in hex or base64, pass it through decode().")
+            }
+            Invalid::SealPrefix => Error::new(BAD_ARGUMENT, "invalid prefix for a sealed ID").hint(
+                format!("Use at most {} characters from a to z and _.", sealed::MAX_PREFIX_LEN),
+            ),
             Invalid::UtcOffset => {
                 Error::new(BAD_ARGUMENT, "utc_offset is out of range").hint(format!(
                     "Use whole minutes within {} hours of UTC, such as '8 hours' or '-05:30'.",

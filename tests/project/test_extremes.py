@@ -19,6 +19,7 @@ VALUES = {
     "double precision": ["1", "0", "'NaN'", "'Infinity'", "1e308", "1e-308"],
     "numeric": ["1541815603606036480", "0", "-1", "0.5", "18446744073709551616", "'NaN'", "'-Infinity'",
                 "1e131071", "1e-16383"],
+    "bytea": ["''", "repeat('k', 16)", "sha256('')", "repeat('k', 2000000)"],
     "boolean": ["true", "false"],
     "text": ["'c'", "''", "'twitter'", "'time=62 sequence=2 tick=1min'", "'base62'", "'legacy'",
              "E'\\'\"%s\\\\ 名\\n'", "repeat('é', 2000000)"],

@@ -12,7 +12,7 @@ from tools.system import REPOSITORY
 pytestmark = pytest.mark.once
 
 SOURCE, SQL = REPOSITORY / "src", REPOSITORY / "sql"
-FEATURES = {"ids", "time", "text", "counters", "claims", "genes", "horizon"}
+FEATURES = {"ids", "time", "text", "sealed", "counters", "claims", "genes", "horizon"}
 FEATURES |= {"adoption", "moves", "calendar", "citus", "portable", "check"}
 # From the lowest up. Within a set, any order will do that has no cycle.
 LAYERS = {

@@ -58,6 +58,8 @@ def ratios(server: Server, ns: Figures, first: Figures, lookups: Figures) -> str
         ("an ID of `snowflake_next_many` to `nextval`", ns[measure.MANY] / ns[NEXTVAL]),
         ("`gene_shard` to the same in SQL", ns[measure.SHARD] / ns[measure.SHARD_IN_SQL]),
         ("`ketama_node` to `md5`", ns[measure.KETAMA] / ns[measure.MD5]),
+        ("`snowflake_seal` to `md5`", ns[measure.SEAL] / ns[measure.MD5]),
+        ("`snowflake_unseal` to `md5`", ns[measure.UNSEAL] / ns[measure.MD5]),
         ("`counter_next` to `nextval`", ns[COUNTER] / ns[NEXTVAL]),
         ("the same with 10,000 counters", ns[measure.CROWDED] / ns[NEXTVAL]),
         ("a lease of a billion to one of ten", large_lease / small_lease),

@@ -32,6 +32,8 @@ COUNTER = "counter_next('c')"
 CROWDED = "counter_next('c'), 10,000 counters"
 KETAMA = "ketama_node(key, 100 nodes)"
 MD5 = "md5(key)"
+SEAL = "snowflake_seal(g, key, 'ord')"
+UNSEAL = "snowflake_unseal(text, key, 'ord')"
 FIRST_CALLS = [OURS, NEXTVAL, "gene_next(g)", COUNTER, "comb_uuid()"]
 
 USUAL = "usual_id()"
@@ -98,6 +100,8 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
         slow = ["gen_random_uuid()", *(["uuidv7()"] if server.sandbox.major >= 18 else [])]
         slow += ["snowflake_encode(snowflake_next())", "snowflake_serial()"]
         nodes = "'{" + ",".join(f"10.0.0.{n}:11211" for n in range(100)) + "}'"
+        sealed = "snowflake_seal(g, sha256(''), 'ord')"
+        unsealed = f"snowflake_unseal({sealed}, sha256(''), 'ord')"
         series = "generate_series(1::bigint, 1000000)"
         cases = {
             **{call: partial(net_ns, one, call, 1_000_000) for call in fast},
@@ -108,6 +112,8 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
             SHARD: partial(net_ns, one, SHARD, 5_000_000),
             SHARD_IN_SQL: partial(net_ns, one, SHARD_IN_SQL, 5_000_000),
             KETAMA: partial(net_ns, one, f"ketama_node(g::text, {nodes})", 500_000, "g::text"),
+            SEAL: partial(net_ns, one, sealed, 500_000),
+            UNSEAL: partial(net_ns, one, unsealed, 500_000, sealed),
             MD5: partial(net_ns, one, "md5(g::text)", 500_000, "g::text"),
         }
         return take_turns(cases, 15)

@@ -96,6 +96,23 @@ impl Format {
     }
 }
 
+/// How many digits of base 32 it takes to hold 128 bits.
+pub const WIDE_DIGITS: usize = 26;
+
+pub(crate) fn encode_wide(bits: u128) -> [u8; WIDE_DIGITS] {
+    let (digits, _) = Format::Base32.shape();
+    std::array::from_fn(|place| digits[(bits >> (5 * (WIDE_DIGITS - 1 - place))) as usize % 32])
+}
+
+/// Reads digits as `Format::Base32` does. `None` unless they are as many as it takes, and fit.
+pub(crate) fn decode_wide(text: &str) -> Option<u128> {
+    let mut digits = text.chars().filter(|&typed| !is_separator(typed));
+    let bits = (0..WIDE_DIGITS).try_fold(0u128, |bits, _| {
+        Some(bits.checked_mul(32)? | Format::Base32.value(digits.next()?)? as u128)
+    });
+    bits.filter(|_| digits.next().is_none())
+}
+
 /// `text` without the spaces, visible or not, that pasting leaves around it.
 pub(crate) fn unpad<'a>(text: &'a str, form: &'static str) -> Result<&'a str, Invalid> {
     if text.len() > MAX_LEN {

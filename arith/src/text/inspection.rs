@@ -253,11 +253,12 @@ fn of_uuid(uuid: Uuid, now_ms: i64) -> Vec<Finding<'static>> {
 }
 
 /// Some systems put a prefix before a ULID, which then looks like a TypeID of no known version.
+/// So does a sealed ID, whose bits may happen to spell a version, but hardly a time of our days.
 fn of_ulid(bits: Uuid, has_prefix: bool, now_ms: i64) -> Finding<'static> {
     let (time_ms, version) = (ulid::time_ms(bits), bits.get_version_num());
-    let time_us = comb::time_us(bits.into_bytes());
-    let is_ulid =
-        (FIRST_ULID_MS..now_ms + DAY_MS).contains(&time_ms) && time_us != Some(time_ms * 1000);
+    let is_recent = |ms| (FIRST_ULID_MS..now_ms + DAY_MS).contains(&ms);
+    let time_us = comb::time_us(bits.into_bytes()).filter(|us| is_recent(us / 1000));
+    let is_ulid = is_recent(time_ms) && time_us != Some(time_ms * 1000);
     match has_prefix && !is_ulid {
         true => Finding::Uuid { form: Form::TypeId, version, time_us },
         false => Finding::Ulid { time_ms },

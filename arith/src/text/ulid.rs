@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::codec::Format;
+use super::codec::{self, WIDE_DIGITS};
 
 /// The bits, and whether there was a prefix.
 pub fn read(text: &str) -> Option<(Uuid, bool)> {
@@ -11,10 +11,9 @@ pub fn read(text: &str) -> Option<(Uuid, bool)> {
         name.starts_with(char::is_alphabetic)
             && name.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
     };
-    let fits = digits.len() == 26 && digits.starts_with(|c| matches!(c, '0'..='7'));
+    let fits = digits.len() == WIDE_DIGITS && digits.starts_with(|c: char| c.is_ascii_digit());
     (fits && prefix.is_none_or(is_name)).then_some(())?;
-    let push = |bits: u128, c| Some(bits << 5 | Format::Base32.value(c)? as u128);
-    Some((Uuid::from_u128(digits.chars().try_fold(0, push)?), prefix.is_some()))
+    Some((Uuid::from_u128(codec::decode_wide(digits)?), prefix.is_some()))
 }
 
 /// That of a ULID, which is in its first 48 bits.
