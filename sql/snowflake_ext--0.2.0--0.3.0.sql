@@ -912,6 +912,9 @@ LANGUAGE sql STABLE ROWS 30 SET search_path = pg_catalog, pg_temp AS $$
     WHERE function IS NOT NULL
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.portable_script() RETURNS text
+AS 'MODULE_PATHNAME', 'portable_script_wrapper' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.portable_layout(layout text, OUT plainest text, OUT shift integer)
 AS 'MODULE_PATHNAME', 'portable_layout_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 
@@ -956,10 +959,9 @@ END $$;
 CREATE OR REPLACE FUNCTION snowflake_internal.take_over_tickets(tickets regclass, mark name, shift integer) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tick bigint;
+    tick CONSTANT bigint := coalesce(pg_sequence_last_value(tickets) >> 20, 0);
     copy regclass;
 BEGIN
-    EXECUTE format('SELECT last_value >> 20 FROM %s', tickets) INTO tick;
     FOREACH copy IN ARRAY ARRAY['snowflake_internal.' || mark, 'snowflake_internal.dumped_' || mark] LOOP
         PERFORM setval(copy, bound) FROM (SELECT least((tick + 1) * 2::numeric ^ shift - 1, 9223372036854775807)::bigint) AS it (bound)
         WHERE tick > 0 AND bound > coalesce(pg_sequence_last_value(copy), 0);
@@ -974,20 +976,22 @@ DECLARE
     has_plain CONSTANT boolean := snowflake_internal.take_over_tickets(plain, 'mark', theirs.shift);
     has_gene CONSTANT boolean := snowflake_internal.take_over_tickets(gene, 'gene_mark', 22);
     ours CONSTANT record := snowflake_internal.generator_status();
-    differing CONSTANT text := CASE
-        WHEN has_plain AND theirs.plainest IS DISTINCT FROM (snowflake_internal.portable_layout(ours.layout)).plainest
-        THEN 'layout'
-        WHEN has_gene AND settings ->> 'gene_worker_bits' IS DISTINCT FROM ours.gene_worker_bits::text
-        THEN 'gene_worker_bits'
-        WHEN settings ->> 'worker_id' <> '-1' AND ours.worker_id IS NULL THEN 'worker_id' END;
+    differing CONSTANT text[] := array_remove(ARRAY[
+        CASE WHEN has_plain AND theirs.plainest IS DISTINCT FROM (snowflake_internal.portable_layout(ours.layout)).plainest
+             THEN 'layout' END,
+        CASE WHEN has_gene AND settings ->> 'gene_worker_bits' IS DISTINCT FROM ours.gene_worker_bits::text
+             THEN 'gene_worker_bits' END,
+        CASE WHEN settings ->> 'worker_id' <> '-1' AND ours.worker_id IS NULL THEN 'worker_id' END], NULL);
     obstacle CONSTANT text := CASE WHEN has_plain THEN ours.obstacle END;
     gene_obstacle CONSTANT text := CASE WHEN has_gene THEN ours.gene_obstacle END;
 BEGIN
-    IF differing IS NOT NULL THEN
+    IF differing <> '{}' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('snowflake_ext.%s does not match the portable edition, which has %L', differing, settings ->> differing),
-            HINT = format('Run LOAD ''snowflake_ext''; ALTER SYSTEM SET snowflake_ext.%s = %L; SELECT pg_reload_conf();',
-                          differing, settings ->> differing);
+            MESSAGE = format('the server does not match the portable edition in its %s', array_to_string(differing, ' and ')),
+            DETAIL = 'The settings are for all databases of the server. If another has the extension, this one needs a server of its own.',
+            HINT = format('If none has, run LOAD ''snowflake_ext''; %s SELECT pg_reload_conf();', (
+                SELECT string_agg(format('ALTER SYSTEM SET snowflake_ext.%s = %L;', name, settings ->> name), ' ')
+                FROM unnest(differing) AS name));
     ELSIF coalesce(obstacle, gene_obstacle) IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'snowflake_ext could not go on from the portable edition''s IDs: ' || coalesce(obstacle, gene_obstacle),
@@ -1020,7 +1024,8 @@ BEGIN
     PERFORM snowflake_internal.take_over_function(function) FROM snowflake_internal.shared_functions() AS function;
     EXECUTE (SELECT format('DROP ROUTINE %s; DROP TYPE %s.snowflake__layout; DROP SEQUENCE %s',
                            string_agg(oid::regprocedure::text, ', '), home, array_to_string(tickets, ', '))
-             FROM pg_proc WHERE pronamespace = home AND proname ~ '^snowflake_(_|configure$)');
+             FROM pg_proc WHERE pronamespace = home AND proname ~ '^snowflake_(_|configure$)'
+                            AND strpos(snowflake_internal.portable_script(), 'FUNCTION HOME.' || proname || '(') > 0);
 END $$;
 
 SELECT snowflake_internal.take_over();
@@ -8755,9 +8760,6 @@ GRANT EXECUTE ON FUNCTION snowflake_internal.judge_worker_ids, snowflake_interna
     snowflake_internal.has_citus, snowflake_internal.ask_citus_nodes, snowflake_internal.can_collide,
     snowflake_internal.is_preloaded TO PUBLIC;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.portable_script() RETURNS text
-AS 'MODULE_PATHNAME', 'portable_script_wrapper' LANGUAGE c IMMUTABLE PARALLEL SAFE;
-
 CREATE OR REPLACE FUNCTION snowflake_internal.not_portable(object text, detail text, hint text) RETURNS snowflake_internal.concern
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT '2BP01', object, 'cannot replace snowflake_ext by the portable edition', detail, hint
@@ -8775,9 +8777,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     TABLE leaving
 $$;
 
-CREATE OR REPLACE FUNCTION snowflake_internal.gene_defaults() RETURNS TABLE (default_oid oid, rel regclass, col name, num smallint, type regtype)
+CREATE OR REPLACE FUNCTION snowflake_internal.gene_defaults() RETURNS TABLE (default_oid oid, rel regclass, col name, type regtype)
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
-    SELECT def.oid, adrelid, attname, attnum, atttypid
+    SELECT def.oid, adrelid, attname, atttypid
     FROM pg_depend JOIN pg_attrdef AS def ON (classid, objid) = (def.tableoid, def.oid)
     JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
     JOIN pg_class ON pg_class.oid = adrelid AND relkind IN ('r', 'p') AND relpersistence <> 't'
@@ -8790,9 +8792,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conformin
     WITH leaving AS MATERIALIZED (SELECT * FROM snowflake_internal.leaving_objects())
     SELECT DISTINCT snowflake_internal.not_portable(dependent, format('%s needs %s.', dependent, needed), CASE
         WHEN refclassid IN ('pg_opclass'::regclass, 'pg_opfamily'::regclass)
-        THEN 'Use snowflake_move() to move a gene table into one without a gene operator class, '
-             'which may be partitioned BY HASH (id).'
-        WHEN needed ~ '\mcounter_\w+\(' THEN 'Call nextval() on the counter''s sequence, which snowflake_counters names.'
+        THEN 'Use snowflake_move() to move a gene table into one without a gene operator class. '
+             'If that is partitioned by its ID, have each INSERT give the ID.'
+        WHEN needed ~ '\mcounter_\w+\(' THEN 'Call nextval() on the counter''s sequence, as in nextval(''snowflake_counter.invoices'').'
         WHEN needed ~ '\mgene_default\(' THEN 'Drop the default gene_default(), and have each INSERT give the value.'
         ELSE 'Drop what needs the extension, or change it to do without.' END)
     FROM leaving JOIN pg_depend ON (refclassid, refobjid) = (catalog, object),
@@ -8804,7 +8806,7 @@ $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.users_code() RETURNS TABLE (owner text, code text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT pg_describe_object(tableoid, oid, 0), prosrc FROM pg_proc
+    SELECT pg_describe_object(tableoid, oid, 0), concat(pg_get_function_arguments(oid), prosrc) FROM pg_proc
     WHERE oid >= 16384 AND probin IS NULL AND prosrc ~* 'snowflake_|comb_|gene_|counter_|ketama_|jump_'
       AND (tableoid, oid) NOT IN (SELECT * FROM snowflake_internal.leaving_objects())
       AND pronamespace NOT IN (SELECT relnamespace FROM pg_class WHERE relname = 'snowflake__plain_tickets'
@@ -8814,7 +8816,8 @@ $$;
 CREATE OR REPLACE FUNCTION snowflake_internal.unportable_calls() RETURNS SETOF snowflake_internal.concern
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
     WITH pattern AS MATERIALIZED (
-        SELECT '\m(' || string_agg(coalesce(proname || '(?=\s*\()', relname), '|') || '|comb_time(?=\s*\([^()]*,))\M'
+        SELECT '\m(' || string_agg(coalesce(proname || '(?=\s*\()', relname), '|') 
+               || '|comb_time(?=\s*\(([^()]|\(([^()]|\([^()]*\))*\))*,))\M'
         FROM snowflake_internal.leaving_objects()
         LEFT JOIN pg_proc ON (catalog, object, pronamespace) = (pg_proc.tableoid, pg_proc.oid, snowflake_internal.home())
                          AND proname <> 'comb_time'
@@ -8844,9 +8847,23 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conformin
         JOIN pg_proc ON pg_proc.oid = function AND 'layout' = ANY (proargnames)
         JOIN pg_depend ON (refclassid, refobjid) = (pg_proc.tableoid, pg_proc.oid))
     SELECT DISTINCT owner, literal[1], plainest
-    FROM source, regexp_matches(code, $re$(?:,|=>|:=)\s*'([^']*)'(?:::text)?\s*\)$re$, 'g') AS literal,
+    FROM source, regexp_matches(code, $re$'([^']+)(?=')$re$, 'g') AS literal,
          snowflake_internal.portable_layout(literal[1])
     WHERE plainest IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION snowflake_internal.shut_out_roles() RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT DISTINCT snowflake_internal.not_portable(
+        role, format('%s would need USAGE on schema %s to use %s.', role, pronamespace::regnamespace, rel.oid::regclass),
+        format('Run GRANT USAGE ON SCHEMA %s TO %s.', pronamespace::regnamespace, role))
+    FROM pg_proc JOIN pg_depend AS call ON (call.refclassid, call.refobjid) = (pg_proc.tableoid, pg_proc.oid)
+    JOIN pg_depend AS part ON (part.classid, part.objid) = (call.classid, call.objid) AND part.deptype IN ('a', 'i')
+    JOIN pg_class AS rel ON (part.refclassid, part.refobjid) = (rel.tableoid, rel.oid),
+         aclexplode(coalesce(relacl, acldefault('r', relowner))), snowflake_internal.role_name(grantee) AS role
+    WHERE (pg_proc.oid IN (SELECT snowflake_internal.shared_functions()) OR proname = 'gene_default')
+      AND pronamespace = snowflake_internal.home() AND proname NOT IN ('snowflake_next', 'gene_next', 'gene_matches')
+      AND (proname, pronargs) <> ('comb_uuid', 0) AND NOT has_schema_privilege(grantee, pronamespace, 'USAGE')
 $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.is_refused(statement text) RETURNS boolean
@@ -8881,15 +8898,24 @@ BEGIN
         WHERE snowflake_internal.is_refused(
             format('SELECT %1$I.snowflake_configure(0, %2$L); SELECT %1$I.snowflake_next()', trial, layout)));
 
+    FOR d IN SELECT tgrelid::regclass AS rel FROM pg_trigger
+             WHERE (tgfoid, tgnargs, tgparentid) = (snowflake_internal.our_function('gene_assign', '{}'), 0, 0) LOOP
+        EXECUTE format('SELECT array_agg(DISTINCT id) FROM %I.snowflake__links($1)', trial) INTO ids USING d.rel;
+        CONTINUE WHEN cardinality(ids) = 1;
+        concerns := concerns || snowflake_internal.not_portable(
+            d.rel::text, format('The portable gene_assign() can''t read the CHECK of %s.', d.rel),
+            'Name the columns in the trigger, as in gene_assign(id, user_id).');
+    END LOOP;
     FOR d IN SELECT * FROM snowflake_internal.gene_defaults() ORDER BY rel LOOP
         EXECUTE format('SELECT array_agg(DISTINCT id) FROM %I.snowflake__links($1)', trial) INTO ids USING d.rel;
         CONTINUE WHEN ids = ARRAY[quote_ident(d.col)] AND d.type = 'bigint'::regtype AND NOT EXISTS (
-            SELECT FROM pg_depend
-            WHERE (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, d.rel, d.num, d.rel, 'i'));
+            SELECT FROM snowflake_internal.table_tree(d.rel) AS rel
+            JOIN pg_attribute ON (attrelid, attname) = (rel, d.col)
+            JOIN pg_depend ON (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, rel, attnum, rel, 'i'));
         concerns := concerns || snowflake_internal.not_portable(
             d.rel::text, format('The trigger gene_assign() can''t fill column %I of %s.', d.col, d.rel),
             'That trigger fills a table''s one bigint ID, unless it is in the partition key. '
-            'For another column, drop the default gene_default(), and have each INSERT give the value.');
+            'Otherwise drop the default gene_default(), and have each INSERT give the value.');
     END LOOP;
     RAISE SQLSTATE 'SF001';
 EXCEPTION WHEN SQLSTATE 'SF001' THEN
@@ -8915,6 +8941,7 @@ BEGIN
         FROM snowflake_internal.claims HAVING max(expires_at) > clock_timestamp()
         UNION ALL SELECT c FROM snowflake_internal.unportable_dependents() AS c
         UNION ALL SELECT c FROM snowflake_internal.unportable_calls() AS c
+        UNION ALL SELECT c FROM snowflake_internal.shut_out_roles() AS c
     ) || snowflake_internal.unportable_by_trial(layout);
 END $$;
 
@@ -8935,7 +8962,7 @@ CREATE OR REPLACE FUNCTION snowflake_internal.counter_plan() RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT unnest(ARRAY[
         format('SELECT pg_catalog.setval(sequence, current) FROM %s.snowflake_counters '
-               'WHERE current > pg_catalog.pg_sequence_last_value(sequence)', snowflake_internal.home()),
+               'WHERE current IS NOT NULL AND current IS DISTINCT FROM pg_catalog.pg_sequence_last_value(sequence)', snowflake_internal.home()),
         'ALTER EXTENSION snowflake_ext DROP SCHEMA snowflake_counter'])
     WHERE EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid, deptype)
                                             = ('pg_namespace'::regclass, 'snowflake_counter'::regnamespace, 'n'))
@@ -8953,10 +8980,11 @@ CREATE OR REPLACE FUNCTION snowflake_internal.eject_plan(worker_id integer, layo
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT snowflake_internal.gene_trigger_plan())
         || ARRAY(SELECT format('ALTER EXTENSION snowflake_ext DROP FUNCTION %s', snowflake_internal.shared_functions()))
-        || ARRAY[format('SET LOCAL search_path = %s, pg_temp', snowflake_internal.home()),
-                 rtrim(snowflake_internal.portable_script(), E';\n'),
-                 'SET LOCAL search_path = pg_catalog, pg_temp',
-                 format('SELECT %s.snowflake_configure(%s, %L, %s)', snowflake_internal.home(), worker_id, layout, gene_worker_bits)]
+        || format(E'SET LOCAL search_path = %s, pg_temp;\n%sSET LOCAL search_path = pg_catalog, pg_temp',
+                  snowflake_internal.home(), snowflake_internal.portable_script())
+        || (SELECT format('SELECT snowflake_internal.run_as(%L::pg_catalog.regrole, %L)', nspowner::regrole, format(
+                'SELECT %I.snowflake_configure(%s, %L, %s)', nspname, worker_id, layout, gene_worker_bits))
+            FROM pg_namespace WHERE oid = snowflake_internal.home())
         || snowflake_internal.ticket_plan('snowflake__plain_tickets', 'mark', (snowflake_internal.portable_layout(layout)).shift)
         || snowflake_internal.ticket_plan('snowflake__gene_tickets', 'gene_mark', 22)
         || ARRAY(SELECT snowflake_internal.counter_plan())
@@ -9005,13 +9033,17 @@ BEGIN
         status.worker_id := -1;
         RAISE WARNING USING MESSAGE = 'the portable edition will make no IDs until snowflake_configure() is called',
             DETAIL = format('The extension makes none: %s.', status.trouble);
+    ELSIF EXISTS (SELECT FROM pg_database WHERE datname NOT IN (current_database(), 'postgres') AND NOT datistemplate) THEN
+        RAISE WARNING USING MESSAGE = format('this database keeps worker ID %s, which is also that of the server', status.worker_id),
+            DETAIL = 'Its IDs can then equal those of the server''s other databases.',
+            HINT = 'If those make IDs too, call snowflake_configure() with a new worker ID in the same transaction.';
     END IF;
     -- The last statement drops our functions, so this one calls none of them meanwhile.
     FOREACH statement IN ARRAY snowflake_internal.eject_plan(status.worker_id, layout, status.gene_worker_bits) LOOP
         IF NOT dry_run THEN
             EXECUTE statement;
         END IF;
-        RETURN NEXT statement;
+        RETURN NEXT statement || ';';
     END LOOP;
 END $$;
 

@@ -6,7 +6,8 @@
 -- docs/guide/portable.md says what it promises.
 --
 -- The file is one statement, so it does all or nothing. That statement, at the end, runs the script
--- below with your schema in the place of HOME. Names with two underscores are private.
+-- below with your schema in the place of HOME. Names with two underscores are private. All that keeps
+-- state or has raised rights is under "Settings" and "The generator". The other parts only compute.
 
 DO $install$ DECLARE script CONSTANT pg_catalog.text := $script$
 
@@ -159,8 +160,8 @@ BEGIN
         AND l.epoch BETWEEN -62135596800000 AND 253402300799999) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('invalid layout for the portable edition: "%s"', left(layout, 60)),
-            HINT = 'Name a preset, or list the fields, as in ''time=41 worker=10 sequence=12 tick=1ms epoch=2025-01-01''. '
-                   'Only an epoch may follow a preset. An epoch is a date, or Unix milliseconds.';
+            HINT = 'Name a preset, or list the fields from the time on, as in ''time=41 worker=10 sequence=12 tick=1ms epoch=2025-01-01''. '
+                   'Only an epoch may follow a preset. An epoch is a date, Unix milliseconds, or a time such as 2025-01-01T08:00:00Z.';
     END IF;
     l.first_tick := (3600000 + l.tick - 1) / l.tick;
     l.last_tick := (1::bigint << least(l.bits, 63) - l.shift) - 1;
@@ -194,7 +195,8 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'worker ID is not set',
             HINT = 'Give each database its own, with SELECT snowflake_configure(worker_id => 1).';
     END IF;
-    RETURN CASE WHEN l.worker IS NULL THEN 0 ELSE HOME.snowflake__place('worker_id', worker, l.worker) END;
+    RETURN CASE WHEN l.worker IS NULL THEN 0 ELSE HOME.snowflake__place(
+        CASE WHEN l.gene IS NULL THEN 'worker_id' ELSE 'with this gene_worker_bits, worker_id' END, worker, l.worker) END;
 END $$;
 
 ---- The generator
@@ -250,7 +252,7 @@ BEGIN
         END IF;
         -- A key's gene is its count, so only a burst starts a tick from 0.
         ticket := setval(tickets, (tick << 20) | CASE WHEN ticket >> 20 >= now THEN 0
-                                                      ELSE hashint8(tick) & HOME.snowflake__field(l.sequence, l.sequence) & 65535 END);
+                                                      ELSE hashint8(tick # tickets::oid::bigint) & HOME.snowflake__field(l.sequence, l.sequence) & 65535 END);
     END IF;
     -- Rolling the block back frees the lock at once, as any error or cancel does. The sequence stays.
     RAISE SQLSTATE 'SF001';
@@ -276,7 +278,9 @@ END $$;
 CREATE OR REPLACE FUNCTION HOME.gene_next(key bigint) RETURNS bigint
 LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    ticket CONSTANT bigint := nextval('HOME.snowflake__gene_tickets');
+    -- Everyone locks the two sequences in the same order.
+    ticket CONSTANT bigint := CASE WHEN coalesce(pg_sequence_last_value('HOME.snowflake__plain_tickets'), 1) > 0
+                                   THEN nextval('HOME.snowflake__gene_tickets') END;
 BEGIN
     RETURN HOME.snowflake__id('HOME.snowflake__gene_tickets'::regclass, ticket, HOME.snowflake__genes(),
                               HOME.snowflake__worker(HOME.snowflake__settings(), HOME.snowflake__genes()) | (key & 4095) * 1024);
@@ -303,27 +307,30 @@ LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$ BEGIN
     END LOOP;
 END $$;
 
+-- A setting that is left out keeps its value.
 CREATE OR REPLACE FUNCTION HOME.snowflake_configure(
-    worker_id integer, layout text DEFAULT 'twitter', gene_worker_bits integer DEFAULT 4) RETURNS void
+    worker_id integer, layout text DEFAULT NULL, gene_worker_bits integer DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    settings CONSTANT jsonb := jsonb_build_object('worker_id', worker_id, 'layout', layout, 'gene_worker_bits', gene_worker_bits);
-    new CONSTANT HOME.snowflake__layout := HOME.snowflake__read(layout);
+    settings jsonb;
     old HOME.snowflake__layout;
+    new HOME.snowflake__layout;
 BEGIN
-    IF num_nulls(worker_id, layout, gene_worker_bits) > 0 THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'arguments of snowflake_configure() must not be null';
+    IF worker_id IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'worker_id must not be null';
     ELSIF layout ~* 'epoch *= *(19|20)[0-9]{2}(0[1-9]|1[0-2])([0-9]{6}|[0-9]{8})?([^0-9]|$)' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'the epoch looks like a date without its separators',
             HINT = 'Write a date as in epoch=2021-01-01.';
     END IF;
-    PERFORM HOME.snowflake__place('worker_id', nullif(worker_id, -1)::bigint, new.worker);
-    PERFORM HOME.snowflake__within('gene_worker_bits', gene_worker_bits, 0, 8);
-
-    -- This is for the owner alone. It waits for each transaction that has taken a ticket, and holds up later ones.
-    ALTER SEQUENCE HOME.snowflake__plain_tickets NO CYCLE;
-    ALTER SEQUENCE HOME.snowflake__gene_tickets NO CYCLE;
+    -- This changes nothing, but only the owner may. It waits for each transaction that has taken a ticket, and
+    -- holds up later ones. Any other ALTER SEQUENCE would give them back on a rollback.
+    EXECUTE format('ALTER SEQUENCE HOME.snowflake__plain_tickets OWNER TO %1$s; ALTER SEQUENCE HOME.snowflake__gene_tickets OWNER TO %1$s',
+                   (SELECT relowner::regrole FROM pg_class WHERE oid = 'HOME.snowflake__plain_tickets'::regclass));
+    settings := HOME.snowflake__settings() || jsonb_strip_nulls(jsonb_build_object(
+        'worker_id', worker_id, 'layout', layout, 'gene_worker_bits', HOME.snowflake__within('gene_worker_bits', gene_worker_bits, 0, 8)));
     old := HOME.snowflake__plain();
+    new := HOME.snowflake__read(settings ->> 'layout');
+    PERFORM HOME.snowflake__place('worker_id', nullif(worker_id, -1)::bigint, new.worker);
     IF (old.epoch, old.tick, old.shift) <> (new.epoch, new.tick, new.shift)
        AND (SELECT last_value >> 20 >= old.first_tick FROM HOME.snowflake__plain_tickets) THEN
         RAISE object_not_in_prerequisite_state USING
@@ -564,10 +571,10 @@ CREATE OR REPLACE FUNCTION HOME.snowflake__links(rel oid) RETURNS TABLE (id text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$ BEGIN
     RETURN QUERY
     WITH link AS (
-        SELECT part[1] AS id, part[2] AS reader, part[3] AS key, expression
+        SELECT part[2] AS id, part[6] AS reader, part[8] AS key, expression
         FROM pg_constraint, pg_get_expr(conbin, conrelid) AS expression, regexp_matches(expression, replace(
-            $re$\.gene_matches\((?:id => )?\(?(NAME)(?:\)::bigint)?, (?:key => )?\(?$re$
-            || $re$(?:(?:NAME)\.(gene_shard|gene_hash|gene_key_shard)\((?:\w+ => )?\(?)?(NAME)(?:, 4096)?\)$re$,
+            $re$\.gene_matches\((id => )?\(?(NAME)(?:\)::bigint)?, (key => )?\(?$re$
+            || $re$((NAME)\.(gene_shard|gene_hash|gene_key_shard)\((\w+ => )?\(?)?(NAME)(, 4096)?\)$re$,
             'NAME', '"(?:[^"]|"")+"|[a-z_][a-z_0-9]*'), 'g') AS part
         WHERE conrelid = rel AND contype = 'c' ORDER BY conname)
     SELECT link.id, coalesce('HOME.' || reader, '') || '(' || link.key || ')', '(' || expression || ') IS NOT FALSE'
@@ -638,13 +645,15 @@ $script$;
         SELECT * FROM (
             SELECT tableoid, oid, 'FUNCTION', oid::regprocedure::text, proowner, proacl, probin IS NOT NULL FROM pg_proc
             UNION ALL
-            SELECT tableoid, oid, CASE relkind WHEN 'c' THEN 'TYPE' ELSE 'SEQUENCE' END, oid::regclass::text, relowner, relacl, false
-            FROM pg_class) AS o (catalog, oid, kind, name, owner, acl, is_c)
+            SELECT tableoid, oid, 'TYPE', oid::regtype::text, typowner, typacl, false FROM pg_type
+            UNION ALL
+            SELECT tableoid, oid, 'SEQUENCE', oid::regclass::text, relowner, relacl, false FROM pg_class WHERE relkind <> 'c'
+        ) AS o (catalog, oid, kind, name, owner, acl, is_c)
         WHERE name IN (
             SELECT replace(replace(bare, 'timestamptz', 'timestamp with time zone'), 'HOME.', quote_ident($1) || '.')
-            FROM regexp_matches($2, '(?:FUNCTION|TYPE|EXISTS) (HOME[.][a-z_]+(?:[(][^)]*[)])?)', 'g') AS declared,
-                 regexp_replace(declared[1], $re$,\s*OUT \w+ \w+| DEFAULT [^,)]+|(?<=[(,])\s*\w+ $re$, '', 'g') AS bare) $$;
-    is_upgrade boolean;
+            FROM regexp_matches($2, '(FUNCTION|TYPE|EXISTS) (HOME[.][a-z_]+([(][^)]*[)])?)', 'g') AS declared,
+                 regexp_replace(declared[2], $re$,\s*OUT \w+ \w+| DEFAULT [^,)]+|(?<=[(,])\s*\w+ $re$, '', 'g') AS bare) $$;
+    trusted pg_catalog.oid;
     owner pg_catalog.oid;
     grantee pg_catalog.oid;
     o record;
@@ -655,18 +664,24 @@ BEGIN
             HINT = 'Put a schema of yours first in search_path. Its name must have no quote, dollar, percent sign or backslash.';
     END IF;
 
-    -- A schema's owner can replace any function in it, and so must not get a superuser's rights from ours.
-    SELECT CASE WHEN rolsuper OR relowner = nspowner THEN nspowner ELSE pg_roles.oid END, relname IS NOT NULL
-    INTO owner, is_upgrade
-    FROM pg_roles, pg_namespace LEFT JOIN pg_class ON (relnamespace, relname) = (pg_namespace.oid, 'snowflake__plain_tickets')
-    WHERE rolname = current_user AND nspname = home;
-    FOR o IN EXECUTE objects USING home, script LOOP
+    -- The edition is that of its first sequence's owner. We keep no part of one that the caller has no
+    -- reason to trust. A schema's owner can replace anything in it, and so gets all that a superuser installs.
+    SELECT CASE WHEN me.rolsuper THEN nspowner ELSE coalesce(relowner, me.oid) END,
+           CASE WHEN pg_has_role(relowner, 'USAGE') AND (NOT me.rolsuper OR relowner = nspowner OR it.rolsuper) THEN relowner END
+    INTO owner, trusted
+    FROM pg_roles AS me, pg_namespace
+    LEFT JOIN pg_class ON (relnamespace, relname) = (pg_namespace.oid, 'snowflake__plain_tickets')
+    LEFT JOIN pg_roles AS it ON it.oid = relowner
+    WHERE me.rolname = current_user AND nspname = home;
+    FOR o IN EXECUTE objects || ' ORDER BY is_c DESC' USING home, script LOOP
         IF EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (o.catalog, o.oid, 'e')) THEN
             RAISE duplicate_object USING MESSAGE = format('%s belongs to an extension', o.name),
                 HINT = 'To replace snowflake_ext by the portable edition, call snowflake_eject().';
-        ELSIF NOT o.is_c AND (o.owner <> owner OR NOT is_upgrade) THEN
+        ELSIF o.is_c THEN
+            trusted := NULL;
+        ELSIF o.owner IS DISTINCT FROM trusted THEN
             RAISE duplicate_object USING MESSAGE = format('%s exists already, and belongs to %s', o.name, o.owner::regrole),
-                HINT = 'To upgrade the portable edition, run this as its owner. Otherwise rename that object, or use another schema.';
+                HINT = 'To upgrade the portable edition, SET ROLE to its owner. Otherwise rename that object, or use another schema.';
         END IF;
     END LOOP;
 

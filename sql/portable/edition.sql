@@ -21,6 +21,9 @@ LANGUAGE sql STABLE ROWS 30 SET search_path = pg_catalog, pg_temp AS $$
     WHERE function IS NOT NULL
 $$;
 
+CREATE FUNCTION snowflake_internal.portable_script() RETURNS text
+AS 'MODULE_PATHNAME', 'portable_script_wrapper' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+
 -- A layout as the portable edition reads it, and how many bits lie below its time. Null if it is invalid.
 CREATE FUNCTION snowflake_internal.portable_layout(layout text, OUT plainest text, OUT shift integer)
 AS 'MODULE_PATHNAME', 'portable_layout_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;

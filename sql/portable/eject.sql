@@ -19,7 +19,7 @@ CREATE FUNCTION snowflake_internal.counter_plan() RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT unnest(ARRAY[
         format('SELECT pg_catalog.setval(sequence, current) FROM %s.snowflake_counters '
-               'WHERE current > pg_catalog.pg_sequence_last_value(sequence)', snowflake_internal.home()),
+               'WHERE current IS NOT NULL AND current IS DISTINCT FROM pg_catalog.pg_sequence_last_value(sequence)', snowflake_internal.home()),
         'ALTER EXTENSION snowflake_ext DROP SCHEMA snowflake_counter'])
     WHERE EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid, deptype)
                                             = ('pg_namespace'::regclass, 'snowflake_counter'::regnamespace, 'n'))
@@ -35,14 +35,16 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- The functions are replaced before the extension goes, since they depend on its planner support until then.
+-- They then belong to the schema's owner, and so are called with that role's rights.
 CREATE FUNCTION snowflake_internal.eject_plan(worker_id integer, layout text, gene_worker_bits integer) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT snowflake_internal.gene_trigger_plan())
         || ARRAY(SELECT format('ALTER EXTENSION snowflake_ext DROP FUNCTION %s', snowflake_internal.shared_functions()))
-        || ARRAY[format('SET LOCAL search_path = %s, pg_temp', snowflake_internal.home()),
-                 rtrim(snowflake_internal.portable_script(), E';\n'),
-                 'SET LOCAL search_path = pg_catalog, pg_temp',
-                 format('SELECT %s.snowflake_configure(%s, %L, %s)', snowflake_internal.home(), worker_id, layout, gene_worker_bits)]
+        || format(E'SET LOCAL search_path = %s, pg_temp;\n%sSET LOCAL search_path = pg_catalog, pg_temp',
+                  snowflake_internal.home(), snowflake_internal.portable_script())
+        || (SELECT format('SELECT snowflake_internal.run_as(%L::pg_catalog.regrole, %L)', nspowner::regrole, format(
+                'SELECT %I.snowflake_configure(%s, %L, %s)', nspname, worker_id, layout, gene_worker_bits))
+            FROM pg_namespace WHERE oid = snowflake_internal.home())
         || snowflake_internal.ticket_plan('snowflake__plain_tickets', 'mark', (snowflake_internal.portable_layout(layout)).shift)
         || snowflake_internal.ticket_plan('snowflake__gene_tickets', 'gene_mark', 22)
         || ARRAY(SELECT snowflake_internal.counter_plan())
@@ -91,13 +93,17 @@ BEGIN
         status.worker_id := -1;
         RAISE WARNING USING MESSAGE = 'the portable edition will make no IDs until snowflake_configure() is called',
             DETAIL = format('The extension makes none: %s.', status.trouble);
+    ELSIF EXISTS (SELECT FROM pg_database WHERE datname NOT IN (current_database(), 'postgres') AND NOT datistemplate) THEN
+        RAISE WARNING USING MESSAGE = format('this database keeps worker ID %s, which is also that of the server', status.worker_id),
+            DETAIL = 'Its IDs can then equal those of the server''s other databases.',
+            HINT = 'If those make IDs too, call snowflake_configure() with a new worker ID in the same transaction.';
     END IF;
     -- The last statement drops our functions, so this one calls none of them meanwhile.
     FOREACH statement IN ARRAY snowflake_internal.eject_plan(status.worker_id, layout, status.gene_worker_bits) LOOP
         IF NOT dry_run THEN
             EXECUTE statement;
         END IF;
-        RETURN NEXT statement;
+        RETURN NEXT statement || ';';
     END LOOP;
 END $$;
 

@@ -1,8 +1,5 @@
 -- What the database has that the portable edition has no form for.
 
-CREATE FUNCTION snowflake_internal.portable_script() RETURNS text
-AS 'MODULE_PATHNAME', 'portable_script_wrapper' LANGUAGE c IMMUTABLE PARALLEL SAFE;
-
 CREATE FUNCTION snowflake_internal.not_portable(object text, detail text, hint text) RETURNS snowflake_internal.concern
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT '2BP01', object, 'cannot replace snowflake_ext by the portable edition', detail, hint
@@ -22,9 +19,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 $$;
 
 -- The columns of tables whose whole default is gene_default().
-CREATE FUNCTION snowflake_internal.gene_defaults() RETURNS TABLE (default_oid oid, rel regclass, col name, num smallint, type regtype)
+CREATE FUNCTION snowflake_internal.gene_defaults() RETURNS TABLE (default_oid oid, rel regclass, col name, type regtype)
 LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
-    SELECT def.oid, adrelid, attname, attnum, atttypid
+    SELECT def.oid, adrelid, attname, atttypid
     FROM pg_depend JOIN pg_attrdef AS def ON (classid, objid) = (def.tableoid, def.oid)
     JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
     JOIN pg_class ON pg_class.oid = adrelid AND relkind IN ('r', 'p') AND relpersistence <> 't'
@@ -37,9 +34,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conformin
     WITH leaving AS MATERIALIZED (SELECT * FROM snowflake_internal.leaving_objects())
     SELECT DISTINCT snowflake_internal.not_portable(dependent, format('%s needs %s.', dependent, needed), CASE
         WHEN refclassid IN ('pg_opclass'::regclass, 'pg_opfamily'::regclass)
-        THEN 'Use snowflake_move() to move a gene table into one without a gene operator class, '
-             'which may be partitioned BY HASH (id).'
-        WHEN needed ~ '\mcounter_\w+\(' THEN 'Call nextval() on the counter''s sequence, which snowflake_counters names.'
+        THEN 'Use snowflake_move() to move a gene table into one without a gene operator class. '
+             'If that is partitioned by its ID, have each INSERT give the ID.'
+        WHEN needed ~ '\mcounter_\w+\(' THEN 'Call nextval() on the counter''s sequence, as in nextval(''snowflake_counter.invoices'').'
         WHEN needed ~ '\mgene_default\(' THEN 'Drop the default gene_default(), and have each INSERT give the value.'
         ELSE 'Drop what needs the extension, or change it to do without.' END)
     FROM leaving JOIN pg_depend ON (refclassid, refobjid) = (catalog, object),
@@ -52,7 +49,7 @@ $$;
 -- The code of users' functions. PostgreSQL doesn't record what it calls, unless it is in standard SQL.
 CREATE FUNCTION snowflake_internal.users_code() RETURNS TABLE (owner text, code text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT pg_describe_object(tableoid, oid, 0), prosrc FROM pg_proc
+    SELECT pg_describe_object(tableoid, oid, 0), concat(pg_get_function_arguments(oid), prosrc) FROM pg_proc
     WHERE oid >= 16384 AND probin IS NULL AND prosrc ~* 'snowflake_|comb_|gene_|counter_|ketama_|jump_'
       AND (tableoid, oid) NOT IN (SELECT * FROM snowflake_internal.leaving_objects())
       AND pronamespace NOT IN (SELECT relnamespace FROM pg_class WHERE relname = 'snowflake__plain_tickets'
@@ -62,7 +59,8 @@ $$;
 CREATE FUNCTION snowflake_internal.unportable_calls() RETURNS SETOF snowflake_internal.concern
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
     WITH pattern AS MATERIALIZED (
-        SELECT '\m(' || string_agg(coalesce(proname || '(?=\s*\()', relname), '|') || '|comb_time(?=\s*\([^()]*,))\M'
+        SELECT '\m(' || string_agg(coalesce(proname || '(?=\s*\()', relname), '|') 
+               || '|comb_time(?=\s*\(([^()]|\(([^()]|\([^()]*\))*\))*,))\M'
         FROM snowflake_internal.leaving_objects()
         LEFT JOIN pg_proc ON (catalog, object, pronamespace) = (pg_proc.tableoid, pg_proc.oid, snowflake_internal.home())
                          AND proname <> 'comb_time'
@@ -72,7 +70,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conformin
     FROM snowflake_internal.users_code(), regexp_matches(snowflake_internal.bare_code(code), (TABLE pattern), 'g') AS used
 $$;
 
--- Each layout that is written out as a last argument, in something that calls a function that takes one.
+-- Each string that is a layout, in something that calls a function that takes one.
 CREATE FUNCTION snowflake_internal.layout_literals() RETURNS TABLE (owner text, layout text, plainest text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
     WITH source (owner, code) AS (
@@ -93,9 +91,25 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conformin
         JOIN pg_proc ON pg_proc.oid = function AND 'layout' = ANY (proargnames)
         JOIN pg_depend ON (refclassid, refobjid) = (pg_proc.tableoid, pg_proc.oid))
     SELECT DISTINCT owner, literal[1], plainest
-    FROM source, regexp_matches(code, $re$(?:,|=>|:=)\s*'([^']*)'(?:::text)?\s*\)$re$, 'g') AS literal,
+    FROM source, regexp_matches(code, $re$'([^']+)(?=')$re$, 'g') AS literal,
          snowflake_internal.portable_layout(literal[1])
     WHERE plainest IS NOT NULL
+$$;
+
+-- A stored expression calls our functions for any role. The portable ones, but for those that have
+-- their owner's rights, look their helpers up in the schema.
+CREATE FUNCTION snowflake_internal.shut_out_roles() RETURNS SETOF snowflake_internal.concern
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT DISTINCT snowflake_internal.not_portable(
+        role, format('%s would need USAGE on schema %s to use %s.', role, pronamespace::regnamespace, rel.oid::regclass),
+        format('Run GRANT USAGE ON SCHEMA %s TO %s.', pronamespace::regnamespace, role))
+    FROM pg_proc JOIN pg_depend AS call ON (call.refclassid, call.refobjid) = (pg_proc.tableoid, pg_proc.oid)
+    JOIN pg_depend AS part ON (part.classid, part.objid) = (call.classid, call.objid) AND part.deptype IN ('a', 'i')
+    JOIN pg_class AS rel ON (part.refclassid, part.refobjid) = (rel.tableoid, rel.oid),
+         aclexplode(coalesce(relacl, acldefault('r', relowner))), snowflake_internal.role_name(grantee) AS role
+    WHERE (pg_proc.oid IN (SELECT snowflake_internal.shared_functions()) OR proname = 'gene_default')
+      AND pronamespace = snowflake_internal.home() AND proname NOT IN ('snowflake_next', 'gene_next', 'gene_matches')
+      AND (proname, pronargs) <> ('comb_uuid', 0) AND NOT has_schema_privilege(grantee, pronamespace, 'USAGE')
 $$;
 
 CREATE FUNCTION snowflake_internal.is_refused(statement text) RETURNS boolean
@@ -132,15 +146,24 @@ BEGIN
         WHERE snowflake_internal.is_refused(
             format('SELECT %1$I.snowflake_configure(0, %2$L); SELECT %1$I.snowflake_next()', trial, layout)));
 
+    FOR d IN SELECT tgrelid::regclass AS rel FROM pg_trigger
+             WHERE (tgfoid, tgnargs, tgparentid) = (snowflake_internal.our_function('gene_assign', '{}'), 0, 0) LOOP
+        EXECUTE format('SELECT array_agg(DISTINCT id) FROM %I.snowflake__links($1)', trial) INTO ids USING d.rel;
+        CONTINUE WHEN cardinality(ids) = 1;
+        concerns := concerns || snowflake_internal.not_portable(
+            d.rel::text, format('The portable gene_assign() can''t read the CHECK of %s.', d.rel),
+            'Name the columns in the trigger, as in gene_assign(id, user_id).');
+    END LOOP;
     FOR d IN SELECT * FROM snowflake_internal.gene_defaults() ORDER BY rel LOOP
         EXECUTE format('SELECT array_agg(DISTINCT id) FROM %I.snowflake__links($1)', trial) INTO ids USING d.rel;
         CONTINUE WHEN ids = ARRAY[quote_ident(d.col)] AND d.type = 'bigint'::regtype AND NOT EXISTS (
-            SELECT FROM pg_depend
-            WHERE (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, d.rel, d.num, d.rel, 'i'));
+            SELECT FROM snowflake_internal.table_tree(d.rel) AS rel
+            JOIN pg_attribute ON (attrelid, attname) = (rel, d.col)
+            JOIN pg_depend ON (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, rel, attnum, rel, 'i'));
         concerns := concerns || snowflake_internal.not_portable(
             d.rel::text, format('The trigger gene_assign() can''t fill column %I of %s.', d.col, d.rel),
             'That trigger fills a table''s one bigint ID, unless it is in the partition key. '
-            'For another column, drop the default gene_default(), and have each INSERT give the value.');
+            'Otherwise drop the default gene_default(), and have each INSERT give the value.');
     END LOOP;
     RAISE SQLSTATE 'SF001';
 EXCEPTION WHEN SQLSTATE 'SF001' THEN
@@ -166,5 +189,6 @@ BEGIN
         FROM snowflake_internal.claims HAVING max(expires_at) > clock_timestamp()
         UNION ALL SELECT c FROM snowflake_internal.unportable_dependents() AS c
         UNION ALL SELECT c FROM snowflake_internal.unportable_calls() AS c
+        UNION ALL SELECT c FROM snowflake_internal.shut_out_roles() AS c
     ) || snowflake_internal.unportable_by_trial(layout);
 END $$;

@@ -28,10 +28,9 @@ END $$;
 CREATE FUNCTION snowflake_internal.take_over_tickets(tickets regclass, mark name, shift integer) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tick bigint;
+    tick CONSTANT bigint := coalesce(pg_sequence_last_value(tickets) >> 20, 0);
     copy regclass;
 BEGIN
-    EXECUTE format('SELECT last_value >> 20 FROM %s', tickets) INTO tick;
     FOREACH copy IN ARRAY ARRAY['snowflake_internal.' || mark, 'snowflake_internal.dumped_' || mark] LOOP
         PERFORM setval(copy, bound) FROM (SELECT least((tick + 1) * 2::numeric ^ shift - 1, 9223372036854775807)::bigint) AS it (bound)
         WHERE tick > 0 AND bound > coalesce(pg_sequence_last_value(copy), 0);
@@ -47,20 +46,22 @@ DECLARE
     has_plain CONSTANT boolean := snowflake_internal.take_over_tickets(plain, 'mark', theirs.shift);
     has_gene CONSTANT boolean := snowflake_internal.take_over_tickets(gene, 'gene_mark', 22);
     ours CONSTANT record := snowflake_internal.generator_status();
-    differing CONSTANT text := CASE
-        WHEN has_plain AND theirs.plainest IS DISTINCT FROM (snowflake_internal.portable_layout(ours.layout)).plainest
-        THEN 'layout'
-        WHEN has_gene AND settings ->> 'gene_worker_bits' IS DISTINCT FROM ours.gene_worker_bits::text
-        THEN 'gene_worker_bits'
-        WHEN settings ->> 'worker_id' <> '-1' AND ours.worker_id IS NULL THEN 'worker_id' END;
+    differing CONSTANT text[] := array_remove(ARRAY[
+        CASE WHEN has_plain AND theirs.plainest IS DISTINCT FROM (snowflake_internal.portable_layout(ours.layout)).plainest
+             THEN 'layout' END,
+        CASE WHEN has_gene AND settings ->> 'gene_worker_bits' IS DISTINCT FROM ours.gene_worker_bits::text
+             THEN 'gene_worker_bits' END,
+        CASE WHEN settings ->> 'worker_id' <> '-1' AND ours.worker_id IS NULL THEN 'worker_id' END], NULL);
     obstacle CONSTANT text := CASE WHEN has_plain THEN ours.obstacle END;
     gene_obstacle CONSTANT text := CASE WHEN has_gene THEN ours.gene_obstacle END;
 BEGIN
-    IF differing IS NOT NULL THEN
+    IF differing <> '{}' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('snowflake_ext.%s does not match the portable edition, which has %L', differing, settings ->> differing),
-            HINT = format('Run LOAD ''snowflake_ext''; ALTER SYSTEM SET snowflake_ext.%s = %L; SELECT pg_reload_conf();',
-                          differing, settings ->> differing);
+            MESSAGE = format('the server does not match the portable edition in its %s', array_to_string(differing, ' and ')),
+            DETAIL = 'The settings are for all databases of the server. If another has the extension, this one needs a server of its own.',
+            HINT = format('If none has, run LOAD ''snowflake_ext''; %s SELECT pg_reload_conf();', (
+                SELECT string_agg(format('ALTER SYSTEM SET snowflake_ext.%s = %L;', name, settings ->> name), ' ')
+                FROM unnest(differing) AS name));
     ELSIF coalesce(obstacle, gene_obstacle) IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'snowflake_ext could not go on from the portable edition''s IDs: ' || coalesce(obstacle, gene_obstacle),
@@ -93,7 +94,8 @@ BEGIN
     PERFORM snowflake_internal.take_over_function(function) FROM snowflake_internal.shared_functions() AS function;
     EXECUTE (SELECT format('DROP ROUTINE %s; DROP TYPE %s.snowflake__layout; DROP SEQUENCE %s',
                            string_agg(oid::regprocedure::text, ', '), home, array_to_string(tickets, ', '))
-             FROM pg_proc WHERE pronamespace = home AND proname ~ '^snowflake_(_|configure$)');
+             FROM pg_proc WHERE pronamespace = home AND proname ~ '^snowflake_(_|configure$)'
+                            AND strpos(snowflake_internal.portable_script(), 'FUNCTION HOME.' || proname || '(') > 0);
 END $$;
 
 SELECT snowflake_internal.take_over();

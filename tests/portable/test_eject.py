@@ -102,12 +102,15 @@ def test_no_insert_fails_on_the_way_out_or_back(db):
 
 def test_a_dry_run_changes_nothing_and_its_statements_do_the_job(db):
     db.run(SHOP)
-    db.run("SELECT counter_next('invoice no', 5), setval(sequence, 1) FROM snowflake_counters")
+    db.run(
+        "SELECT counter_next('invoice no', 5), setval(sequence, 1, false) FROM snowflake_counters"
+    )
     invoices = db.value("SELECT sequence::text FROM snowflake_counters")
     first, dump = db.rows(SELL)[0], db.server.client("pg_dump", "-s", database=db.database)
     plan = db.column("SELECT snowflake_eject()")
     assert db.server.client("pg_dump", "-s", database=db.database).count("\n") == dump.count("\n")
-    db.run(";\n".join(plan))
+    for statement in plan:
+        db.run(statement)
     assert db.rows("SELECT 1 FROM pg_extension WHERE extname = 'snowflake_ext'") == []
     assert db.rows(SELL)[0] > first
     assert db.value("SELECT nextval(%s)", invoices) == 105
@@ -119,7 +122,9 @@ def test_it_is_all_or_nothing_and_for_a_superuser(db, alice):
     db.run(SHOP)
     db.run(f"BEGIN; {EJECT}; {SELL}; ROLLBACK")
     alice.run("CREATE FUNCTION snowflake__settings() RETURNS jsonb RETURN '{}'::jsonb")
-    db.fails("42710", "snowflake__settings.*belongs to alice", EJECT)
+    alice.run("CREATE SEQUENCE snowflake__plain_tickets")
+    db.run("ALTER SCHEMA public OWNER TO alice")
+    db.fails("42710", "exists already, and belongs to alice", EJECT)
     assert db.value(f"{SELL}; SELECT counter_next('invoice no')") == 100
 
 
@@ -130,12 +135,18 @@ def test_every_obstacle_is_named_at_once(db, owner):
         CREATE TABLE numbered (n bigint DEFAULT counter_next('c'));
         CREATE VIEW status AS TABLE snowflake_status;
         CREATE FUNCTION poll() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN "snowflake_horizon" (); END';
-        CREATE FUNCTION legacy(u uuid) RETURNS timestamptz LANGUAGE sql AS $$ SELECT comb_time(u, 'legacy') $$;
+        CREATE FUNCTION legacy(u uuid) RETURNS timestamptz LANGUAGE sql AS $$ SELECT comb_time(coalesce(u), 'legacy') $$;
         CREATE FUNCTION fine(u uuid) RETURNS timestamptz LANGUAGE sql
             AS $$ SELECT comb_time(u) AS counter_next -- not snowflake_last()
             $$;
         CREATE TABLE logs (id bigint, CHECK (snowflake_time(id, 'twitter epoch=2020-01-01') > '2000-01-01'));
-        CREATE INDEX spelled ON logs (snowflake_time(id, 'Leaf'));
+        CREATE INDEX spelled ON logs (snowflake_time(layout => 'Leaf', id => id));
+        CREATE FUNCTION age(id bigint, l text DEFAULT 'js tick=1s') RETURNS timestamptz LANGUAGE sql AS 'SELECT snowflake_time(id, l)';
+        CREATE TABLE turned (id bigint, k bigint, CHECK (gene_matches(key => k, id => id)));
+        CREATE TRIGGER fill BEFORE INSERT ON turned FOR EACH ROW EXECUTE FUNCTION gene_assign();
+        CREATE TABLE above (id bigint DEFAULT gene_default(), k bigint, CONSTRAINT c CHECK (gene_matches(id, k))) PARTITION BY LIST (k);
+        CREATE TABLE below (LIKE above INCLUDING CONSTRAINTS) PARTITION BY HASH (id);
+        ALTER TABLE above ATTACH PARTITION below DEFAULT;
         CREATE TABLE keyed (id bigint DEFAULT gene_default(), k bigint, CHECK (gene_matches(id, k)))
             PARTITION BY RANGE (id);
         CREATE TABLE columned (k bigint, gene smallint DEFAULT gene_default(), CHECK (gene = gene_key_shard(k)))""")
@@ -150,6 +161,9 @@ def test_every_obstacle_is_named_at_once(db, owner):
         "spelled has the layout 'Leaf', which is 'twitter'",
         "column id of public.keyed",
         "column gene of table public.columned needs function public.gene_default()",
+        "age(bigint,text) has the layout 'js tick=1s'",
+        "the CHECK of public.turned",
+        "column id of public.above",
         "claims that last",
         "move of public.t is not finished",
     ]:
@@ -170,6 +184,17 @@ def test_the_way_out_for_a_gene_table(db):
     assert db.column("SELECT gene_shard(id) FROM orders ORDER BY 1") == [1, 2, 3]
 
 
+def test_no_role_loses_the_use_of_a_table(db):
+    db.run("""DROP EXTENSION snowflake_ext; CREATE SCHEMA ids; CREATE EXTENSION snowflake_ext SCHEMA ids;
+              CREATE TABLE o (id bigint DEFAULT ids.gene_default(), k bigint, CHECK (ids.gene_matches(id, k)));
+              CREATE TABLE u (id bigint DEFAULT ids.snowflake_next());
+              GRANT ALL ON o TO alice; GRANT ALL ON u TO bob; SET search_path = ids""")
+    hint = db.fails("2BP01", "alice would need USAGE", EJECT).diag.message_hint
+    db.run(f"{hint.removeprefix('Run ').removesuffix('.')}; {EJECT}")
+    assert db.another("alice").value("INSERT INTO o (k) VALUES (5) RETURNING id >> 10 & 4095") == 5
+    assert db.another("bob").value("INSERT INTO u DEFAULT VALUES RETURNING id") > 0
+
+
 def test_other_triggers_still_see_the_id(db):
     db.run(f"""{SHOP}; CREATE TABLE seen (id bigint NOT NULL);
                CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
@@ -183,7 +208,9 @@ def test_the_settings_go_along(box):
     layout = "Sonyflake epoch=2020/1/2 08:00 +08"
     db = Session(box.server(settings(worker_id=3, layout=layout, gene_worker_bits=2)))
     before = db.rows("SELECT snowflake_next(), gene_next(5), snowflake_parse(1 << 30)")[0]
+    db.run("CREATE DATABASE other")
     db.run(EJECT)
+    assert db.notices == ["this database keeps worker ID 3, which is also that of the server"]
     after = db.rows("SELECT snowflake_next(), gene_next(5), snowflake_parse(1 << 30)")[0]
     assert before[0] < after[0] and before[1] < after[1] and before[2] == after[2]
     assert (after[0] & 0xFFFF, after[1] >> 8 & 3) == (3, 3)

@@ -8,6 +8,7 @@ import time
 
 import psycopg
 import pytest
+import sqlalchemy
 
 from support.helpers import (
     DECADE,
@@ -25,6 +26,9 @@ from support.portable import SCRIPT, hosted
 from support.servers import crashed, standby_of
 
 LOCK = "1936617325, 'snowflake__plain_tickets'::regclass::int"
+AHEAD = (
+    "SELECT setval('snowflake__{0}_tickets', last_value + (900 << 20)) FROM snowflake__{0}_tickets"
+)
 ADVISORY = """SELECT count(*) FROM pg_locks JOIN pg_database ON oid = database
               WHERE locktype = 'advisory' AND datname = current_database()"""
 
@@ -58,9 +62,7 @@ def test_quiet_ids_spread_over_the_genes(host):
 def test_plain_and_gene_ids_share_no_tick(host):
     host.run("SELECT snowflake_configure(0)")
     genes = host.column("SELECT gene_next(0) FROM generate_series(1, 3000)")
-    host.run(
-        "SELECT setval('snowflake__gene_tickets', last_value + (900 << 20)) FROM snowflake__gene_tickets"
-    )
+    host.run(AHEAD.format("gene"))
     genes.append(host.value("SELECT gene_next(0)"))
     assert host.value("SELECT snowflake_next()") > max(genes)
 
@@ -87,7 +89,7 @@ def test_a_bad_configuration_changes_nothing(host, arguments, sqlstate, pattern)
 
 def test_a_worker_id_that_gene_ids_cannot_hold_stops_only_those(host):
     host.run("SELECT snowflake_configure(16); SELECT snowflake_next()")
-    host.fails("22023", "worker_id must be from 0 to 15", "SELECT gene_next(1)")
+    host.fails("22023", "gene_worker_bits, worker_id must be from 0 to 15", "SELECT gene_next(1)")
 
 
 def test_a_new_worker_id_waits_for_transactions_and_reaches_old_snapshots(host):
@@ -123,11 +125,68 @@ def test_the_file_replaces_nothing_that_is_not_its_own(db, host):
     host.run("""CREATE SCHEMA s; SET search_path = s; GRANT ALL ON SCHEMA public TO bob;
                 CREATE FUNCTION snowflake_next() RETURNS bigint RETURN 1""")
     host.fails("42710", r"snowflake_next\(\) exists already", SCRIPT)
-    host.another("bob").fails("42710", "run this as its owner", SCRIPT)
+    host.another("bob").fails("42710", "SET ROLE to its owner", SCRIPT)
+    host.run(
+        "DROP FUNCTION snowflake_next; CREATE DOMAIN snowflake__layout AS public.snowflake__layout"
+    )
+    host.fails("42710", "snowflake__layout exists already", SCRIPT)
     host.fails("3F000", "search_path", f"SET search_path = ''; {SCRIPT}")
     host.fails("3F000", "quote", f"""CREATE SCHEMA "a'b"; SET search_path = "a'b"; {SCRIPT}""")
     host.run(f'CREATE SCHEMA "HOME. ""é"; SET search_path = "HOME. ""é"; {SCRIPT}')
     assert host.value("SELECT snowflake_configure(1); SELECT gene_shard(gene_next(5))") == 5
+
+
+def test_a_setting_that_is_left_out_keeps_its_value(host):
+    host.run("SELECT snowflake_configure(5, 'js', 6); SELECT snowflake_configure(1)")
+    assert host.rows("SELECT snowflake_next() < 2 ^ 53, gene_next(0) >> 4 & 63") == [(True, 1)]
+
+
+def test_a_configuration_that_is_rolled_back_gives_no_id_back(host):
+    host.run(f"SELECT snowflake_configure(1); SELECT snowflake_next(); {AHEAD.format('plain')}")
+    last = host.value(
+        "BEGIN; SELECT snowflake_configure(1); SELECT max(id) FROM snowflake_next_many(5000) AS id"
+    )
+    assert host.value("ROLLBACK; SELECT snowflake_next()") > last
+
+
+def test_configuring_makes_no_writer_of_gene_ids_lose_a_deadlock(host):
+    host.run(f"SELECT snowflake_configure(1); SELECT gene_next(1); {AHEAD.format('gene')}")
+    host.run(
+        "SELECT setval('snowflake__gene_tickets', last_value >> 20 << 20) FROM snowflake__gene_tickets"
+    )
+    writer = host.another("host")
+    writer.run("BEGIN; SELECT gene_next(1)")
+    more = "SELECT gene_next(1) FROM generate_series(1, 200); COMMIT"
+    held_up(host.run, "SELECT snowflake_configure(2)", by=writer, until=more)
+
+
+def test_sqlalchemy_finds_no_parameter_in_the_file(host):
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg://", creator=lambda: host.server.connect(host.database, "host")
+    )
+    with engine.begin() as connection:
+        connection.execute(sqlalchemy.text(SCRIPT))
+    engine.dispose()
+    assert host.value("SELECT snowflake_configure(1); SELECT gene_shard(gene_next(5))") == 5
+
+
+def test_who_may_upgrade_it(host):
+    superuser = host.another()
+    superuser.run("CREATE SCHEMA s; GRANT ALL ON SCHEMA s TO alice; SET search_path = s")
+    host.another("alice", options="-c search_path=s").run(SCRIPT)
+    superuser.fails("42710", "belongs to alice", SCRIPT)
+    superuser.run(f"BEGIN; GRANT alice TO bob; SET LOCAL ROLE bob; {SCRIPT} ROLLBACK")
+    # As a superuser's restore without owners leaves it.
+    superuser.run(
+        f"BEGIN; REASSIGN OWNED BY alice TO postgres; ALTER SCHEMA s OWNER TO bob; {SCRIPT}"
+    )
+    assert (
+        superuser.value(
+            "SELECT proowner::regrole::text FROM pg_proc WHERE oid = 's.gene_next'::regproc"
+        )
+        == "bob"
+    )
+    superuser.run("ROLLBACK")
 
 
 def test_a_superuser_lends_it_no_rights(host):

@@ -35,6 +35,11 @@ def test_what_it_leaves_is_a_fresh_extension_and_none_of_it_ran(db, host):
     host.fails("42501", "must be owner", "ALTER FUNCTION snowflake_next() STABLE")
 
 
+def test_a_function_of_the_user_stays_whatever_its_name(host):
+    host.run("CREATE FUNCTION snowflake__mine() RETURNS int RETURN 7")
+    assert host.another().value(f"{CREATE}; SELECT snowflake__mine()") == 7
+
+
 def test_ids_go_on_above_those_of_a_transaction_in_progress(box, next_id):
     host = hosted(box.blank(clock=True).start())
     host.run("SELECT snowflake_configure(1)")
@@ -70,9 +75,9 @@ def test_other_settings_are_refused_with_the_way_on(box, arguments, server, sett
     host.run(f"SELECT snowflake_configure({arguments})")
     first = host.rows("SELECT snowflake_next(), gene_next(1)")[0]
     superuser = host.another()
-    hint = superuser.fails("55000", f"{setting} does not match", CREATE).diag.message_hint
+    hint = superuser.fails("55000", f"does not match.* in its {setting}", CREATE).diag.message_hint
     assert host.rows("SELECT snowflake_next(), gene_next(1)")[0] > first
-    for statement in hint.removeprefix("Run ").split(";"):
+    for statement in hint.removeprefix("If none has, run ").split(";"):
         superuser.run(statement)
     host.server.reload({})
     host.another().run(CREATE)
