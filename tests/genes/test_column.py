@@ -248,6 +248,13 @@ def test_a_value_that_fails_stays_behind_its_guard(shop):
     )
 
 
+def test_a_value_that_fails_stays_in_a_subquery_that_does_not_run(shop):
+    session = in_mode(shop, "force_generic_plan")
+    session.run("""PREPARE p (text) AS SELECT CASE WHEN $1 ~ '^[0-9]+$'
+                   THEN (SELECT count(*) FROM orders WHERE user_id = $1::bigint) END""")
+    assert [session.value(f"EXECUTE p('{text}')") for text in ("7", "seven")] == [2, None]
+
+
 def test_a_subquery_after_a_change_sees_the_new_row(shop):
     assert (
         shop.column("""UPDATE orders o SET id = gene_next(8), user_id = 8, gene = 8 WHERE user_id = 5

@@ -105,6 +105,14 @@ def test_a_cancellation_is_no_failed_attempt(db):
     db.fails("57014", "", "SELECT snowflake_internal.attempt(NULL::int, 'slow'::regproc, 1)")
 
 
+def test_an_error_without_a_code_of_its_own_is_a_failed_attempt_but_corruption_is_not(db):
+    db.run("""CREATE FUNCTION fail(text) RETURNS int STABLE LANGUAGE plpgsql
+              AS $$ BEGIN RAISE USING ERRCODE = $1; END $$""")
+    attempt = "SELECT snowflake_internal.attempt(NULL::int, 'fail'::regproc, %s::text)"
+    assert db.value(attempt, "XX000") is None
+    db.fails("XX001", "", attempt, "XX001")
+
+
 def test_an_attempt_makes_no_call_that_sql_could_not(db, alice):
     attempt = "SELECT snowflake_internal.attempt({})".format
     assert alice.value(attempt("NULL::int, 'int4div'::regproc, 6, 2")) == 3

@@ -148,7 +148,10 @@ pub fn run(call: &Call) -> Result<Option<Datum>> {
         if callee.is_pure { user_code::invoke(frame) } else { invoke_undoably(frame) }
     };
     outcome.or_else(|error| {
-        if error.is_in_class(&["40", "53", "57", "58", "XX"]) { Err(error) } else { Ok(None) }
+        // Many functions in C refuse an argument with a bare `elog`, whose code is XX000.
+        let is_serious = error.is_in_class(&["40", "53", "57", "58", "XX"])
+            && (callee.is_pure || !error.is_in_class(&["XX000"]));
+        if is_serious { Err(error) } else { Ok(None) }
     })
 }
 

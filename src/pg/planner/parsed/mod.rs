@@ -122,6 +122,8 @@ impl<'p> Statement<'p> {
 
     /// A copy of an expression that has one value throughout the statement, with the values of
     /// the parameters that this plan is made for. If it is `plain`, it is also simplified.
+    /// Otherwise it must be left with no parameter: the executor would work it out as it starts,
+    /// even in a subquery that never runs.
     pub fn fixed(&self, expr: Expr<'p>) -> Option<Fixed<'p>> {
         if expr.has_part(varies) || expr.will_be_volatile() {
             return None;
@@ -142,7 +144,9 @@ impl<'p> Statement<'p> {
                     (part.tag() == NodeTag::T_Param).then(|| simplify(part))
                 }),
             };
-            Some(Fixed { expr: copy.into_expr(), is_plain })
+            let expr = copy.into_expr();
+            (is_plain || !expr.has_part(|part| part.tag() == NodeTag::T_Param))
+                .then_some(Fixed { expr, is_plain })
         }
     }
 }
