@@ -13,5 +13,5 @@ fn snowflake_seal(id: i64, key: &[u8], prefix: Text) -> String {
 
 #[pg_extern(sql = false)]
 fn snowflake_unseal(sealed: Text, key: &[u8], prefix: Text) -> Option<i64> {
-    Seal::new(key, prefix.bytes()).or_raise().unseal(sealed.utf8())
+    Seal::new(key, prefix.bytes()).or_raise().unseal(sealed.try_utf8()?)
 }

@@ -9,7 +9,7 @@ from hashlib import sha256
 import pytest
 
 from support.clients import needs_node, run_module
-from support.helpers import Session, gene_table, skip_without_module
+from support.helpers import Session, add_database, gene_table, skip_without_module
 from support.loopback import needs
 from support.manual import code_blocks
 
@@ -60,7 +60,7 @@ def test_the_python_agrees(db):
     for key, prefix, ids, texts in cases(db):
         assert [module["seal"](id, key, prefix) for id in ids] == texts
         assert [module["unseal"](text, key, prefix) for text in texts] == ids
-    assert {module["unseal"](text, KEY, "ord") for text in FORGED} == {None}
+    assert {module["unseal"](text, KEY, "ord") for text in [*FORGED, "\ud800"]} == {None}
 
 
 @needs_node
@@ -72,7 +72,7 @@ def test_the_javascript_agrees(db):
         const all = {json.dumps([*given, (KEY.hex(), "ord", [], FORGED)])};
         console.log(JSON.stringify(all.map(([key, prefix, ids, texts]) => [
             texts.map((text) => unseal(text, Buffer.from(key, "hex"), prefix)?.toString() ?? null),
-            ids.map((id) => seal(BigInt(id), Buffer.from(key, "hex"), prefix))])));"""
+            ids.map((id) => seal(id, Buffer.from(key, "hex"), prefix))])));"""
     expected = [[ids, texts] for _, _, ids, texts in given] + [[[None] * len(FORGED), []]]
     assert json.loads(run_module(db, source)) == expected
 
@@ -85,6 +85,17 @@ def test_what_was_not_sealed_so_gives_null(db):
     assert db.value(unseal, "usr" + SEALED[3:], KEY, "usr") is None
     assert db.value(unseal, SEALED[4:], KEY, "") is None
     assert db.value(unseal, f"\u00a0{SEALED.upper()}\n", KEY, "ord") == 1541815603606036480
+
+
+@pytest.mark.parametrize(
+    ("encoding", "junk"), [("SQL_ASCII", "81"), ("WIN1252", "81"), ("EUC_JP", "f5a1")]
+)
+def test_text_that_has_no_form_in_utf8_gives_null(box, encoding, junk):
+    server = box.server()
+    add_database(server, "other", f"ENCODING {encoding} LOCALE 'C' TEMPLATE template0")
+    query = f"""SELECT snowflake_unseal('{SEALED}' || convert_from(tail, '{encoding}'), '\\x{KEY.hex()}', 'ord')
+                FROM unnest(ARRAY['\\x{junk}', ' ']::bytea[]) AS tail"""
+    assert server.execute(query, "other") == [(None,), (1541815603606036480,)]
 
 
 @pytest.mark.parametrize("call", ["snowflake_seal(1, %s, %s)", "snowflake_unseal('', %s, %s)"])
@@ -116,7 +127,7 @@ def test_a_lookup_reads_one_partition_by_its_index(db, by, plan):
                CREATE INDEX ON orders (order_id); ANALYZE orders; GRANT SELECT ON orders TO alice;
                SET ROLE alice; SET plan_cache_mode = {plan}""")
     for seal, unseal in [
-        ("seal_order(order_id)", "unseal_order($1)"),
+        ("seal_order(order_id)", "unseal_order(trim($1))"),
         ("snowflake_seal(order_id, sha256(''))", "snowflake_unseal($1, sha256(''))"),
     ]:
         text = db.value(f"SELECT {seal} FROM orders WHERE user_id = 42")
@@ -143,7 +154,8 @@ def test_the_recipe_keeps_the_key_from_the_application_and_the_logs(box):
     db = Session(server)
     db.run("""CREATE EXTENSION pg_stat_statements; CREATE ROLE bob LOGIN;
               CREATE ROLE alice LOGIN IN ROLE pg_read_all_data, pg_monitor;
-              ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO alice""")
+              ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO alice;
+              ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO bob""")
     follow_the_recipe(db)
     alice = db.another("alice")
     db.run("ANALYZE")
@@ -151,14 +163,12 @@ def test_the_recipe_keeps_the_key_from_the_application_and_the_logs(box):
         "SET debug_print_plan = on; SET debug_pretty_print = off; SET client_min_messages = log"
     )
     assert alice.value("SELECT unseal_order(seal_order(7))") == 7
-    assert (
-        alice.rows("TABLE seal_keys")
-        == alice.rows("SELECT * FROM pg_stats WHERE tablename = 'seal_keys'")
-        == []
-    )
+    assert alice.rows("TABLE seal.keys") == []
+    assert alice.rows("SELECT * FROM pg_stats WHERE schemaname = 'seal'") == []
+    db.another("bob").fails("42501", "schema seal", "TRUNCATE seal.keys")
     db.another("bob").fails("42501", "seal_order", "SELECT seal_order(7)")
 
-    key = db.value("SELECT key FROM seal_keys")
+    key = db.value("SELECT key FROM seal.keys")
     statements = "".join(db.column("SELECT query FROM pg_stat_statements"))
     seen = server.log() + statements + server.client("pg_dump", "--schema-only")
     in_a_plan = " ".join(str(int.from_bytes([byte], signed=True)) for byte in key[:8])

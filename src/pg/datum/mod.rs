@@ -13,7 +13,7 @@ use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
 use pgrx::datum::Datum as Returned;
 use pgrx::nullable::Nullable;
 use pgrx::pg_sys::{self, Datum};
-use pgrx::{FromDatum, IntoDatum, impl_sql_translatable};
+use pgrx::{FromDatum, IntoDatum, PgSqlErrorCode, PgTryBuilder, impl_sql_translatable};
 
 use crate::errors::{Error, OrRaise, Result};
 
@@ -93,6 +93,14 @@ impl<'a> Text<'a> {
             },
         };
         str::from_utf8(bytes).map_err(|_| Error::not_utf8()).or_raise()
+    }
+
+    /// The same, or `None` for text that has no form in UTF-8.
+    pub fn try_utf8(self) -> Option<&'a str> {
+        PgTryBuilder::new(|| Some(self.utf8()))
+            .catch_when(PgSqlErrorCode::ERRCODE_CHARACTER_NOT_IN_REPERTOIRE, |_| None)
+            .catch_when(PgSqlErrorCode::ERRCODE_UNTRANSLATABLE_CHARACTER, |_| None)
+            .execute()
     }
 
     /// This text, which must be short, with ASCII text after it, which every
