@@ -14,6 +14,7 @@ mod errors;
 mod label;
 mod lookup;
 mod manage;
+mod recent;
 mod registry;
 mod restore;
 mod stored;

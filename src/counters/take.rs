@@ -1,19 +1,14 @@
 //! Taking values.
 
-use std::cell::RefCell;
-
-use pgrx::pg_sys::{Oid, XLogRecPtr};
 use snowflake_arith::counters::counter::{Counter, Rules};
+use snowflake_arith::counters::counter_label::sequence_name;
 
+use super::recent::{self, Shortcut};
 use super::stored::{self, Stored};
 use super::{label, lookup};
 use crate::errors::{Error, Result};
-use crate::pg::backend::{self, Statement};
-use crate::pg::storage::page::Bookmark;
-use crate::pg::storage::wal;
-
-/// How many counters a transaction may keep locked.
-const MAX_RECENT: usize = 16;
+use crate::pg::backend;
+use crate::pg::storage::{changes, wal};
 
 /// How many values are wanted, and in what form.
 #[derive(Clone, Copy)]
@@ -34,46 +29,18 @@ impl Values {
     }
 }
 
-/// A statement, and the role whose privilege it has checked.
-type User = (Statement, Oid);
-
-/// A counter that this transaction has taken values from.
-struct Recent {
-    name: Vec<u8>,
-    /// The last to do so.
-    user: User,
-    /// Set from a statement's second call on, with the sequence kept locked.
-    shortcut: Option<Shortcut>,
-}
-
-#[derive(Clone, Copy)]
-struct Shortcut {
-    bookmark: Bookmark,
-    /// The page's record that we have seen to be durable.
-    durable: XLogRecPtr,
-    rules: Rules,
-    file: u32,
-}
-
-thread_local! {
-    static RECENT: RefCell<Vec<Recent>> = const { RefCell::new(Vec::new()) };
-}
-
 /// Takes the values, and returns the last.
 pub fn take(name: &[u8], values: Values) -> Result<i64> {
     backend::check_writable("take counter values")?;
-    let user = (Statement::current(), backend::current_role());
-    take_reserved(name, user, values).map_or_else(|| open_and_take(name, user, values), Ok)
+    take_reserved(name, values).map_or_else(|| open_and_take(name, values), Ok)
 }
 
-/// The quick way, for a statement that keeps coming back to a counter, while the
-/// values lie in the segment that it last saw reserved.
-fn take_reserved(name: &[u8], user: User, values: Values) -> Option<i64> {
-    let Shortcut { bookmark, durable, rules, file } = RECENT.with_borrow(|recent| {
-        recent.iter().find(|recent| recent.user == user && recent.name == name)?.shortcut
-    })?;
+/// The quick way, while the values lie in the segment that we last saw reserved.
+fn take_reserved(name: &[u8], values: Values) -> Option<i64> {
+    let (Shortcut { bookmark, durable, rules, file, .. }, _lock) = recent::recall(name)?;
     let (count, rules) = values.under(rules)?;
-    let mut page = bookmark.amend().filter(|page| page.lsn() == durable)?;
+    let mut page =
+        bookmark.amend().filter(|it| it.lsn() == durable && wal::is_confirmed(durable))?;
     let taken = Stored::load(&mut page, file).counter.take(count, rules, 1)?;
     taken.reserve.is_none().then(|| {
         stored::store(&mut page, taken.counter, file);
@@ -81,7 +48,8 @@ fn take_reserved(name: &[u8], user: User, values: Values) -> Option<i64> {
     })
 }
 
-fn open_and_take(name: &[u8], user: User, values: Values) -> Result<i64> {
+fn open_and_take(name: &[u8], values: Values) -> Result<i64> {
+    let since = changes::count();
     let (sequence, rules) = lookup::open_to_take(name)?;
     let (count, limits) = values.under(rules).ok_or_else(|| Error::counter_has_gaps(name))?;
     let file = sequence.file();
@@ -109,33 +77,17 @@ fn open_and_take(name: &[u8], user: User, values: Values) -> Result<i64> {
     stored::store(&mut page, taken.counter, file);
     let (durable, bookmark) = (page.lsn(), sequence.bookmark(&page));
     drop(page);
-
-    let recent = remember(name, user);
-    if recent.is_some() {
-        sequence.stay_locked();
-    }
+    // The name, the privilege and the options may have changed since they were looked up. A name
+    // that a comment gives can do so without our hearing of it.
+    let is_lasting =
+        changes::count() == since && *sequence.name().to_bytes() == *sequence_name(name);
+    let shortcut = Shortcut { sequence: sequence.oid(), bookmark, durable, rules, file };
     drop(sequence);
+
     wal::make_durable(durable, drop);
-    if let Some(at) = recent {
-        let shortcut = Shortcut { bookmark, durable, rules, file };
-        RECENT.with_borrow_mut(|recent| recent[at].shortcut = Some(shortcut));
-    }
+    recent::remember(name, shortcut, is_lasting);
     if before.was_set_back {
         Error::counter_set_back(name, before.counter.value).warn();
     }
     Ok(taken.counter.value)
-}
-
-/// Notes a use, and returns its place in `RECENT` if it repeats the last one.
-fn remember(name: &[u8], user: User) -> Option<usize> {
-    RECENT.with_borrow_mut(|recent| {
-        recent.retain(|recent| recent.user.0.transaction == user.0.transaction);
-        match recent.iter().position(|recent| recent.name == name) {
-            Some(at) if recent[at].user == user => return Some(at),
-            Some(at) => (recent[at].user, recent[at].shortcut) = (user, None),
-            None if recent.len() == MAX_RECENT => {}
-            None => recent.push(Recent { name: name.into(), user, shortcut: None }),
-        }
-        None
-    })
 }

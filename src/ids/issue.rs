@@ -21,7 +21,7 @@ use super::{cluster, copies, kinds, server_mark, shared, standby, warnings};
 use crate::errors::{Error, Result};
 use crate::pg::backend::clock::{self, SystemClock};
 use crate::pg::backend::{self, Statement, portal, random, server};
-use crate::pg::storage::wal;
+use crate::pg::storage::{changes, wal};
 
 /// What a backend knows about making one kind of ID, as of one statement.
 struct StatementState {
@@ -33,10 +33,12 @@ struct StatementState {
     policy: Policy,
     /// What the marks covered when we last looked.
     covers: Covers,
+    /// The count of changes to relations when `renew` last did.
+    heard: Option<u64>,
     /// The time from which they are worth raising.
     due_at_ms: i64,
     /// How much of what they cover we have seen to be durable.
-    durable: i64,
+    durable: Cover,
     ledger: LedgerAccess,
     /// The lowest ID that this statement has entered in the ledger.
     entered: i64,
@@ -208,8 +210,9 @@ impl StatementState {
             minter,
             policy,
             covers: Covers::default(),
+            heard: None,
             due_at_ms: i64::MIN,
-            durable: 0,
+            durable: Cover::default(),
             ledger: LedgerAccess::open()?,
             entered: i64::MAX,
         };
@@ -226,11 +229,15 @@ impl StatementState {
         if in_force::may_have_changed() {
             return false;
         }
-        let Some(cover) = marks::peek(self.minter.kind, self.stamp) else { return false };
-        if cover != self.covers.latest() {
+        let (kind, heard) = (self.minter.kind, Some(changes::count()));
+        if self.heard != heard || !marks::are_unchanged(kind, self.covers.latest()) {
+            let Some(cover) = marks::peek(kind, self.stamp) else { return false };
             self.look_up(cover);
+            (self.heard, self.durable) = (heard, Cover::default());
+        } else if !wal::is_confirmed(self.durable.lsn) {
+            self.durable = Cover::default();
         }
-        (self.statement, self.durable, self.entered) = (Statement::current(), 0, i64::MAX);
+        (self.statement, self.entered) = (Statement::current(), i64::MAX);
         true
     }
 
@@ -265,7 +272,7 @@ impl StatementState {
         }
         warnings::unlock_and_warn(shared, behind_ms);
 
-        let is_covered = last <= self.durable && now_ms < self.due_at_ms;
+        let is_covered = last <= self.durable.bound && now_ms < self.due_at_ms;
         Ok(match is_covered || self.cover(last, now_ms)? {
             true => Attempt::Made(Run { first, last, stride, now_ms }),
             false => Attempt::Stale,
@@ -288,7 +295,7 @@ impl StatementState {
         }
         let Some(cover) = self.covers.earliest_for(id) else { return Ok(false) };
         standby::make_durable(cover.lsn);
-        self.durable = cover.bound;
+        self.durable = cover;
         Ok(true)
     }
 }

@@ -42,6 +42,16 @@ pub fn peek(kind: Kind, stamp: Stamp) -> Option<Cover> {
     })
 }
 
+/// Whether neither copy has been written since they gave `cover`, given that no relation has changed.
+/// Each write is logged, except in the transaction that made the sequence under `wal_level = minimal`,
+/// where the LSN stays 0.
+pub fn are_unchanged(kind: Kind, cover: Cover) -> bool {
+    let is_as_it_was = |bookmark: &Cell<Option<Bookmark>>| {
+        bookmark.get().and_then(|it| it.lsn()).is_some_and(|lsn| (1..=cover.lsn).contains(&lsn))
+    };
+    BOOKMARKS.with(|bookmarks| bookmarks[kind as usize].iter().all(is_as_it_was))
+}
+
 /// Both copies of one kind of mark, open.
 pub struct Marks {
     kind: Kind,

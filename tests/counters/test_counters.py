@@ -148,6 +148,36 @@ def test_a_session_notices_that_a_counter_was_replaced(db):
     assert db.value("SELECT counter_next('c')") == 50
 
 
+@pytest.mark.parametrize(
+    ("grant", "change", "sqlstate"),
+    [
+        ("GRANT USAGE ON {c} TO alice", "REVOKE USAGE ON {c} FROM alice", "42501"),
+        ("GRANT USAGE ON {c} TO alice", "ALTER SEQUENCE {c} MAXVALUE 3", "2200H"),
+        ("GRANT USAGE ON {c} TO alice", "ALTER SEQUENCE {c} RENAME TO d", "42704"),
+        (
+            "GRANT USAGE ON {c} TO pg_database_owner; ALTER DATABASE {db} OWNER TO alice",
+            "ALTER DATABASE {db} OWNER TO bob",
+            "42501",
+        ),
+    ],
+)
+def test_a_session_notices_what_changes_between_its_calls(db, grant, change, sqlstate):
+    names = {"c": "snowflake_counter.c", "db": db.value("SELECT current_database()")}
+    db.run(f"SELECT counter_create('c'); {grant.format(**names)}")
+    alice = db.another("alice")
+    assert [alice.value("SELECT counter_next('c')") for _ in range(3)] == [1, 2, 3]
+    db.run(change.format(**names))
+    alice.fails(sqlstate, "counter", "SELECT counter_next('c')")
+
+
+def test_a_session_that_knows_a_counter_waits_for_a_change_to_it(db):
+    db.run("SELECT counter_create('c')")
+    other = db.another()
+    assert [other.value("SELECT counter_next('c')") for _ in range(3)] == [1, 2, 3]
+    db.run("BEGIN; ALTER SEQUENCE snowflake_counter.c CACHE 2")
+    other.fails("55P03", "", "SET lock_timeout = 50; SELECT counter_next('c')")
+
+
 def test_a_statement_that_repeats_a_call_notices_what_changes_meanwhile(db):
     db.run("SELECT counter_create('c'), counter_create('d', 500)")
     thrice = "PERFORM counter_next('c'), counter_next('d') FROM generate_series(1, 3)"

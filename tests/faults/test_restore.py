@@ -35,6 +35,15 @@ def test_a_restore_reaches_a_session_that_has_made_ids(box, server, next_id):
     assert session.value(next_id) > seen
 
 
+def test_a_restored_mark_alone_reaches_a_session_that_keeps_making_ids(server, session, next_id):
+    """Nothing in the catalogs changes here, as in a restore of the data alone."""
+    server.freeze_clock(time.time() + 1)
+    restored = max(session.value(next_id) for _ in range(3)) + (60_000 << 22)
+    mark = "dumped_gene_mark" if "gene" in next_id else "dumped_mark"
+    server.execute(f"SELECT setval('snowflake_internal.{mark}', {restored})")
+    assert session.value(next_id) > restored
+
+
 @pytest.mark.parametrize("option", ["--data-only", "--clean"])
 def test_an_old_dump_does_not_lower_the_mark(server, next_id, option):
     server.value(next_id)

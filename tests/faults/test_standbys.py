@@ -59,6 +59,22 @@ def test_the_status_forgets_a_wait_that_was_cancelled(server):
 
 
 @pytest.mark.parametrize("call", ["counter_next('c')", "snowflake_next()"])
+def test_what_a_session_took_without_a_standby_is_not_confirmed_for_its_next_call(server, call):
+    server.execute("SELECT counter_create('c')")
+    server.reload({"synchronous_standby_names": "absent"})
+    server.freeze_clock(time.time() + 1)
+    session = Session(server, options="-c synchronous_commit=local")
+    for _ in range(3):
+        session.run(f"SELECT {call}")
+    session.run("SET synchronous_commit = on")
+    waits = f"SELECT wait_event_type = 'Extension' FROM pg_stat_activity WHERE pid = {session.pid}"
+    with in_background(session.fails, "57014", "", f"SELECT {call}") as waiting:
+        wait_until(lambda: waiting.done() or server.value(waits), "it waits")
+        session.connection.cancel()
+        waiting.result(60)
+
+
+@pytest.mark.parametrize("call", ["counter_next('c')", "snowflake_next()"])
 def test_a_standby_that_turns_synchronous_on_an_idle_server_is_asked_to_confirm(box, call):
     """Nothing else writes WAL here, and nothing else makes the standby reply."""
     silent = {"wal_sender_timeout": 0, "wal_receiver_timeout": 0, "autovacuum": "off"}

@@ -46,6 +46,40 @@ impl Drop for KeyLock {
     }
 }
 
+/// The lock that `nextval` takes, without the cost of opening the sequence. Taking it tells us of
+/// any change to that.
+pub struct SequenceLock(Oid);
+
+impl SequenceLock {
+    const MODE: LOCKMODE = pg_sys::RowExclusiveLock as LOCKMODE;
+
+    pub fn take(sequence: Oid) -> Self {
+        // SAFETY: takes any OID.
+        unsafe { pg_sys::LockRelationOid(sequence, Self::MODE) };
+        SequenceLock(sequence)
+    }
+
+    /// Keeps it as `nextval` does: until the transaction ends, savepoints or not.
+    pub fn keep(&self) {
+        // SAFETY: we hold it already, so this can't wait. If it fails, the abort resets the owner.
+        unsafe {
+            let owner = pg_sys::CurrentResourceOwner;
+            pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
+            pg_sys::LockRelationOid(self.0, Self::MODE);
+            pg_sys::CurrentResourceOwner = owner;
+        }
+    }
+}
+
+impl Drop for SequenceLock {
+    fn drop(&mut self) {
+        if !panicking() {
+            // SAFETY: we hold this lock.
+            unsafe { pg_sys::UnlockRelationOid(self.0, Self::MODE) };
+        }
+    }
+}
+
 /// Another transaction, which is adding or deleting a row.
 #[derive(Clone, Copy)]
 pub struct Writer {

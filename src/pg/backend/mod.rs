@@ -21,10 +21,11 @@ use pgrx::pg_sys;
 
 use crate::errors::{Error, Result};
 
-// Declared here because the `pg_sys` version pays for a sigsetjmp, and this
-// one only reads a variable.
+// Declared here because the `pg_sys` versions each pay for a sigsetjmp, and these
+// only read a variable.
 unsafe extern "C" {
     safe fn GetCurrentStatementStartTimestamp() -> pg_sys::TimestampTz;
+    fn GetUserId() -> pg_sys::Oid;
 }
 
 thread_local! {
@@ -166,7 +167,7 @@ pub fn database() -> u32 {
 
 pub fn current_role() -> pg_sys::Oid {
     // SAFETY: SQL functions run with a user ID set.
-    unsafe { pg_sys::GetUserId() }
+    unsafe { GetUserId() }
 }
 
 /// Has `work` run when this transaction is about to commit, after its deferred triggers.

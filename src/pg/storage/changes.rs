@@ -8,7 +8,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
+use pgrx::pg_sys::SysCacheIdentifier::{AUTHMEMROLEMEM, AUTHOID, DATABASEOID};
+use pgrx::pg_sys::{self, Datum, Oid};
 
 thread_local! {
     static COUNT: Cell<u64> = const { Cell::new(0) };
@@ -34,7 +35,8 @@ pub fn init() {
     // SAFETY: the callbacks can't fail, and the library is never unloaded.
     unsafe {
         pg_sys::CacheRegisterRelcacheCallback(Some(on_relation), Datum::null());
-        for cache in [SysCacheIdentifier::AUTHOID, SysCacheIdentifier::AUTHMEMROLEMEM] {
+        // A database's owner is a member of pg_database_owner.
+        for cache in [AUTHOID, AUTHMEMROLEMEM, DATABASEOID] {
             pg_sys::CacheRegisterSyscacheCallback(cache as i32, Some(on_role), Datum::null());
         }
     }

@@ -18,6 +18,15 @@ use super::changes;
 use super::sequence::Sequence;
 use crate::errors::{Error, Result};
 
+// Declared here because the `pg_sys` versions each pay for a sigsetjmp, which costs as much as
+// they do. They raise an error only for a buffer that the caller has not pinned.
+unsafe extern "C" {
+    fn ReleaseBuffer(buffer: pg_sys::Buffer);
+    fn UnlockReleaseBuffer(buffer: pg_sys::Buffer);
+    fn MarkBufferDirty(buffer: pg_sys::Buffer);
+    fn GetRedoRecPtr() -> XLogRecPtr;
+}
+
 /// The page's one row.
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -99,7 +108,19 @@ impl Bookmark {
         Page::lock(self.pin()?, pg_sys::BUFFER_LOCK_SHARE, Reading)
     }
 
-    /// Only while the sequence `stay_locked`, or ALTER SEQUENCE could copy the
+    /// The page's LSN, for half the price of `read`. That of a page which is being written may be
+    /// the old one, the new one or neither.
+    pub fn lsn(&self) -> Option<XLogRecPtr> {
+        let Pin(buffer) = self.pin()?;
+        // SAFETY: we hold the pin until we have read.
+        unsafe {
+            let lsn = lsn_of(buffer);
+            ReleaseBuffer(buffer);
+            Some(lsn)
+        }
+    }
+
+    /// Only while the sequence is locked, or ALTER SEQUENCE could copy the
     /// page and lose our change.
     pub fn amend(&self) -> Option<Page<Amending>> {
         Page::lock(self.pin()?, pg_sys::BUFFER_LOCK_EXCLUSIVE, Amending)
@@ -158,6 +179,17 @@ unsafe fn is_sequence_page(page: pg_sys::Page) -> bool {
     }
 }
 
+/// # Safety
+/// The buffer is pinned.
+unsafe fn lsn_of(buffer: pg_sys::Buffer) -> XLogRecPtr {
+    // SAFETY: the caller's promise.
+    let lsn = unsafe {
+        let header = pg_sys::BufferGetPage(buffer).cast::<pg_sys::PageHeaderData>();
+        (&raw const (*header).pd_lsn).read_volatile()
+    };
+    u64::from(lsn.xlogid) << 32 | u64::from(lsn.xrecoff)
+}
+
 impl<Access> Page<Access> {
     /// `None` unless the page looks like a sequence's.
     fn lock(Pin(buffer): Pin, mode: u32, access: Access) -> Option<Self> {
@@ -204,10 +236,7 @@ impl<Access> Page<Access> {
     pub fn lsn(&self) -> XLogRecPtr {
         // SAFETY: the buffer is pinned and locked. Nobody sets hint bits on a
         // sequence's frozen tuple, so a share lock keeps the LSN still too.
-        let lsn = unsafe {
-            (*pg_sys::BufferGetPage(self.buffer).cast::<pg_sys::PageHeaderData>()).pd_lsn
-        };
-        u64::from(lsn.xlogid) << 32 | u64::from(lsn.xrecoff)
+        unsafe { lsn_of(self.buffer) }
     }
 }
 
@@ -256,8 +285,8 @@ impl<Access: Exclusive> Page<Access> {
     pub fn would_be_replayed(&mut self) -> bool {
         // SAFETY: we hold the exclusive lock.
         let redo = unsafe {
-            pg_sys::MarkBufferDirty(self.buffer);
-            pg_sys::GetRedoRecPtr()
+            MarkBufferDirty(self.buffer);
+            GetRedoRecPtr()
         };
         self.lsn() > redo
     }
@@ -285,7 +314,7 @@ impl<Access> Drop for Page<Access> {
         // would decrement; the abort releases the lock properly.
         if !panicking() {
             // SAFETY: we hold the pin and the lock.
-            unsafe { pg_sys::UnlockReleaseBuffer(self.buffer) };
+            unsafe { UnlockReleaseBuffer(self.buffer) };
         }
     }
 }

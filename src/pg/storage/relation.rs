@@ -198,17 +198,6 @@ impl Relation {
         // SAFETY: we hold this lock already, so taking it again can't wait.
         unsafe { pg_sys::LockRelationOid(self.oid(), self.mode) };
     }
-
-    /// Keeps our lock as `nextval` does: until the transaction ends, savepoints or not.
-    pub fn stay_locked(&self) {
-        // SAFETY: if taking the lock fails, the abort resets the current owner.
-        unsafe {
-            let owner = pg_sys::CurrentResourceOwner;
-            pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
-            self.hold_lock();
-            pg_sys::CurrentResourceOwner = owner;
-        }
-    }
 }
 
 impl Drop for Relation {

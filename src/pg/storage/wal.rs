@@ -46,7 +46,13 @@ pub fn make_durable(lsn: XLogRecPtr, waiting: impl FnMut(i64)) {
 /// Whether `make_durable` would have nothing to do. Not on a standby.
 pub fn is_durable(lsn: XLogRecPtr) -> bool {
     // SAFETY: recovery has ended, and the timeline need not be asked for.
-    lsn <= unsafe { pg_sys::GetFlushRecPtr(std::ptr::null_mut()) } && unconfirmed(lsn).is_none()
+    lsn <= unsafe { pg_sys::GetFlushRecPtr(std::ptr::null_mut()) } && is_confirmed(lsn)
+}
+
+/// The same for WAL that is known to be on disk here.
+#[inline]
+pub fn is_confirmed(lsn: XLogRecPtr) -> bool {
+    unconfirmed(lsn).is_none()
 }
 
 /// The longest that `make_durable` sleeps at a time.
