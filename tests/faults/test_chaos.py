@@ -35,7 +35,8 @@ def test_a_short_campaign_with_split_brains(box):
     campaign.run(**SHORT)
     assert campaign.faults["split_brain"] == 4
     assert campaign.mover.calls > campaign.mover.reshards > 0
-    assert campaign.mover.differences == 0
+    assert campaign.follower.comparisons > 0
+    assert campaign.mover.differences == campaign.follower.differences == 0
     assert_all_was_well(campaign)
 
 

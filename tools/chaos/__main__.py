@@ -25,10 +25,12 @@ def report(title: str, campaign: Campaign) -> bool:
     print(f"{cursors.missed:,} rows missed, {cursors.out_of_order:,} out of order", flush=True)
     failures = [verdict.duplicates, verdict.out_of_order, cursors.missed, cursors.out_of_order]
     if isinstance(campaign, FleetCampaign):
-        mover = campaign.mover
+        mover, follower = campaign.mover, campaign.follower
         print(f"{mover.reshards:,} reshardings took {mover.calls:,} calls")
         print(f"{mover.differences:,} rows differed in {mover.comparisons:,} comparisons")
-        failures.append(mover.differences)
+        print(f"{follower.subscribers:,} subscribers were compared {follower.comparisons:,} times")
+        print(f"{follower.differences:,} rows differed there, or came twice")
+        failures += [mover.differences, follower.differences]
     return not any(failures)
 
 

@@ -287,7 +287,8 @@ class Campaign:
 
     def promote_in_sync(self, server: Server) -> None:
         standby = self._new_standby(server)
-        server.reload({"synchronous_standby_names": "*"})
+        # By its name, since a subscriber must not answer for it.
+        server.reload({"synchronous_standby_names": "walreceiver"})
         self._let_clients_work()
         standby.catch_up_with(server)
         self._fail_over(server, standby, has_lost_wal=False)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tools.chaos.campaign import OFFSETS, PAUSE, Campaign, Primary
+from tools.chaos.follower import Follower
 from tools.chaos.mover import Mover
 from tools.sandbox import Sandbox, Server
 
@@ -14,13 +15,16 @@ class FleetCampaign(Campaign):
     """Only the worker ID is set, unless there is a `worker_count` too."""
 
     def __init__(self, sandbox: Sandbox, seed: int, worker_count: int | None = None) -> None:
-        super().__init__(sandbox, seed, {"snowflake_ext.worker_count": worker_count})
+        super().__init__(
+            sandbox, seed, {"wal_level": "logical", "snowflake_ext.worker_count": worker_count}
+        )
         # After this many promotions, a lane or a worker ID comes round again.
         self._lap = max(worker_count or 1, 2)
         self.mover = Mover(seed, lambda: self._primary.server)
+        self.follower = Follower(lambda: self._primary.server)
 
     def run(self, faults: int, ids: int, pause: float = PAUSE) -> None:
-        with self.mover.running():
+        with self.follower.running(), self.mover.running():
             super().run(faults, ids, pause)
 
     def menu(self) -> list[Callable[[Server], None]]:
