@@ -290,6 +290,8 @@ impl StatementState {
                 return Ok(false);
             };
             self.set_covers(covers);
+            // These may include a higher mark that was restored meanwhile, which only `peek` would notice.
+            self.heard = None;
             wal::flush_in_background(covers.latest().lsn);
             warnings::warn_of_expiry(layout.expires_ms(), now_ms);
         }

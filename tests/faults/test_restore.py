@@ -35,12 +35,21 @@ def test_a_restore_reaches_a_session_that_has_made_ids(box, server, next_id):
     assert session.value(next_id) > seen
 
 
-def test_a_restored_mark_alone_reaches_a_session_that_keeps_making_ids(server, session, next_id):
+@pytest.mark.parametrize("is_amid_a_statement", [False, True])
+def test_a_restored_mark_alone_reaches_a_session_that_keeps_making_ids(
+    server, session, next_id, is_amid_a_statement
+):
     """Nothing in the catalogs changes here, as in a restore of the data alone."""
-    server.freeze_clock(time.time() + 1)
+    if not is_amid_a_statement:
+        server.freeze_clock(time.time() + 1)
     restored = max(session.value(next_id) for _ in range(3)) + (60_000 << 22)
     mark = "dumped_gene_mark" if "gene" in next_id else "dumped_mark"
-    server.execute(f"SELECT setval('snowflake_internal.{mark}', {restored})")
+    restore = f"setval('snowflake_internal.{mark}', {restored})"
+    if is_amid_a_statement:
+        # Its second ID raises the other copy.
+        session.run(f"SELECT ({next_id}), {restore}, pg_sleep(0.3), ({next_id})")
+    else:
+        server.execute(f"SELECT {restore}")
     assert session.value(next_id) > restored
 
 
