@@ -64,6 +64,14 @@ def test_an_insert_of_one_row_stays_one_task_and_takes_its_nodes_worker_id(shop,
         assert shop.column(made_by, list(ids)) == [worker] * 20
 
 
+def test_several_rows_without_any_value_are_refused(shop):
+    shop.run("""CREATE TABLE bare (k bigint NOT NULL, gene int NOT NULL CHECK (gene = gene_key_shard(k)),
+                                   twice bigint GENERATED ALWAYS AS (k * 2) STORED);
+                SELECT create_distributed_table('bare', 'gene')""")
+    with pytest.raises(psycopg.Error, match="partition column"):
+        shop.run("INSERT INTO bare (twice) VALUES (DEFAULT), (DEFAULT) RETURNING *")
+
+
 def test_several_rows_come_back_in_the_order_in_which_they_were_given(shop, nodes):
     users = [7 * n % 39 + 1 for n in range(100)]
     lines = ", ".join(f"({user}, {n})" for n, user in enumerate(users))

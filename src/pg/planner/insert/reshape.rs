@@ -41,7 +41,7 @@ impl Insert<'_> {
     }
 
     /// Makes each line of a VALUES list a whole row, in the order of the targets.
-    /// Planning must not have begun.
+    /// There must be a target, and planning must not have begun.
     pub fn move_targets_into_lines(self) {
         let Some((source, entry)) = self.source(RTEKind::RTE_VALUES) else { return };
         let row = self.own_row();
@@ -69,6 +69,7 @@ impl Insert<'_> {
         let is_read = |(column, expr): (i16, Expr)| column == number && !expr.reads_no_row();
         let is_lost = !self.parse().cteList.is_null() && self.own_row().columns().any(is_read);
         !self.parse().returningList.is_null()
+            && !self.parse().targetList.is_null()
             && (has(RTEKind::RTE_VALUES) || has(RTEKind::RTE_SUBQUERY) && !is_lost)
     }
 
@@ -119,7 +120,7 @@ pub(super) unsafe fn name_columns(entry: *mut RangeTblEntry, name: &std::ffi::CS
 /// Replaces the lines of a VALUES list.
 ///
 /// # Safety
-/// `entry` is live. There is a line, and all are lists of expressions of the same types.
+/// `entry` is live. There is a line, and all are lists of one or more expressions of the same types.
 unsafe fn set_lines(entry: *mut RangeTblEntry, lines: Vec<*mut List>) {
     // SAFETY: the caller's promise.
     unsafe {
