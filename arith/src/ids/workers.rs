@@ -70,7 +70,8 @@ impl Lineage {
     /// The server's number among two or more `places`, which is never that of its parent.
     ///
     /// It goes by the timeline's number where it can, rather than by the count of promotions.
-    /// Two standbys of one parent then differ too, if the second has heard of the first.
+    /// With three places or more, two standbys of one parent then differ too, if the second has
+    /// heard of the first.
     fn place(&self, places: i64) -> i64 {
         self.ancestors.iter().chain([&self.timeline]).fold(-1, |parent, &timeline| {
             let own = (i64::from(timeline) - 1).rem_euclid(places);
