@@ -40,3 +40,22 @@ SELECT form, layout, created_at FROM snowflake_inspect('1ASD-13XH-1F800') LIMIT 
 
 -- A reader that stops at the horizon misses no row that commits late.
 SELECT id, note FROM notes WHERE id > 0 AND id < snowflake_horizon() ORDER BY id;
+
+-- The public gets a sealed ID, which tells nothing and can't be made up.
+CREATE TABLE secret AS SELECT sha256(uuid_send(gen_random_uuid())) AS key;
+SELECT id, sealed, snowflake_unseal(sealed, key, 'note') = id AS comes_back
+FROM notes, secret, snowflake_seal(id, key, 'note') AS sealed LIMIT 1;
+
+-- An integer key is widened under a publication and a materialized view.
+CREATE TABLE invoices (id serial PRIMARY KEY, total numeric);
+CREATE MATERIALIZED VIEW latest AS SELECT max(id) FROM invoices;
+SET client_min_messages = error;
+CREATE PUBLICATION books FOR TABLE invoices;
+CALL snowflake_widen('invoices', 'id');
+RESET client_min_messages;
+SELECT tablename AS published, pg_typeof((TABLE latest)) FROM pg_publication_tables;
+
+-- There is a way out. Plain SQL takes the extension's place, and IDs go on rising.
+DROP TABLE orders;
+SELECT count(*) AS statements FROM snowflake_eject(dry_run => false);
+INSERT INTO notes (note) VALUES ('without the extension') RETURNING id;
