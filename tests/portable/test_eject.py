@@ -135,16 +135,19 @@ def test_every_obstacle_is_named_at_once(db, owner):
         CREATE TABLE numbered (n bigint DEFAULT counter_next('c'));
         CREATE VIEW status AS TABLE snowflake_status;
         CREATE FUNCTION poll() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN "snowflake_horizon" (); END';
-        CREATE FUNCTION legacy(u uuid) RETURNS timestamptz LANGUAGE sql AS $$ SELECT comb_time(coalesce(u), 'legacy') $$;
+        CREATE FUNCTION legacy(u uuid) RETURNS timestamptz LANGUAGE sql
+            AS $$ SELECT comb_time(coalesce(u), 'legacy') $$;
         CREATE FUNCTION fine(u uuid) RETURNS timestamptz LANGUAGE sql
             AS $$ SELECT comb_time(u) AS counter_next -- not snowflake_last()
             $$;
         CREATE TABLE logs (id bigint, CHECK (snowflake_time(id, 'twitter epoch=2020-01-01') > '2000-01-01'));
         CREATE INDEX spelled ON logs (snowflake_time(layout => 'Leaf', id => id));
-        CREATE FUNCTION age(id bigint, l text DEFAULT 'js tick=1s') RETURNS timestamptz LANGUAGE sql AS 'SELECT snowflake_time(id, l)';
+        CREATE FUNCTION age(id bigint, l text DEFAULT 'js tick=1s') RETURNS timestamptz LANGUAGE sql
+            AS 'SELECT snowflake_time(id, l)';
         CREATE TABLE turned (id bigint, k bigint, CHECK (gene_matches(key => k, id => id)));
         CREATE TRIGGER fill BEFORE INSERT ON turned FOR EACH ROW EXECUTE FUNCTION gene_assign();
-        CREATE TABLE above (id bigint DEFAULT gene_default(), k bigint, CONSTRAINT c CHECK (gene_matches(id, k))) PARTITION BY LIST (k);
+        CREATE TABLE above (id bigint DEFAULT gene_default(), k bigint, CONSTRAINT c CHECK (gene_matches(id, k)))
+            PARTITION BY LIST (k);
         CREATE TABLE below (LIKE above INCLUDING CONSTRAINTS) PARTITION BY HASH (id);
         ALTER TABLE above ATTACH PARTITION below DEFAULT;
         CREATE TABLE keyed (id bigint DEFAULT gene_default(), k bigint, CHECK (gene_matches(id, k)))
