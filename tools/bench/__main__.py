@@ -43,7 +43,7 @@ def install_peers(server: Server) -> tuple[dict[str, str], str]:
         server.start()
     for name in peers:
         server.execute(f"CREATE EXTENSION {name}")
-    server.execute("CREATE SEQUENCE s; CREATE SEQUENCE peer")
+    server.execute(f"CREATE SEQUENCE s; CREATE SEQUENCE peer; {measure.CREATE_USUAL}")
     return peers, "".join(f", {name} {available[name]}" for name in peers)
 
 
@@ -62,10 +62,12 @@ def ratios(server: Server, ns: Figures, first: Figures, lookups: Figures) -> str
         ("`snowflake_unseal` to `md5`", ns[measure.UNSEAL] / ns[measure.MD5]),
         ("`counter_next` to `nextval`", ns[COUNTER] / ns[NEXTVAL]),
         ("the same with 10,000 counters", ns[measure.CROWDED] / ns[NEXTVAL]),
+        ("`counter_next` to `nextval`, one call a transaction", first[COUNTER] / first[NEXTVAL]),
         ("a lease of a billion to one of ten", large_lease / small_lease),
         ("lookup by the other key to one by the partition key", by_key / by_other),
         ("that lookup with `gene_routing` off to on", by_other / unrouted),
         ("hash join and aggregate, `gene_id_ops` to `int8_ops`", gene_hash / plain_hash),
+        ("insert with a foreign key, `gene_id_ops` to `int8_ops`", measure.foreign_keys(server)),
         ("`snowflake_duplicates`, 3,000,000 rows to 300,000", many / few),
         *planning.ratios(server),
     ]
@@ -78,7 +80,7 @@ def ratios(server: Server, ns: Figures, first: Figures, lookups: Figures) -> str
 def report(server: Server) -> tuple[str, Figures, Figures]:
     peers, peer_versions = install_peers(server)
     ns = measure.calls(server, peers)
-    first = measure.first_calls(server)
+    first = measure.first_calls(server, peers)
     sizes = measure.index_bytes(server)
     tables = measure.key_tables(server, peers)
     inserts = [measure.inserts(server, tables, clients) for clients in (1, 2, 8)]
@@ -115,7 +117,7 @@ def write_docs(text: str, ns: Figures, sizes: Figures) -> None:
     write_section("Results", text)
 
     ours = {OURS, "gene_next(g)", "comb_uuid()", COUNTER}
-    others = {NEXTVAL, "uuidv7()", "gen_random_uuid()", *PEERS.values()}
+    others = {NEXTVAL, "uuidv7()", "gen_random_uuid()", measure.USUAL, *PEERS.values()}
     costs = {call: cost for call, cost in ns.items() if call in ours | others}
     PAGE.with_suffix(".svg").write_text(bar_chart("Nanoseconds per call", costs, ours))
 
@@ -135,14 +137,16 @@ def main() -> None:
     for option, (_, _, subject) in PARTS.items():
         text = f"measure only {subject}"
         only.add_argument(option, dest="only", action="store_const", const=option, help=text)
+    only.add_argument("--main", action="store_true", help="measure only the first section")
     options = parser.parse_args()
+    named = [PARTS[options.only]] if options.only else []
+    parts = named if named or options.main else PARTS.values()
 
     with Sandbox() as sandbox:
-        duration = {None: "20 minutes", "--moves": "six minutes", "--citus": "five minutes"}.get(
-            options.only, "a minute"
-        )
+        long = {None: "20 minutes", "--moves": "six minutes", "--citus": "five minutes"}
+        duration = "six minutes" if options.main else long.get(options.only, "a minute")
         print(f"Measuring, for about {duration}.", file=sys.stderr)
-        for part, title, _ in [PARTS[options.only]] if options.only else PARTS.values():
+        for part, title, _ in parts:
             if part is citus.report and not has_citus(sandbox):
                 print("This PostgreSQL has no Citus, so that is not measured.", file=sys.stderr)
                 continue

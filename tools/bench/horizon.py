@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from tools.bench import measure
-from tools.bench.measure import NEXTVAL, OURS, Ratios, loop, paired, seconds
+from tools.bench.measure import Ratios, loop, paired, seconds
 from tools.bench.render import ratio_table
 from tools.sandbox import Connection, Sandbox, Server
 
@@ -16,17 +16,6 @@ SETTINGS = measure.SETTINGS | {"max_connections": CONNECTIONS + 20, "synchronous
 
 HORIZON, CONSTANT = "snowflake_horizon()", str(2**63 - 1)
 POLL = "id FROM events WHERE id > {} AND id < {} ORDER BY id LIMIT 1000".format
-
-
-def alone(server: Server) -> Ratios:
-    with server.connect() as connection:
-        connection.execute("CREATE SEQUENCE s")
-
-        def net(call: str) -> float:
-            return measure.net_ns(connection, call, 10_000, "pg_backend_pid()", measure.ALONE)
-
-        ratio = paired(lambda: net(OURS), lambda: net(NEXTVAL))
-    return [("`snowflake_next()` to `nextval`, each alone in a transaction", ratio)]
 
 
 @contextlib.contextmanager
@@ -90,4 +79,4 @@ def report(sandbox: Sandbox) -> str:
         INSERT INTO events SELECT FROM generate_series(1, 100000);
         VACUUM ANALYZE events;
     """)
-    return ratio_table([*alone(server), *inserts(server), *polls(server)])
+    return ratio_table([*inserts(server), *polls(server)])

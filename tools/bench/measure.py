@@ -34,7 +34,6 @@ KETAMA = "ketama_node(key, 100 nodes)"
 MD5 = "md5(key)"
 SEAL = "snowflake_seal(g, key, 'ord')"
 UNSEAL = "snowflake_unseal(text, key, 'ord')"
-FIRST_CALLS = [OURS, NEXTVAL, "gene_next(g)", COUNTER, "comb_uuid()"]
 
 USUAL = "usual_id()"
 # In the manner of the function that is passed around: a query for each of the count and the clock.
@@ -97,7 +96,7 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
             connection.execute("SELECT counter_create('c', segment => 100000)")
 
         fast = [OURS, NEXTVAL, *peers.values(), "gene_next(g)", COUNTER, "comb_uuid()"]
-        slow = ["gen_random_uuid()", *(["uuidv7()"] if server.sandbox.major >= 18 else [])]
+        slow = [USUAL, "gen_random_uuid()", *(["uuidv7()"] if server.sandbox.major >= 18 else [])]
         slow += ["snowflake_encode(snowflake_next())", "snowflake_serial()"]
         nodes = "'{" + ",".join(f"10.0.0.{n}:11211" for n in range(100)) + "}'"
         sealed = "snowflake_seal(g, sha256(''), 'ord')"
@@ -119,11 +118,12 @@ def calls(server: Server, peers: dict[str, str]) -> Figures:
         return take_turns(cases, 15)
 
 
-def first_calls(server: Server) -> Figures:
+def first_calls(server: Server, peers: dict[str, str]) -> Figures:
     """Nanoseconds for a call that is alone in its transaction. Needs `calls` to have run."""
     with server.connect(options="-c synchronous_commit=off") as connection:
         net = partial(net_ns, connection, rows=100_000, baseline="pg_backend_pid()", query=ALONE)
-        return take_turns({call: partial(net, call) for call in FIRST_CALLS}, 15)
+        alone = [OURS, NEXTVAL, *peers.values(), "gene_next(g)", COUNTER, "comb_uuid()", USUAL]
+        return take_turns({call: partial(net, call) for call in alone}, 15)
 
 
 def leases(server: Server) -> Figures:
@@ -149,7 +149,7 @@ def per_second(
 
 def key_tables(server: Server, peers: dict[str, str]) -> dict[str, str]:
     """Makes an empty table for each kind of key, and returns their names by their default."""
-    types = dict.fromkeys([NEXTVAL, OURS, *peers.values()], "bigint")
+    types = dict.fromkeys([NEXTVAL, OURS, *peers.values(), USUAL], "bigint")
     types |= dict.fromkeys(["comb_uuid()", "gen_random_uuid()"], "uuid")
     if server.sandbox.major >= 18:
         types["uuidv7()"] = "uuid"
@@ -232,6 +232,26 @@ def hashing(server: Server) -> Figures:
             query = f"SELECT count(*) FROM (SELECT FROM {table} JOIN {table} b USING (id) GROUP BY id) g"
             cases[opclass] = partial(seconds, connection, query)
         return take_turns(cases, 7)
+
+
+def foreign_keys(server: Server) -> float:
+    """The time of inserts that refer to a gene table, to that of stock hash partitions."""
+    cases = []
+    with server.connect(options="-c synchronous_commit=off") as connection:
+        for opclass in ("gene_id_ops", "int8_ops"):
+            table = f"referenced_{opclass}"
+            connection.execute(f"""
+                CREATE TABLE {table} (LIKE orders INCLUDING CONSTRAINTS, PRIMARY KEY (order_id))
+                PARTITION BY HASH (order_id {opclass})""")
+            for n in range(16):
+                bounds = f"FOR VALUES WITH (MODULUS 16, REMAINDER {n})"
+                connection.execute(f"CREATE TABLE {table}_{n} PARTITION OF {table} {bounds}")
+            connection.execute(f"""INSERT INTO {table} TABLE orders; ANALYZE {table};
+                                   CREATE TABLE {table}_items (id bigint REFERENCES {table})""")
+            cases.append(
+                loop(connection, f"INSERT INTO {table}_items VALUES (n << 10); COMMIT", 500)
+            )
+        return paired(*cases)
 
 
 def duplicates(server: Server) -> Figures:
