@@ -124,7 +124,7 @@ def test_copy_through_a_trigger_into_partitions(db):
 @pytest.fixture
 def pooler(db):
     """Connects through a PgBouncer that has two server connections."""
-    home = db.server.home / "pgbouncer"
+    home = db.server.home / f"pgbouncer_{db.database}"
     home.mkdir()
     (home / "users").write_text('"postgres" ""')
     (home / "ini").write_text(f"""{code_blocks(PAGE, "ini")[0]}

@@ -24,7 +24,7 @@ def test_the_demo(db):
     assert db.value("SELECT count(DISTINCT id) FROM notes") == 4
     assert re.search(r"note_\w{26} +\| t", output) and re.search(r"invoices +\| bigint", output)
     assert db.value("SELECT count(*) FROM pg_extension WHERE extname = 'snowflake_ext'") == 0
-    assert db.value("SELECT note FROM notes ORDER BY id DESC") == "without the extension"
+    assert db.value("SELECT note FROM notes ORDER BY id DESC LIMIT 1") == "without the extension"
     assert db.column("SELECT id > 2^53 FROM users ORDER BY id") == [False, False, True]
 
 
