@@ -90,7 +90,8 @@ class Member:
     def start(self):
         python = self.cluster.python
         packages = {"PYTHONPATH": os.pathsep.join(site.getsitepackages())}
-        command = [python, "-m", "patroni", self.configuration]
+        # Without that Python's own packages, which may not work with the versions of ours.
+        command = [python, "-S", "-m", "patroni", self.configuration]
         self.patroni = launch(command, self.home, packages, **AS_OWNER)
 
     def postmaster(self):
