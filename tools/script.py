@@ -30,8 +30,7 @@ UPDATE_SCRIPT = SQL / f"snowflake_ext--{PREVIOUS.version}--{VERSION}.sql"
 
 def statements(script: str) -> list[str]:
     """The statements of a script, without the comments between them or psql's commands."""
-    plain = re.sub(r"(?m)^\\.*", "", script).replace("\nCREATE OR REPLACE ", "\nCREATE ")
-    return [str(statement) for statement in split(plain)]
+    return [str(statement) for statement in split(re.sub(r"(?m)^\\.*", "", script))]
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,7 @@ def _text(node: Any) -> str:
 
 def changed_statements(old: str, new: str) -> list[str]:
     """What turns the objects of `old` into those of `new`."""
+    old, new = (script.replace("\nCREATE OR REPLACE ", "\nCREATE ") for script in (old, new))
     before = {statement: form(statement) for statement in statements(old)}
     after = {statement: form(statement) for statement in statements(new)}
     # An object comes after the types that it is declared with, and goes with any of them.

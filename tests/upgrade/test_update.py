@@ -182,8 +182,8 @@ def test_that_check_notices_each_kind_of_statement_left_out_of_the_update(old_bo
     assert whole and whole == catalog_after(statements)
     # The last of a kind is the least likely to be missed by another statement.
     kinds = {re.match("[A-Z ]+", statement)[0]: n for n, statement in enumerate(statements)}
-    # The other kinds warn, or convert what this database may not have.
-    for n in [n for kind, n in kinds.items() if not kind.startswith(("DO", "SELECT", "CALL"))]:
+    # The other kinds warn, convert what this database may not have, or make what it has.
+    for n in [n for kind, n in kinds.items() if not re.match("DO|SELECT|CALL|.*IF NOT", kind)]:
         assert catalog_after(statements[:n] + statements[n + 1 :]) != whole, statements[n]
 
 
