@@ -1,5 +1,7 @@
 """snowflake_check() as a whole, and what it says of the server and the extension."""
 
+import threading
+
 import pytest
 
 from support.checking import CHECK, assert_finds, assert_well
@@ -216,17 +218,22 @@ def test_no_lock_is_kept_on_a_users_table(db):
 def test_tables_may_come_and_go_meanwhile(db):
     other = db.another()
     other.run("SET synchronous_commit = off")
+    keep_tables = threading.Lock()
 
     def churn():
         other.run(TROUBLE.format("public"))
         other.run("CREATE INDEX ON genes (id)")
         other.run("CREATE TABLE part PARTITION OF ranges FOR VALUES FROM (0) TO (9)")
-        other.run("""DROP TABLE "It's", refs, genes, ranges""")
+        with keep_tables:
+            other.run("""DROP TABLE "It's", refs, genes, ranges""")
 
-    with repeating(churn):
+    with repeating(churn) as is_running:
         for _ in range(50):
             db.run(CHECK)
-        wait_until(lambda: db.rows(f"{CHECK} WHERE problem ~ 'too small'"), "it sees the tables")
+        # A slow check may never end within the life of one set of tables.
+        with keep_tables:
+            small = f"{CHECK} WHERE problem ~ 'too small'"
+            wait_until(lambda: not is_running() or db.rows(small), "it sees the tables")
     assert_well(db)
 
 

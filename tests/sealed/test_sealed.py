@@ -141,6 +141,7 @@ def test_a_lookup_reads_one_partition_by_its_index(db, by, plan):
         assert db.rows("EXECUTE lookup ('ord_forged')") == []
 
 
+@pytest.mark.once
 def test_the_recipe_keeps_the_key_from_the_application_and_the_logs(box):
     skip_without_module(box, "pg_stat_statements")
     server = box.server({
