@@ -41,14 +41,17 @@ def test_no_id_is_made_before_a_worker_id_is_given(host, next_id):
     host.fails("55000", "snowflake_configure", next_id)
 
 
-def test_ids_rise_in_a_burst(host):
-    host.run("SELECT snowflake_configure(1)")
-    for call in ("snowflake_next()", "gene_next(7)", "comb_uuid()"):
-        assert rises(made := host.column(f"SELECT {call} FROM generate_series(1, 10000)"))
-    assert {uuid.version for uuid in made} == {7}
+def test_ids_rise_in_a_burst_and_under_a_lower_worker_id(host):
+    made = {"snowflake_next()": [], "gene_next(7)": [], "comb_uuid()": []}
+    for worker in (9, 2):
+        for call, ids in made.items():
+            ids.append(host.value(f"SELECT snowflake_configure({worker}); SELECT {call}"))
+            ids += host.column(f"SELECT {call} FROM generate_series(1, 5000)")
+    assert all(map(rises, made.values()))
+    assert {uuid.version for uuid in made["comb_uuid()"]} == {7}
 
 
-def test_ids_rise_under_a_lower_worker_id(host, next_id):
+def test_ids_rise_under_a_lower_worker_id_while_they_lead_the_clock(host, next_id):
     host.run(f"SELECT snowflake_configure(9); {next_id}")
     host.run(AHEAD.format("gene" if "gene" in next_id else "plain"))
     host.run("SELECT snowflake_configure(9)")

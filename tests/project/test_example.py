@@ -19,10 +19,14 @@ def cook(server, recipes):
 
 
 def test_the_demo(db):
-    output = db.server.psql((REPOSITORY / "examples/demo.sql").read_text(), database=db.database)
+    tour, way_out = (REPOSITORY / "examples/demo.sql").read_text().split("-- There is a way out.")
+    output = db.server.psql(tour, database=db.database)
     assert "Seq Scan on orders_10 orders" in output
-    assert db.value("SELECT count(DISTINCT id) FROM notes") == 4
+    assert db.value("SELECT count(DISTINCT id) FROM notes") == 3
+    assert len(shards(db, "orders")) == 17
     assert re.search(r"note_\w{26} +\| t", output) and re.search(r"invoices +\| bigint", output)
+    db.server.psql(f"--{way_out}", database=db.database)
+    assert db.value("SELECT count(DISTINCT id) FROM notes") == 4
     assert db.value("SELECT count(*) FROM pg_extension WHERE extname = 'snowflake_ext'") == 0
     assert db.value("SELECT note FROM notes ORDER BY id DESC LIMIT 1") == "without the extension"
     assert db.column("SELECT id > 2^53 FROM users ORDER BY id") == [False, False, True]
