@@ -214,6 +214,13 @@ def lookups(server: Server) -> tuple[Figures, Figures]:
     return rates("extended"), rates("prepared")
 
 
+def add_hash_partitions(connection: Connection, table: str, count: int) -> None:
+    """As `gene_partition` does, for any operator class."""
+    for n in range(count):
+        bounds = f"FOR VALUES WITH (MODULUS {count}, REMAINDER {n})"
+        connection.execute(f"CREATE TABLE {table}_{n} PARTITION OF {table} {bounds}")
+
+
 def hashing(server: Server) -> Figures:
     """Seconds for a hash join and a hash aggregate on the key, by its operator class."""
     cases = {}
@@ -224,9 +231,7 @@ def hashing(server: Server) -> Figures:
         for opclass in ("int8_ops", "gene_id_ops"):
             table = f"by_{opclass}"
             connection.execute(f"CREATE TABLE {table} (id bigint) PARTITION BY HASH (id {opclass})")
-            for n in range(8):
-                bounds = f"FOR VALUES WITH (MODULUS 8, REMAINDER {n})"
-                connection.execute(f"CREATE TABLE {table}_{n} PARTITION OF {table} {bounds}")
+            add_hash_partitions(connection, table, 8)
             connection.execute(f"INSERT INTO {table} SELECT order_id FROM orders ORDER BY 1")
             connection.execute(f"VACUUM ANALYZE {table}")
             query = f"SELECT count(*) FROM (SELECT FROM {table} JOIN {table} b USING (id) GROUP BY id) g"
@@ -243,9 +248,7 @@ def foreign_keys(server: Server) -> float:
             connection.execute(f"""
                 CREATE TABLE {table} (LIKE orders INCLUDING CONSTRAINTS, PRIMARY KEY (order_id))
                 PARTITION BY HASH (order_id {opclass})""")
-            for n in range(16):
-                bounds = f"FOR VALUES WITH (MODULUS 16, REMAINDER {n})"
-                connection.execute(f"CREATE TABLE {table}_{n} PARTITION OF {table} {bounds}")
+            add_hash_partitions(connection, table, 16)
             connection.execute(f"""INSERT INTO {table} TABLE orders; ANALYZE {table};
                                    CREATE TABLE {table}_items (id bigint REFERENCES {table})""")
             cases.append(
