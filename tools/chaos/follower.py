@@ -21,6 +21,8 @@ TABLES = """CREATE TABLE ledger (id bigint PRIMARY KEY, n integer);
             CREATE TABLE orders (LIKE ledger INCLUDING ALL)"""
 IS_COPIED = "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel"
 ROWS = "TABLE orders ORDER BY id"
+# A primary that shuts down keeps asking the subscriber, until that has flushed what it got.
+SETTINGS: dict[str, object] = {"wal_retrieve_retry_interval": "100ms", "wal_writer_delay": "20ms"}
 
 
 class Follower:
@@ -85,6 +87,6 @@ class Follower:
         return True
 
     def _new_subscriber(self) -> Server:
-        server = self._primary().sandbox.blank({"wal_retrieve_retry_interval": "100ms"}).start()
+        server = self._primary().sandbox.blank(SETTINGS).start()
         server.execute(TABLES)
         return server

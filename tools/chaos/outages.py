@@ -8,7 +8,8 @@ import psycopg
 
 def through_outages(session: Callable[[], None], done: threading.Event) -> None:
     """Runs `session` over and over until `done` is set."""
-    while not done.wait(0.02):
+    # A try costs a server that is on its way up or down a new process, and there are many clients.
+    while not done.wait(0.1):
         try:
             session()
         except psycopg.OperationalError as error:
