@@ -59,8 +59,8 @@ fn work_out(kind: Kind, snapshot: &Snapshot) -> Result<i64> {
 }
 
 fn durable_marks(kind: Kind, stamp: Stamp) -> Result<Vec<DurableMark>> {
-    if let Some(latest) = marks::peek(kind, stamp) {
-        return Ok(durable_part(latest));
+    if let Some(sighting) = marks::peek(kind, stamp) {
+        return Ok(durable_part(sighting.cover));
     }
     let copies = Marks::open(kind)?.read()?;
     let [(first, first_lsn), (second, second_lsn)] = copies;

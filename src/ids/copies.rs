@@ -10,7 +10,7 @@
 //! in a copy.
 
 use pgrx::pg_sys;
-use snowflake_arith::ids::{Maker, Origin, Refusal, Twin, Workers, origin};
+use snowflake_arith::ids::{Lineage, Maker, Origin, Refusal, Twin, Workers, origin};
 
 use super::{in_force, warnings};
 use crate::config::Settings;
@@ -31,22 +31,23 @@ struct Records {
 }
 
 impl Records {
-    fn read(settings: &Settings, timeline: u32) -> Result<Self> {
+    fn read(settings: &Settings, lineage: &Lineage) -> Result<Self> {
         let sequence =
             Sequence::open_named(c"snowflake_internal", c"origin", pg_sys::AccessShareLock);
         let in_database = match &sequence {
             Some(sequence) => Origin::parse(sequence.read()?.note()),
             None => None,
         };
-        let (in_file, maker) = (read(RECORD)?, this_server(settings, timeline)?);
+        let (in_file, maker) = (read(RECORD)?, this_server(settings, lineage)?);
         let stored = Vec::from_iter(in_file.iter().chain(&in_database));
         // Nearly always the records are this server's own, and no other file need be read.
         let twin = match stored.iter().all(|it| it.maker == maker && it.rival().is_none()) {
             true => stored.iter().find_map(|it| it.twin.clone()),
             false => {
                 let is_inherited =
-                    !backend::is_standby() && server::is_timeline_inherited(timeline)?;
-                origin::find_twin(&maker, &stored, is_inherited, read(ACCEPTANCE)?.as_ref())
+                    !backend::is_standby() && server::is_timeline_inherited(lineage.timeline)?;
+                let acceptance = read(ACCEPTANCE)?;
+                origin::find_twin(&maker, lineage, &stored, is_inherited, acceptance.as_ref())
             }
         };
         Ok(Records { sequence, in_database, in_file, next: Origin { maker, twin } })
@@ -78,19 +79,21 @@ fn write(file: &str, origin: &Origin) -> Result<()> {
     server::write_file(file, &format!("{origin}\n"))
 }
 
-fn this_server(settings: &Settings, timeline: u32) -> Result<Maker> {
+fn this_server(settings: &Settings, lineage: &Lineage) -> Result<Maker> {
+    let workers = settings.workers().unwrap_or(Workers::only(-1));
     Ok(Maker {
         directory: server::directory()?,
-        workers: settings.workers().unwrap_or(Workers::only(-1)),
-        timeline,
+        workers,
+        timeline: lineage.timeline,
+        is_displaced: lineage.is_displaced(workers),
         major: Some(server::major_version()),
         address: server::address(),
     })
 }
 
-/// The server whose worker ID this one has kept, if any, when it is the primary of `timeline`.
-pub fn twin(settings: &Settings, timeline: u32) -> Result<Option<Twin>> {
-    Ok(Records::read(settings, timeline)?.next.rival().cloned())
+/// The server whose worker ID this one has kept, if any, when it is a primary with this past.
+pub fn twin(settings: &Settings, lineage: &Lineage) -> Result<Option<Twin>> {
+    Ok(Records::read(settings, lineage)?.next.rival().cloned())
 }
 
 /// An error if the settings forbid IDs beside this twin.
@@ -102,8 +105,8 @@ pub fn tolerate(twin: Option<&Twin>, settings: &Settings) -> Result<()> {
 }
 
 /// Puts this server on record as the maker of the database's IDs, unless it is refused.
-pub fn register(settings: &Settings) -> Result<()> {
-    let records = Records::read(settings, wal::timeline())?;
+pub fn register(settings: &Settings, lineage: &Lineage) -> Result<()> {
+    let records = Records::read(settings, lineage)?;
     tolerate(records.next.rival(), settings)?;
     records.store()?;
     records.next.rival().inspect(|twin| warnings::warn_of_twin(twin));
@@ -114,7 +117,7 @@ pub fn register(settings: &Settings) -> Result<()> {
 /// before its next ID. If it is a copy already, they are left to show that.
 pub fn record_origin() -> Result<()> {
     let settings = in_force::latest().settings;
-    let records = Records::read(&settings, wal::timeline())?;
+    let records = Records::read(&settings, &server::lineage(wal::timeline())?)?;
     match records.next.rival() {
         None => records.store()?,
         Some(twin) if settings.workers().is_ok_and(Workers::is_set) => {
@@ -135,6 +138,7 @@ pub fn accept_copy() -> Result<()> {
     if !settings.workers()?.is_set() {
         return Err(Refusal::WorkerUnset.into());
     }
-    write(ACCEPTANCE, &Origin { maker: this_server(&settings, wal::timeline())?, twin: None })?;
-    register(&settings)
+    let lineage = server::lineage(wal::timeline())?;
+    write(ACCEPTANCE, &Origin { maker: this_server(&settings, &lineage)?, twin: None })?;
+    register(&settings, &lineage)
 }

@@ -16,12 +16,12 @@ use snowflake_arith::ids::{
 
 use super::holds::LedgerAccess;
 use super::in_force::{self, InForce};
-use super::marks::{self, Marks};
+use super::marks::{self, Marks, Sighting};
 use super::{cluster, copies, kinds, server_mark, shared, standby, warnings};
 use crate::errors::{Error, Result};
 use crate::pg::backend::clock::{self, SystemClock};
 use crate::pg::backend::{self, Statement, portal, random, server};
-use crate::pg::storage::{changes, wal};
+use crate::pg::storage::wal;
 
 /// What a backend knows about making one kind of ID, as of one statement.
 struct StatementState {
@@ -33,9 +33,9 @@ struct StatementState {
     policy: Policy,
     /// What the marks covered when we last looked.
     covers: Covers,
-    /// The count of changes to relations when `renew` last did.
-    heard: Option<u64>,
-    /// The time from which they are worth raising.
+    /// The marks as the start of a statement last found them.
+    sighting: Option<Sighting>,
+    /// The time from which the marks are worth raising.
     due_at_ms: i64,
     /// How much of what they cover we have seen to be durable.
     durable: Cover,
@@ -191,12 +191,12 @@ impl StatementState {
         }
         let InForce { settings, version, incarnation } = in_force;
         let (minter, policy) = (settings.minter(kind, lineage)?, settings.policy()?);
-        copies::register(&settings)?;
+        copies::register(&settings, lineage)?;
         cluster::require_own_worker_ids(version)?;
         let stamp = marks::stamp(incarnation);
         server_mark::resume(&minter, &policy, stamp)?;
         let cover = match marks::peek(kind, stamp) {
-            Some(cover) => Some(cover),
+            Some(sighting) => Some(sighting.cover),
             None => Marks::open(kind)?.resume(&minter, &policy, stamp)?,
         };
         if cover.is_none() {
@@ -210,7 +210,7 @@ impl StatementState {
             minter,
             policy,
             covers: Covers::default(),
-            heard: None,
+            sighting: None,
             due_at_ms: i64::MIN,
             durable: Cover::default(),
             ledger: LedgerAccess::open()?,
@@ -229,11 +229,10 @@ impl StatementState {
         if in_force::may_have_changed() {
             return false;
         }
-        let (kind, heard) = (self.minter.kind, Some(changes::count()));
-        if self.heard != heard || !marks::are_unchanged(kind, self.covers.latest()) {
-            let Some(cover) = marks::peek(kind, self.stamp) else { return false };
-            self.look_up(cover);
-            (self.heard, self.durable) = (heard, Cover::default());
+        if !self.sighting.is_some_and(Sighting::still_holds) {
+            let Some(sighting) = marks::peek(self.minter.kind, self.stamp) else { return false };
+            self.look_up(sighting.cover);
+            (self.sighting, self.durable) = (Some(sighting), Cover::default());
         } else if !wal::is_confirmed(self.durable.lsn) {
             self.durable = Cover::default();
         }
@@ -290,8 +289,6 @@ impl StatementState {
                 return Ok(false);
             };
             self.set_covers(covers);
-            // These may include a higher mark that was restored meanwhile, which only `peek` would notice.
-            self.heard = None;
             wal::flush_in_background(covers.latest().lsn);
             warnings::warn_of_expiry(layout.expires_ms(), now_ms);
         }

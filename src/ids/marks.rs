@@ -16,7 +16,7 @@ use super::{server_mark, shared};
 use crate::errors::{Error, Result};
 use crate::pg::backend::clock::SystemClock;
 use crate::pg::storage::page::{Bookmark, Page, Reading, Row, Writing};
-use crate::pg::storage::{Sequence, wal};
+use crate::pg::storage::{Sequence, changes, wal};
 
 /// What no mark limits yet.
 const ALL: Cover = Cover { bound: i64::MAX, lsn: 0 };
@@ -31,25 +31,39 @@ thread_local! {
     static BOOKMARKS: [[Cell<Option<Bookmark>>; 2]; 2] = Default::default();
 }
 
-/// What the marks cover if both copies are our own and still at hand, which is
+/// What both copies of a mark covered, at a time when both were our own.
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    kind: Kind,
+    pub cover: Cover,
+    /// The count of changes to relations before we looked.
+    changes: u64,
+}
+
+impl Sighting {
+    /// Whether neither copy has been replaced or written since. Each write is logged, except in
+    /// the transaction that made the sequence under `wal_level = minimal`, where the LSN stays 0.
+    pub fn still_holds(self) -> bool {
+        let is_as_it_was = |bookmark: &Cell<Option<Bookmark>>| {
+            let lsn = bookmark.get().and_then(|it| it.lsn());
+            lsn.is_some_and(|lsn| (1..=self.cover.lsn).contains(&lsn))
+        };
+        self.changes == changes::count()
+            && BOOKMARKS.with(|all| all[self.kind as usize].iter().all(is_as_it_was))
+    }
+}
+
+/// Looks at the marks if both copies are our own and still at hand, which is
 /// the usual case. If not, it takes `Marks::resume`.
-pub fn peek(kind: Kind, stamp: Stamp) -> Option<Cover> {
-    BOOKMARKS.with(|bookmarks| {
+pub fn peek(kind: Kind, stamp: Stamp) -> Option<Sighting> {
+    let changes = changes::count();
+    let cover = BOOKMARKS.with(|bookmarks| {
         bookmarks[kind as usize].iter().try_fold(ALL, |cover, bookmark| {
             let page = bookmark.get()?.read()?;
             read(&page).is_own(stamp).then(|| with(cover, &page))
         })
-    })
-}
-
-/// Whether neither copy has been written since they gave `cover`, given that no relation has changed.
-/// Each write is logged, except in the transaction that made the sequence under `wal_level = minimal`,
-/// where the LSN stays 0.
-pub fn are_unchanged(kind: Kind, cover: Cover) -> bool {
-    let is_as_it_was = |bookmark: &Cell<Option<Bookmark>>| {
-        bookmark.get().and_then(|it| it.lsn()).is_some_and(|lsn| (1..=cover.lsn).contains(&lsn))
-    };
-    BOOKMARKS.with(|bookmarks| bookmarks[kind as usize].iter().all(is_as_it_was))
+    })?;
+    Some(Sighting { kind, cover, changes })
 }
 
 /// Both copies of one kind of mark, open.

@@ -53,7 +53,7 @@ pub fn status() -> Result<Status> {
     let mut generator = shared::lock().generator.clone();
 
     let lineage = if is_standby { lineage.promoted(0) } else { lineage };
-    let twin = if worker.is_none() { None } else { copies::twin(&settings, lineage.timeline)? };
+    let twin = if worker.is_none() { None } else { copies::twin(&settings, &lineage)? };
     let stamp = Stamp::new(incarnation, lineage.timeline);
     let trial = Trial { settings: &settings, lineage, stamp, twin: twin.as_ref() };
     let plain = trial.health(Kind::Plain, &mut generator)?;

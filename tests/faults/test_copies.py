@@ -291,7 +291,8 @@ def test_the_stored_form_of_the_record(box):
     server.execute("SELECT snowflake_accept_copy()")
     server.stop()
     inode, born = run("stat", "--format=%i %.9W", server.data).split()
-    record = f"{system} {inode} {int(born.replace('.', ''))} 3 1 {ORIGINAL} alone 1 {box.major}"
+    directory = f"{system} {inode} {int(born.replace('.', ''))}"
+    record = f"{directory} 3 1 {ORIGINAL} alone 1 {box.major} regular"
     assert record.encode() in page.read_bytes()
     for file in ("snowflake_ext.origin", "snowflake_ext.accepted"):
         assert (server.data / file).read_text() == f"{record}\n"

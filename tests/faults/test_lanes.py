@@ -28,6 +28,26 @@ def assert_apart(old, new, calls=("snowflake_next()", "gene_next(7)"), count=10_
         assert [session.notices for session in sessions] == [[], []]
 
 
+def promoted_past_a_timeline(old):
+    trial, new = (old.standby({"recovery_target_timeline": "current"}) for _ in range(2))
+    trial.start().promote()
+    # As if from an archive.
+    run("cp", "--archive", trial.data / "pg_wal/00000002.history", new.data / "pg_wal")
+    new.start().promote()
+    assert (new.data / "pg_wal/00000003.history").exists()
+    return new
+
+
+def restored_without_history(old):
+    """From timeline 3, as from an archive that was begun after the last promotion."""
+    new = old.standby({"primary_conninfo": ""})
+    for history in new.data.glob("pg_wal/*.history"):
+        history.unlink()
+    new.start().promote()
+    assert (new.data / "pg_wal/00000004.history").read_text().split()[0] == "3"
+    return new
+
+
 @pytest.mark.parametrize("count", [None, 2])
 def test_an_old_primary_that_keeps_running(box, count):
     old = box.server(settings(worker_count=count), clock=True)
@@ -79,14 +99,24 @@ def test_lost_wal_and_a_clock_that_is_behind(server, next_id):
 def test_a_promotion_that_skips_a_timeline(box, count):
     old = box.server(settings(worker_count=count), clock=True)
     old.execute(NEXT)
-    trial, new = (old.standby({"recovery_target_timeline": "current"}) for _ in range(2))
-    trial.start().promote()
-    # As if from an archive.
-    run("cp", "--archive", trial.data / "pg_wal/00000002.history", new.data / "pg_wal")
-    new.start().promote()
-    assert (new.data / "pg_wal/00000003.history").exists()
+    new = promoted_past_a_timeline(old)
     assert_apart(old, new)
     assert_apart(new, promoted(new), hours=3)
+
+
+def test_a_standby_that_lacks_its_primarys_history(box):
+    old = promoted(promoted(box.server(clock=True)))
+    old.execute(NEXT)
+    assert_apart(old, restored_without_history(old))
+
+
+def test_it_is_refused_where_that_would_leave_it_in_its_primarys_lane(box):
+    old = promoted_past_a_timeline(box.server(clock=True))
+    old.execute(NEXT)
+    new = restored_without_history(old)
+    Session(new).fails("55000", "is a copy .* same worker ID", NEXT)
+    new.reload(settings(worker_id=2))
+    assert_apart(old, new)
 
 
 @pytest.mark.slow

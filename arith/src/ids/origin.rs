@@ -5,12 +5,13 @@
 //! finds its own worker ID on record beside another directory.
 //!
 //! So does a promoted standby, but that has changed lane or worker ID, and must never be refused.
-//! The difference is that it has started a timeline of its own, and stayed in the cluster.
+//! The difference is that it has started a timeline of its own, and stayed in the cluster. Only one
+//! that has lost its parent's history may have failed to change, and the parent's record tells.
 
 use std::fmt;
 use std::str::FromStr;
 
-use super::workers::Workers;
+use super::workers::{Lineage, Workers};
 
 /// A data directory, as the file system and `initdb` know it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +37,8 @@ pub struct Maker {
     pub directory: Directory,
     pub workers: Workers,
     pub timeline: u32,
+    /// See `Lineage::is_displaced`.
+    pub is_displaced: bool,
     /// PostgreSQL's major version, which 0.2.0 did not record.
     pub major: Option<u32>,
     /// Its host and port, without spaces. They change without a copy, so they are only reported.
@@ -75,6 +78,7 @@ pub struct Origin {
 /// `is_timeline_inherited` tells whether our timeline is known to have begun on another server.
 pub fn find_twin(
     us: &Maker,
+    lineage: &Lineage,
     records: &[&Origin],
     is_timeline_inherited: bool,
     acceptance: Option<&Origin>,
@@ -83,7 +87,14 @@ pub fn find_twin(
     // that a standby got long ago. The one that knows more of us prevails.
     let cleared = || records.iter().filter(|it| it.rival().is_none()).map(|it| &it.maker);
     let is_system_cleared = cleared().any(|it| it.directory.system == us.directory.system);
-    let is_inherited = is_timeline_inherited && !cleared().any(|it| it.is_at(us));
+    let may_have_parents_place = lineage.parent_of_unknown_past().is_some_and(|parent| {
+        !records.iter().any(|Origin { maker, .. }| {
+            (maker.directory.system, maker.timeline) == (us.directory.system, parent)
+                && !maker.is_displaced
+        })
+    });
+    let is_place_in_doubt =
+        (is_timeline_inherited || may_have_parents_place) && !cleared().any(|it| it.is_at(us));
     let is_worker_known = records.iter().any(|it| it.maker.workers.is_set());
     let is_accepted =
         acceptance.is_some_and(|it| it.maker.is_at(us) && it.maker.workers.overlaps(us.workers));
@@ -91,7 +102,7 @@ pub fn find_twin(
     (records.iter())
         .filter(|it| it.maker.workers.is_set() == is_worker_known)
         .filter(|it| it.maker.directory.system == us.directory.system || !is_system_cleared)
-        .filter_map(|it| it.twin_of(us, is_inherited))
+        .filter_map(|it| it.twin_of(us, is_place_in_doubt))
         .filter(|twin| !(is_accepted && twin.collides_with(us)))
         .min_by_key(|twin| !twin.collides_with(us))
 }
@@ -102,8 +113,8 @@ impl Origin {
         self.twin.as_ref().filter(|twin| twin.collides_with(&self.maker))
     }
 
-    fn twin_of(&self, us: &Maker, is_timeline_inherited: bool) -> Option<Twin> {
-        let Maker { directory, workers, timeline, major, ref address } = self.maker;
+    fn twin_of(&self, us: &Maker, is_place_in_doubt: bool) -> Option<Twin> {
+        let Maker { directory, workers, timeline, major, ref address, .. } = self.maker;
         let is_copy = if directory.system != us.directory.system {
             // pg_createsubscriber promotes a standby, and makes it a system of its own. The
             // publisher's next promotion takes the same place. pg_upgrade starts again at
@@ -112,7 +123,7 @@ impl Origin {
         } else if self.maker.is_at(us) {
             return self.twin.clone();
         } else {
-            us.timeline == timeline || is_timeline_inherited
+            us.timeline == timeline || is_place_in_doubt
         };
         is_copy.then(|| Twin { address: address.clone(), workers })
     }
@@ -130,7 +141,8 @@ impl Origin {
         let other = if standing == ALONE { None } else { Some(words.next()?) };
         // 0.2.0's record ends here, and has the worker ID that was in use on both servers.
         let workers = Workers { first, count: number::<i32>(words.next()).unwrap_or(1).into() };
-        let maker = Maker { directory, workers, timeline, major: number(words.next()), address };
+        let (major, is_displaced) = (number(words.next()), words.next() == Some(DISPLACED));
+        let maker = Maker { directory, workers, timeline, is_displaced, major, address };
         let workers = match (number::<i32>(words.next()), number::<i32>(words.next())) {
             (Some(first), Some(count)) => Workers { first: first.into(), count: count.into() },
             _ => workers,
@@ -144,19 +156,20 @@ impl Origin {
 
 const ALONE: &str = "alone";
 const COPIED: &str = "copied-from";
+const DISPLACED: &str = "displaced";
 
 /// The stored form.
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Maker { directory, workers: Workers { first, count }, timeline, major, address } =
-            &self.maker;
-        let Directory { system, inode, born_ns } = directory;
+        let Maker { directory, workers, timeline, is_displaced, major, address } = &self.maker;
+        let (Directory { system, inode, born_ns }, Workers { first, count }) = (directory, workers);
         write!(f, "{system} {inode} {born_ns} {first} {timeline} {address} ")?;
         let major = major.map_or("unknown".into(), |major| major.to_string());
+        let rest = format!("{count} {major} {}", if *is_displaced { DISPLACED } else { "regular" });
         match &self.twin {
-            None => write!(f, "{ALONE} {count} {major}"),
+            None => write!(f, "{ALONE} {rest}"),
             Some(Twin { address, workers }) => {
-                write!(f, "{COPIED} {address} {count} {major} {} {}", workers.first, workers.count)
+                write!(f, "{COPIED} {address} {rest} {} {}", workers.first, workers.count)
             }
         }
     }

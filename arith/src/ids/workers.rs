@@ -82,6 +82,23 @@ impl Lineage {
     pub fn lane(&self) -> Lane {
         if self.place(2) == 0 { Lane::First } else { Lane::Second }
     }
+
+    /// Whether a skipped timeline has given it another lane or worker ID than its number would.
+    pub fn is_displaced(&self, workers: Workers) -> bool {
+        let alone = Lineage { ancestors: Vec::new(), timeline: self.timeline };
+        self.lane() != alone.lane() || workers.on(self) != workers.on(&alone)
+    }
+
+    /// Its parent, if the history doesn't say where that came from. A standby writes such a history
+    /// when it is promoted without its parent's. We then take the parent's place for the one that
+    /// goes with its number, so if it was displaced, ours may be the same.
+    pub fn parent_of_unknown_past(&self) -> Option<u32> {
+        match self.ancestors[..] {
+            // Timeline 2 can only have come from 1.
+            [parent] if parent > 2 => Some(parent),
+            _ => None,
+        }
+    }
 }
 
 /// A server's share of the IDs of its worker ID.

@@ -1,6 +1,6 @@
 //! Telling a copy from a restart, a promotion and an upgrade.
 
-use snowflake_arith::ids::{Directory, Maker, Origin, Twin, Workers, origin};
+use snowflake_arith::ids::{Directory, Lineage, Maker, Origin, Twin, Workers, origin};
 
 const HERE: Directory = Directory { system: 7, inode: 100, born_ns: 5000 };
 const THERE: Directory = Directory { inode: 200, ..HERE };
@@ -8,7 +8,8 @@ const OTHER_SYSTEM: Directory = Directory { system: 8, ..THERE };
 
 fn maker(directory: Directory, worker: i64, timeline: u32) -> Maker {
     let address = format!("db{}:5432", directory.inode);
-    Maker { directory, workers: Workers::only(worker), timeline, major: Some(17), address }
+    let workers = Workers::only(worker);
+    Maker { directory, workers, timeline, is_displaced: false, major: Some(17), address }
 }
 
 fn alone(maker: Maker) -> Origin {
@@ -19,14 +20,16 @@ fn twin(address: &str, worker: i64) -> Option<Twin> {
     Some(Twin { address: address.into(), workers: Workers::only(worker) })
 }
 
-/// The twin, if it collides.
+/// The twin of a server with its whole history, if it collides.
 fn find_twin(
     us: &Maker,
     records: &[&Origin],
     is_inherited: bool,
     acceptance: Option<&Origin>,
 ) -> Option<Twin> {
-    origin::find_twin(us, records, is_inherited, acceptance).filter(|twin| twin.collides_with(us))
+    let lineage = (1..us.timeline).fold(Lineage::FIRST, |lineage, _| lineage.promoted(0));
+    origin::find_twin(us, &lineage, records, is_inherited, acceptance)
+        .filter(|twin| twin.collides_with(us))
 }
 
 #[test]
@@ -87,7 +90,8 @@ fn a_twin_stays_on_record_until_it_is_accepted_or_the_worker_id_changes() {
 #[test]
 fn a_copy_that_goes_back_to_its_originals_worker_id_is_one_again() {
     let us = maker(THERE, 9, 1);
-    let twin_on_record = origin::find_twin(&us, &[&alone(maker(HERE, 1, 1))], false, None);
+    let twin_on_record =
+        origin::find_twin(&us, &Lineage::FIRST, &[&alone(maker(HERE, 1, 1))], false, None);
     let record = Origin { maker: us, twin: twin_on_record };
     assert_eq!(record.rival(), None);
     assert_eq!(find_twin(&maker(THERE, 8, 1), &[&record], false, None), None);
@@ -110,14 +114,44 @@ fn a_server_that_has_used_its_timeline_may_move_its_wal() {
     assert_eq!(find_twin(&us, &[&alone(us.clone()), &idle], true, None), None);
 }
 
+/// Over all ways to skip timelines in four promotions, and to lose the history in a fifth.
+#[test]
+fn a_standby_without_its_parents_history_has_another_place_or_is_refused() {
+    let (mut collisions, mut cleared) = (0, 0);
+    for (count, skips) in (1..=4).flat_map(|count| (0..243).map(move |skips| (count, skips))) {
+        let workers = Workers { first: 1, count };
+        let skipped = |nth| skips / 3_u32.pow(nth) % 3;
+        let parent = (0..4).fold(Lineage::FIRST, |lineage, nth| lineage.promoted(skipped(nth)));
+        let child = Lineage::parse("", parent.timeline).promoted(skipped(4));
+        let on = |directory, lineage: &Lineage| {
+            let is_displaced = lineage.is_displaced(workers);
+            Maker { workers, is_displaced, ..maker(directory, 1, lineage.timeline) }
+        };
+        let is_refused = |records: &[&Origin]| {
+            origin::find_twin(&on(THERE, &child), &child, records, false, None).is_some()
+        };
+        let [earlier, parents] = [&Lineage::FIRST, &parent].map(|it| alone(on(HERE, it)));
+        let collides = child.lane() == parent.lane()
+            || (count > 1 && workers.on(&child) == workers.on(&parent));
+        assert!(is_refused(&[&earlier, &parents]) || !collides, "{parent:?}");
+        assert!(is_refused(&[&earlier, &parents]) == collides || count > 2, "{parent:?}");
+        assert!(is_refused(&[&earlier]), "nothing says where the parent was");
+        assert!(!is_refused(&[&earlier, &alone(on(THERE, &child))]), "it has been cleared before");
+        collisions += u32::from(collides);
+        cleared += u32::from(!is_refused(&[&parents]));
+    }
+    assert!(collisions > 100 && cleared > 100);
+}
+
 #[test]
 fn the_stored_form() {
-    for (twin, standing) in [
-        (None, "alone 1 17"),
-        (twin("a:1", 5), "copied-from a:1 1 17 5 1"),
-        (twin("a:1", -1), "copied-from a:1 1 17 -1 1"),
+    for (is_displaced, twin, standing) in [
+        (false, None, "alone 1 17 regular"),
+        (true, None, "alone 1 17 displaced"),
+        (false, twin("a:1", 5), "copied-from a:1 1 17 regular 5 1"),
+        (true, twin("a:1", -1), "copied-from a:1 1 17 displaced -1 1"),
     ] {
-        let origin = Origin { maker: maker(HERE, 3, 2), twin };
+        let origin = Origin { maker: Maker { is_displaced, ..maker(HERE, 3, 2) }, twin };
         let text = format!("7 100 5000 3 2 db100:5432 {standing}");
         assert_eq!(origin.to_string(), text);
         assert_eq!(Origin::parse(format!("{text} and more").as_bytes()), Some(origin));
