@@ -25,7 +25,7 @@ use super::infer::{Genes, Inference};
 use super::table::{GeneColumns, GeneTable};
 use crate::config::GENE_ROUTING;
 use crate::errors::OrRaise;
-use crate::pg::catalog::expr::Exprs;
+use crate::pg::catalog::expr::{Column, Expr, Exprs, Shape};
 use crate::pg::planner::build::{self, NewExpr};
 use crate::pg::planner::{Conditions, Query, Rel};
 
@@ -53,23 +53,29 @@ pub fn when_set_up(rel: Rel) {
     for ancestor in rel.lineage().skip(1) {
         ancestor.restrictions().remove(OURS);
     }
-    if is_wanted(rel.query())
-        && let Some(table) = GeneTable::read(rel)
-    {
-        restrict_to_constants(rel, table);
+    if is_wanted(rel.query()) {
+        restrict_to_constants(rel);
     }
 }
 
-fn restrict_to_constants(rel: Rel, table: GeneTable) -> Option<()> {
+fn restrict_to_constants(rel: Rel) -> Option<()> {
+    let own_key = rel.partition_key()?.expr.bare_column();
     // A partition is about to get a copy of its parent's restrictions in place of its own.
     // So our clause goes to the parent, from which the next partition takes it out.
-    let (holder, gene_columns, quals) = match rel.parent() {
-        None => (rel, table.gene_columns, rel.conditions_in_query()),
-        Some(parent) if parent.is_partitioned() => {
-            (parent, table.gene_columns.in_parent(rel)?, parent.restrictions().exprs())
-        }
+    let (holder, quals, own_key) = match rel.parent() {
+        None => (rel, rel.conditions_in_query(), own_key),
+        Some(parent) if parent.is_partitioned() => (parent, parent.restrictions().exprs(), None),
         // The next branch of a UNION ALL may be no table, and then we are not called.
         Some(_) => return None,
+    };
+    // PostgreSQL needs no help with a lookup by the partition key, such as a foreign key's check.
+    if quals.clone().all(|qual| own_key.is_some() && fixed_column(qual) == own_key) {
+        return None;
+    }
+    let table = GeneTable::read(rel)?;
+    let gene_columns = match rel.parent() {
+        None => table.gene_columns,
+        Some(_) => table.gene_columns.in_parent(rel)?,
     };
     let inference = Inference::new(holder, &gene_columns, quals.clone()).or_raise();
     let constant = useful_genes(&inference, quals).filter(|genes| genes.stable.is_empty());
@@ -86,8 +92,11 @@ fn restrict_to_constants(rel: Rel, table: GeneTable) -> Option<()> {
 
 /// Adds a clause for each condition on values that are known only at run time.
 pub fn when_paths_are_made(rel: Rel) {
-    if rel.is_partitioned() && is_wanted(rel.query()) {
-        let quals = rel.restrictions().exprs();
+    let quals = rel.restrictions().exprs();
+    if rel.is_partitioned()
+        && is_wanted(rel.query())
+        && quals.clone().any(|qual| fixed_column(qual).is_none())
+    {
         Tree::read(rel).restrict(rel.restrictions(), |gene_columns| {
             Inference::new(rel, gene_columns, quals.clone()).or_raise()
         });
@@ -106,6 +115,15 @@ pub fn when_joins_are_chosen(query: Query) {
         for conditions in rel.loop_conditions() {
             tree.restrict(conditions, |gene_columns| Inference::in_loop(rel, gene_columns));
         }
+    }
+}
+
+/// The column in `column = constant`, either way round.
+fn fixed_column(qual: Expr) -> Option<Column> {
+    match qual.shape() {
+        Shape::Equal(column, value) if value.is_constant() => column.bare_column(),
+        Shape::Equal(value, column) if value.is_constant() => column.bare_column(),
+        _ => None,
     }
 }
 
