@@ -8293,6 +8293,14 @@ AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON FUNCTION snowflake_partition
 IS 'the statements that make past and coming calendar partitions and drop old ones; runs them unless dry_run';
 
+CREATE OR REPLACE FUNCTION snowflake_internal.complete_dumped_grants() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'complete_dumped_grants_wrapper' LANGUAGE c;
+
+CREATE EVENT TRIGGER snowflake_ext_dumped_grants ON ddl_command_start
+WHEN TAG IN ('GRANT', 'REVOKE') EXECUTE FUNCTION snowflake_internal.complete_dumped_grants();
+
+ALTER EVENT TRIGGER snowflake_ext_dumped_grants ENABLE ALWAYS;
+
 CREATE TYPE snowflake_internal.holder AS (rel regclass, col name, reader text, rank bigint);
 
 CREATE OR REPLACE FUNCTION snowflake_internal.can_hold_gene(rel regclass, num smallint) RETURNS boolean

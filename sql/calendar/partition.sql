@@ -140,3 +140,11 @@ RETURNS SETOF text
 AS 'MODULE_PATHNAME', 'enter_wrapper' LANGUAGE c;
 COMMENT ON FUNCTION snowflake_partition
 IS 'the statements that make past and coming calendar partitions and drop old ones; runs them unless dry_run';
+
+-- A dump from 0.2.0 names that function without `since`, wherever its privileges were changed. It
+-- must restore whole, and an overload would make calls ambiguous.
+CREATE FUNCTION snowflake_internal.complete_dumped_grants() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'complete_dumped_grants_wrapper' LANGUAGE c;
+CREATE EVENT TRIGGER snowflake_ext_dumped_grants ON ddl_command_start
+WHEN TAG IN ('GRANT', 'REVOKE') EXECUTE FUNCTION snowflake_internal.complete_dumped_grants();
+ALTER EVENT TRIGGER snowflake_ext_dumped_grants ENABLE ALWAYS;

@@ -123,6 +123,36 @@ def test_from_a_dump_in_the_custom_format(box, old_box):
     assert_whole(new, seen)
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("how", [["plain", "--single-transaction"], ["custom", "--jobs=2"]])
+def test_a_dump_with_privileges_on_every_function_and_view(box, old_box, how):
+    old, new = old_box.server(), box.blank().start()
+    old.execute("""REVOKE ALL ON ALL ROUTINES IN SCHEMA public FROM PUBLIC;
+                   GRANT ALL ON ALL ROUTINES IN SCHEMA public TO pg_monitor;
+                   GRANT ALL ON ALL TABLES IN SCHEMA public TO pg_monitor""")
+    dump_and_restore(old, new, *how)
+    granted = """SELECT proname, proacl::text FROM pg_proc
+                 WHERE pronamespace = 'public'::regnamespace AND proacl::text ~ 'pg_monitor'"""
+    assert set(old.execute(granted)) == set(new.execute(granted)) != set()
+
+
+def test_only_our_function_is_found_by_its_old_arguments(db):
+    old = "snowflake_partition(regclass, interval, integer, interval, text, text, boolean"
+    may_run = f"SELECT has_function_privilege('pg_monitor', '{old}, timestamptz)', 'EXECUTE')"
+    # PL/pgSQL keeps these statements, and runs them again.
+    db.run(f"""DO $$ BEGIN FOR n IN 1..3 LOOP
+                   GRANT ALL ON FUNCTION snowflake_next, {old}) TO PUBLIC;
+                   REVOKE ALL ON ROUTINE public.{old}) FROM PUBLIC;
+               END LOOP; END $$""")
+    assert not db.value(may_run)
+    db.run(f"CREATE SCHEMA own; CREATE FUNCTION own.{old}, timestamptz) RETURNS integer RETURN 1")
+    db.fails("42883", r"boolean\) does not exist", f"GRANT ALL ON FUNCTION own.{old}) TO PUBLIC")
+    db.run(
+        f"CREATE FUNCTION {old}) RETURNS integer RETURN 1; GRANT ALL ON FUNCTION {old}) TO PUBLIC"
+    )
+    assert not db.value(may_run)
+
+
 @pytest.mark.parametrize("how", ["stop", "kill"])
 def test_the_new_library_under_the_old_script_and_then_the_update(old_box, release, how):
     server, seen = upgraded(old_box, how)

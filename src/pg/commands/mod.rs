@@ -6,5 +6,6 @@ pub mod event;
 pub mod foreign_key;
 pub mod handover;
 pub mod schema;
+pub mod signature;
 pub mod trigger;
 pub mod utility;
