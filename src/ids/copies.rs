@@ -85,7 +85,7 @@ fn this_server(settings: &Settings, lineage: &Lineage) -> Result<Maker> {
         directory: server::directory()?,
         workers,
         timeline: lineage.timeline,
-        is_displaced: lineage.is_displaced(workers),
+        is_displaced: Some(lineage.is_displaced(workers)),
         major: Some(server::major_version()),
         address: server::address(),
     })
@@ -97,9 +97,14 @@ pub fn twin(settings: &Settings, lineage: &Lineage) -> Result<Option<Twin>> {
 }
 
 /// An error if the settings forbid IDs beside this twin.
-pub fn tolerate(twin: Option<&Twin>, settings: &Settings) -> Result<()> {
+pub fn tolerate(twin: Option<&Twin>, settings: &Settings, lineage: &Lineage) -> Result<()> {
     match twin {
-        Some(twin) if settings.refuses_copies()? => Err(Error::copy_refused(twin)),
+        Some(twin) if settings.refuses_copies()? => Err(match lineage.lost_history() {
+            Some(lost) => {
+                Error::history_lost(&server::history_file(lost), lost == lineage.timeline)
+            }
+            None => Error::copy_refused(twin),
+        }),
         _ => Ok(()),
     }
 }
@@ -107,7 +112,7 @@ pub fn tolerate(twin: Option<&Twin>, settings: &Settings) -> Result<()> {
 /// Puts this server on record as the maker of the database's IDs, unless it is refused.
 pub fn register(settings: &Settings, lineage: &Lineage) -> Result<()> {
     let records = Records::read(settings, lineage)?;
-    tolerate(records.next.rival(), settings)?;
+    tolerate(records.next.rival(), settings, lineage)?;
     records.store()?;
     records.next.rival().inspect(|twin| warnings::warn_of_twin(twin));
     Ok(())

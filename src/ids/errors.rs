@@ -104,6 +104,24 @@ impl Error {
         Error::about_twin(NOT_READY, twin)
     }
 
+    /// `is_own` tells whether the file is that of the present timeline, rather than its parent's.
+    pub fn history_lost(file: &str, is_own: bool) -> Self {
+        let (is, put_back) = match is_own {
+            true => {
+                ("is missing", "Copy that file from a standby or the archive. If it is lost, give")
+            }
+            false => ("was missing at its promotion", "Give"),
+        };
+        Error::new(NOT_READY, format!("this server may make another's IDs, because {file} {is}"))
+            .detail(
+                "Without it, the server can't tell which lane or worker ID its last primary had.",
+            )
+            .hint(format!(
+                "{put_back} this server another snowflake_ext.worker_id, and reload. If the other \
+                 makes no more IDs, a superuser can call snowflake_accept_copy() instead."
+            ))
+    }
+
     fn about_twin(code: PgSqlErrorCode, Twin { address, workers }: &Twin) -> Self {
         let (has, hint) = match workers.is_set() {
             true => (

@@ -89,7 +89,7 @@ impl Trial<'_> {
     ) -> Result<()> {
         let (minter, policy) =
             (&self.settings.minter(kind, &self.lineage)?, &self.settings.policy()?);
-        copies::tolerate(self.twin, self.settings)?;
+        copies::tolerate(self.twin, self.settings, &self.lineage)?;
         if let Some(mark) = of_server {
             generator.resume_server(minter, (mark, self.stamp), policy, &SystemClock)?;
         }

@@ -114,9 +114,24 @@ def test_it_is_refused_where_that_would_leave_it_in_its_primarys_lane(box):
     old = promoted_past_a_timeline(box.server(clock=True))
     old.execute(NEXT)
     new = restored_without_history(old)
-    Session(new).fails("55000", "is a copy .* same worker ID", NEXT)
+    Session(new).fails("55000", "00000003.history was missing", NEXT)
     new.reload(settings(worker_id=2))
     assert_apart(old, new)
+
+
+def test_a_primary_that_loses_its_own_history_does_not_change_lane(box):
+    old = box.server(clock=True)
+    new = promoted_past_a_timeline(old)
+    new.execute(NEXT)
+    history = new.data / "pg_wal/00000003.history"
+    elsewhere = history.rename(new.home / "history")
+    Session(new).fails("55000", "00000003.history is missing.*Copy that file", NEXT)
+    assert "history is missing" in new.value("SELECT problem FROM snowflake_status")
+    elsewhere.rename(history)
+    assert_apart(old, new)
+    history.unlink()
+    new.execute(f"SELECT snowflake_accept_copy(); {NEXT}")
+    new.execute(NEXT)
 
 
 @pytest.mark.slow

@@ -5,8 +5,8 @@
 //! finds its own worker ID on record beside another directory.
 //!
 //! So does a promoted standby, but that has changed lane or worker ID, and must never be refused.
-//! The difference is that it has started a timeline of its own, and stayed in the cluster. Only one
-//! that has lost its parent's history may have failed to change, and the parent's record tells.
+//! The difference is that it has started a timeline of its own, and stayed in the cluster. Only a
+//! lost history file can leave it in its parent's place, and the records tell whether that may be.
 
 use std::fmt;
 use std::str::FromStr;
@@ -37,9 +37,9 @@ pub struct Maker {
     pub directory: Directory,
     pub workers: Workers,
     pub timeline: u32,
-    /// See `Lineage::is_displaced`.
-    pub is_displaced: bool,
-    /// PostgreSQL's major version, which 0.2.0 did not record.
+    /// See `Lineage::is_displaced`. 0.2.0 recorded neither this nor the next.
+    pub is_displaced: Option<bool>,
+    /// PostgreSQL's major version.
     pub major: Option<u32>,
     /// Its host and port, without spaces. They change without a copy, so they are only reported.
     pub address: String,
@@ -87,14 +87,21 @@ pub fn find_twin(
     // that a standby got long ago. The one that knows more of us prevails.
     let cleared = || records.iter().filter(|it| it.rival().is_none()).map(|it| &it.maker);
     let is_system_cleared = cleared().any(|it| it.directory.system == us.directory.system);
-    let may_have_parents_place = lineage.parent_of_unknown_past().is_some_and(|parent| {
-        !records.iter().any(|Origin { maker, .. }| {
-            (maker.directory.system, maker.timeline) == (us.directory.system, parent)
-                && !maker.is_displaced
-        })
-    });
-    let is_place_in_doubt =
-        (is_timeline_inherited || may_have_parents_place) && !cleared().any(|it| it.is_at(us));
+    let is_new_here = !cleared().any(|it| it.is_at(us));
+    // One record that says so prevails, since the others may be older.
+    let was_displaced = |timeline| {
+        let makers = records.iter().map(|it| &it.maker);
+        makers
+            .filter(|it| (it.directory.system, it.timeline) == (us.directory.system, timeline))
+            .filter_map(|it| it.is_displaced)
+            .max()
+    };
+    let is_place_in_doubt = is_timeline_inherited && is_new_here
+        || match lineage.lost_history() {
+            Some(own) if own == us.timeline => was_displaced(own) == Some(true),
+            Some(parent) => is_new_here && was_displaced(parent) != Some(false),
+            None => false,
+        };
     let is_worker_known = records.iter().any(|it| it.maker.workers.is_set());
     let is_accepted =
         acceptance.is_some_and(|it| it.maker.is_at(us) && it.maker.workers.overlaps(us.workers));
@@ -120,7 +127,7 @@ impl Origin {
             // publisher's next promotion takes the same place. pg_upgrade starts again at
             // timeline 1, and is meant to replace the old server.
             us.timeline > timeline && (major.is_none() || major == us.major)
-        } else if self.maker.is_at(us) {
+        } else if self.maker.is_at(us) && (self.rival().is_some() || !is_place_in_doubt) {
             return self.twin.clone();
         } else {
             us.timeline == timeline || is_place_in_doubt
@@ -141,7 +148,8 @@ impl Origin {
         let other = if standing == ALONE { None } else { Some(words.next()?) };
         // 0.2.0's record ends here, and has the worker ID that was in use on both servers.
         let workers = Workers { first, count: number::<i32>(words.next()).unwrap_or(1).into() };
-        let (major, is_displaced) = (number(words.next()), words.next() == Some(DISPLACED));
+        let major = number(words.next());
+        let is_displaced = words.next().map(|word| word != REGULAR);
         let maker = Maker { directory, workers, timeline, is_displaced, major, address };
         let workers = match (number::<i32>(words.next()), number::<i32>(words.next())) {
             (Some(first), Some(count)) => Workers { first: first.into(), count: count.into() },
@@ -156,7 +164,7 @@ impl Origin {
 
 const ALONE: &str = "alone";
 const COPIED: &str = "copied-from";
-const DISPLACED: &str = "displaced";
+const REGULAR: &str = "regular";
 
 /// The stored form.
 impl fmt::Display for Origin {
@@ -165,7 +173,8 @@ impl fmt::Display for Origin {
         let (Directory { system, inode, born_ns }, Workers { first, count }) = (directory, workers);
         write!(f, "{system} {inode} {born_ns} {first} {timeline} {address} ")?;
         let major = major.map_or("unknown".into(), |major| major.to_string());
-        let rest = format!("{count} {major} {}", if *is_displaced { DISPLACED } else { "regular" });
+        let place = if *is_displaced == Some(false) { REGULAR } else { "displaced" };
+        let rest = format!("{count} {major} {place}");
         match &self.twin {
             None => write!(f, "{ALONE} {rest}"),
             Some(Twin { address, workers }) => {

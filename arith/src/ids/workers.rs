@@ -89,15 +89,17 @@ impl Lineage {
         self.lane() != alone.lane() || workers.on(self) != workers.on(&alone)
     }
 
-    /// Its parent, if the history doesn't say where that came from. A standby writes such a history
-    /// when it is promoted without its parent's. We then take the parent's place for the one that
-    /// goes with its number, so if it was displaced, ours may be the same.
-    pub fn parent_of_unknown_past(&self) -> Option<u32> {
-        match self.ancestors[..] {
-            // Timeline 2 can only have come from 1.
-            [parent] if parent > 2 => Some(parent),
-            _ => None,
-        }
+    /// The timeline whose history is missing, if that is this one or its parent. A standby that
+    /// is promoted without its parent's writes a history of one line. Such a timeline is taken
+    /// not to be displaced. If it is, this server is in its parent's place.
+    pub fn lost_history(&self) -> Option<u32> {
+        let oldest = match self.ancestors[..] {
+            [] => self.timeline,
+            [parent] => parent,
+            _ => return None,
+        };
+        // Timeline 2 can only have come from 1.
+        (oldest > 2).then_some(oldest)
     }
 }
 

@@ -9,7 +9,7 @@ const OTHER_SYSTEM: Directory = Directory { system: 8, ..THERE };
 fn maker(directory: Directory, worker: i64, timeline: u32) -> Maker {
     let address = format!("db{}:5432", directory.inode);
     let workers = Workers::only(worker);
-    Maker { directory, workers, timeline, is_displaced: false, major: Some(17), address }
+    Maker { directory, workers, timeline, is_displaced: Some(false), major: Some(17), address }
 }
 
 fn alone(maker: Maker) -> Origin {
@@ -124,7 +124,7 @@ fn a_standby_without_its_parents_history_has_another_place_or_is_refused() {
         let parent = (0..4).fold(Lineage::FIRST, |lineage, nth| lineage.promoted(skipped(nth)));
         let child = Lineage::parse("", parent.timeline).promoted(skipped(4));
         let on = |directory, lineage: &Lineage| {
-            let is_displaced = lineage.is_displaced(workers);
+            let is_displaced = Some(lineage.is_displaced(workers));
             Maker { workers, is_displaced, ..maker(directory, 1, lineage.timeline) }
         };
         let is_refused = |records: &[&Origin]| {
@@ -144,6 +144,28 @@ fn a_standby_without_its_parents_history_has_another_place_or_is_refused() {
 }
 
 #[test]
+fn what_the_records_must_say_of_a_timeline_whose_history_is_lost() {
+    let (own, child) = (Lineage::parse("", 3), Lineage::parse("", 3).promoted(0));
+    for (said, is_it_refused, is_child_refused) in [
+        (&[None][..], false, true),
+        (&[Some(false)], false, false),
+        (&[None, Some(false)], false, false),
+        (&[Some(true)], true, true),
+        (&[None, Some(true)], true, true),
+        (&[Some(true), Some(false)], true, true),
+    ] {
+        let record = |&is_displaced| alone(Maker { is_displaced, ..maker(HERE, 1, 3) });
+        let records = Vec::from_iter(said.iter().map(record));
+        let is_refused = |directory, lineage: &Lineage| {
+            let us = maker(directory, 1, lineage.timeline);
+            origin::find_twin(&us, lineage, &Vec::from_iter(&records), false, None).is_some()
+        };
+        assert_eq!(is_refused(HERE, &own), is_it_refused, "{said:?}");
+        assert_eq!(is_refused(THERE, &child), is_child_refused, "{said:?}");
+    }
+}
+
+#[test]
 fn the_stored_form() {
     for (is_displaced, twin, standing) in [
         (false, None, "alone 1 17 regular"),
@@ -151,7 +173,8 @@ fn the_stored_form() {
         (false, twin("a:1", 5), "copied-from a:1 1 17 regular 5 1"),
         (true, twin("a:1", -1), "copied-from a:1 1 17 displaced -1 1"),
     ] {
-        let origin = Origin { maker: Maker { is_displaced, ..maker(HERE, 3, 2) }, twin };
+        let origin =
+            Origin { maker: Maker { is_displaced: Some(is_displaced), ..maker(HERE, 3, 2) }, twin };
         let text = format!("7 100 5000 3 2 db100:5432 {standing}");
         assert_eq!(origin.to_string(), text);
         assert_eq!(Origin::parse(format!("{text} and more").as_bytes()), Some(origin));
@@ -161,7 +184,7 @@ fn the_stored_form() {
 
 #[test]
 fn the_form_that_0_2_0_stored() {
-    let maker = Maker { major: None, ..maker(HERE, 3, 2) };
+    let maker = Maker { is_displaced: None, major: None, ..maker(HERE, 3, 2) };
     for (standing, twin) in
         [("alone", None), ("copied-from a:1", twin("a:1", 3)), ("promoted-from a:1", None)]
     {

@@ -45,7 +45,7 @@ pub fn major_version() -> u32 {
     pg_sys::PG_MAJORVERSION_NUM
 }
 
-fn history_file(timeline: u32) -> String {
+pub fn history_file(timeline: u32) -> String {
     format!("pg_wal/{timeline:08X}.history")
 }
 
