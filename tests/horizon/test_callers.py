@@ -51,6 +51,25 @@ def test_a_volatile_function_returns_a_horizon_that_is_safe_for_its_callers(db, 
             assert held_up(reader.column, query, by=writer) == [first], query
 
 
+def test_a_query_may_read_its_rows_through_an_operator_an_aggregate_or_a_built_in_function(db):
+    db.run(f"""
+        {PLAIN.table};
+        CREATE FUNCTION late() RETURNS bigint LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN {PLAIN.horizon}; END';
+        CREATE FUNCTION kept(bigint) RETURNS bigint STABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+        CREATE FUNCTION step(bigint, bigint) RETURNS bigint STABLE RETURN kept($2);
+        CREATE OPERATOR ### (RIGHTARG = bigint, FUNCTION = kept);
+        CREATE AGGREGATE last(bigint) (SFUNC = step, STYPE = bigint)
+    """)
+    writer = db.another()
+    xml = "query_to_xml('SELECT ' || late(), true, true, '')"
+    queries = ["### late()", "last(late())", rf"substring({xml}::text, '>(\d+)<')::bigint"]
+    for query in queries:
+        unseen = PLAIN.begin(writer)
+        writer.run("SELECT pg_advisory_xact_lock(1)")
+        assert held_up(db.value, f"SELECT {query}", by=writer) <= unseen, query
+
+
 @pytest.mark.parametrize(
     "call",
     [

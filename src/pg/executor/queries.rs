@@ -5,13 +5,16 @@
 //! A query that is not found there is taken to read a table.
 
 use std::ffi::CStr;
-use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, EState, MemoryContext, NodeTag, Oid, Plan, Snapshot};
+use pgrx::pg_sys::{
+    self, EState, FunctionScan, Limit, MemoryContext, ModifyTable, Node, NodeTag, Plan, Snapshot,
+    ValuesScan,
+};
 
 use crate::pg::backend::portal;
 use crate::pg::catalog;
 use crate::pg::catalog::expr::{Expr, cells};
+use crate::pg::catalog::stored::Action;
 
 /// Whether all that have registered `snapshot` are known to read no row with it, as is so of
 /// `SELECT f()`, `PERFORM f()` and `INSERT ... VALUES`.
@@ -76,21 +79,56 @@ unsafe fn only_calls(plan: *mut Plan) -> bool {
     // one that the walker of expressions takes.
     unsafe {
         let Some(node) = plan.as_ref() else { return true };
-        let own = match node.type_ {
-            NodeTag::T_FunctionScan => (*plan.cast::<pg_sys::FunctionScan>()).functions,
-            NodeTag::T_ValuesScan => (*plan.cast::<pg_sys::ValuesScan>()).values_lists,
-            NodeTag::T_Result => (*plan.cast::<pg_sys::Result>()).resconstantqual.cast(),
-            NodeTag::T_ModifyTable => (*plan.cast::<pg_sys::ModifyTable>()).onConflictSet,
-            NodeTag::T_ProjectSet | NodeTag::T_Agg | NodeTag::T_Limit => null_mut(),
+        let mut parts: Vec<*mut Node> = match node.type_ {
+            NodeTag::T_FunctionScan => vec![(*plan.cast::<FunctionScan>()).functions.cast()],
+            NodeTag::T_ValuesScan => vec![(*plan.cast::<ValuesScan>()).values_lists.cast()],
+            NodeTag::T_Result => vec![(*plan.cast::<pg_sys::Result>()).resconstantqual],
+            NodeTag::T_ModifyTable => {
+                let insert = &*plan.cast::<ModifyTable>();
+                vec![insert.onConflictSet.cast(), insert.onConflictWhere]
+            }
+            NodeTag::T_Limit => {
+                let limit = &*plan.cast::<Limit>();
+                vec![limit.limitOffset, limit.limitCount]
+            }
+            NodeTag::T_ProjectSet | NodeTag::T_Agg => Vec::new(),
             _ => return false,
         };
-        let calls = |list: *mut pg_sys::List, test: fn(Oid) -> bool| {
-            let matters = |function| !catalog::is_built_in(function) && test(function);
-            Expr::new(list).is_some_and(|all| all.has_part(|e| e.function().is_some_and(matters)))
-        };
-        let is_stable = |it| pg_sys::func_volatile(it) as u8 == pg_sys::PROVOLATILE_STABLE;
+        parts.extend([node.targetlist.cast::<Node>(), node.qual.cast()]);
         // A condition may hold the rows of one function against the later horizon of another.
-        !(calls(node.targetlist, is_stable) || calls(own, is_stable) || calls(node.qual, |_| true))
+        let is_users = |e: Expr| matches!(e.action(), Action::Call(f) if !catalog::is_built_in(f));
+        !parts.into_iter().filter_map(|it| Expr::new(it)).any(|it| it.has_part(may_read))
+            && !Expr::new(node.qual).is_some_and(|it| it.has_part(is_users))
             && only_calls(node.lefttree)
+    }
+}
+
+/// PostgreSQL's own functions that read tables with their caller's snapshot.
+const BUILT_IN_READERS: [&CStr; 10] = [
+    c"query_to_xml",
+    c"query_to_xml_and_xmlschema",
+    c"table_to_xml",
+    c"table_to_xml_and_xmlschema",
+    c"schema_to_xml",
+    c"schema_to_xml_and_xmlschema",
+    c"database_to_xml",
+    c"database_to_xml_and_xmlschema",
+    c"ts_stat",
+    c"ts_rewrite",
+];
+
+/// Whether this part of an expression may read a table with the query's snapshot. A VOLATILE
+/// function of a user's takes its own.
+fn may_read(part: Expr) -> bool {
+    // SAFETY: a catalog lookup, and a cast that pairs a tag with its struct.
+    unsafe {
+        match part.action() {
+            Action::Call(it) if catalog::is_built_in(it) => {
+                catalog::is_built_in_as(it, &BUILT_IN_READERS)
+            }
+            Action::Call(it) => pg_sys::func_volatile(it) as u8 == pg_sys::PROVOLATILE_STABLE,
+            _ => (part.cast::<pg_sys::Aggref>(NodeTag::T_Aggref))
+                .is_some_and(|aggregate| !catalog::is_built_in(aggregate.aggfnoid)),
+        }
     }
 }
