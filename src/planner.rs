@@ -36,7 +36,8 @@ impl Hooks for Features {
     }
 
     fn when_set_up(rel: Rel, inherits: bool) {
-        if let Some(seen) = SeenDecoders::so_far() {
+        // Citus may send its workers the query as the planner has left it. They route it themselves.
+        if let Some(seen) = SeenDecoders::so_far().filter(|_| !citus::manages(rel.table())) {
             order::sort_by_id(rel, inherits, seen);
             conditions::when_set_up(rel, inherits, seen);
             hooks::watch_foreign::<Self>(rel);

@@ -202,3 +202,32 @@ def test_views_from_before_the_gene_column(coordinator):
     assert [tasks(coordinator, lookup) for lookup in lookups] == [[1]] * 3
     for view in views:
         assert coordinator.rows(f"SELECT * FROM {view} WHERE id = {ORDER} AND false") == []
+
+
+def test_conditions_on_time_are_routed_on_the_workers(shop):
+    shop.run("""
+        CREATE FUNCTION cutoff() RETURNS timestamptz STABLE LANGUAGE plpgsql AS $$
+            BEGIN RETURN '2020-01-01Z'; END $$;
+        CREATE TABLE log (id bigint, k int); CREATE INDEX ON log (id);
+        SELECT create_distributed_table('log', 'k');
+        INSERT INTO log SELECT snowflake_make(make_timestamptz(2014 + k, 6, 1, 0, 0, 0), 1, 0), k
+        FROM generate_series(1, 8) AS k;
+        CREATE TABLE here AS TABLE log;
+        SET citus.enable_repartition_joins = on""")
+    for bound in [
+        "cutoff()",
+        "make_timestamptz(2020, 1, 1, 0, 0, 0)",
+        "to_timestamp('2020', 'YYYY')",
+    ]:
+        later = f"snowflake_time(a.id) > {bound}"
+        for tables in [
+            "log a",
+            "log a JOIN log b USING (id)",
+            "log a JOIN here b USING (id)",
+            "here a JOIN log b USING (id)",
+        ]:
+            assert shop.value(f"SELECT count(*) FROM {tables} WHERE {later}") == 3, tables
+        assert "lowest_id" in str(shop.rows(f"EXPLAIN SELECT * FROM log a WHERE {later}"))
+    shop.fails("0A000", "STABLE functions", "DELETE FROM log WHERE snowflake_time(id) < cutoff()")
+    shop.run("DELETE FROM log WHERE snowflake_time(id, 'twitter') < cutoff()")
+    assert shop.column("SELECT k FROM log ORDER BY 1") == [6, 7, 8]
