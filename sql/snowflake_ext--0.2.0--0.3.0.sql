@@ -453,7 +453,10 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_column USING
             MESSAGE = format('column "%s" of relation %s does not exist', col, rel),
-            HINT = 'Give the name as it is stored, without double quotes.';
+            HINT = coalesce(
+                (SELECT format('Perhaps you meant %L.', min(attname::text)) FROM pg_attribute
+                 WHERE attrelid = rel AND attnum > 0 AND lower(attname) = lower(btrim(col, '" ')) HAVING count(*) > 0),
+                'Give the name as it is stored, without double quotes.');
     ELSIF found_column.atttypid <> ALL (snowflake_internal.with_domains('{int2,int4,int8}')) THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "%s" of relation %s has type %s',
@@ -2171,6 +2174,10 @@ DECLARE
     narrow CONSTANT oid[] := ARRAY(SELECT attrelid FROM snowflake_internal.narrow_columns(tbl, col));
     names CONSTANT text := string_agg(DISTINCT snowflake_internal.regexp_quote(name), '|')
         FROM pg_class, unnest(snowflake_internal.reference_names(relname, col)) AS name WHERE oid = tbl;
+    -- It captures the variable that takes the new row's ID, if there is one.
+    insertion CONSTANT text := format(
+        '\minsert\s+into\s+%s[^;]*\mreturning\s+(?:\w+\.)?%s\s*(?:into\s+(?:strict\s+)?(\w+)|;|$)',
+        snowflake_internal.name_pattern(tbl), snowflake_internal.regexp_quote(lower(col)));
     tables text;
     columns text;
 BEGIN
@@ -2200,6 +2207,15 @@ BEGIN
         FROM substring(
             source, format('\m(?:\w*_)?(?:%s)(?:\s*::\s*|\s+)(?:smallint|integer|int[24]?)\M', names)) AS piece
         WHERE piece IS NOT NULL
+        UNION ALL
+        SELECT 'seems to read a new row''s ID as an integer', 'A large ID would overflow the result of RETURNING.',
+               'Make the variable and the result of the function bigint.'
+        WHERE has_tables AND EXISTS (
+            SELECT FROM regexp_matches(source, insertion, 'g') AS match, LATERAL (SELECT match[2]) AS taken (variable)
+            WHERE source ~ ('\m' || variable || '\s+(smallint|integer|int[24]?)\M')
+               OR (function).prorettype IN ('int2'::regtype, 'int4'::regtype) AND (
+                   variable IS NULL OR variable = ANY ((function).proargnames)
+                   OR source ~ ('\mreturn\s+' || variable || '\s*;')))
         UNION ALL
         SELECT 'returns a query whose types may no longer match',
                'RETURN QUERY fails unless each column has just the type of the result, and '
@@ -2522,6 +2538,38 @@ BEGIN
     RETURN upcoming;
 END $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.wrong_column_concerns(tbl regclass, col name)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
+    object CONSTANT text := format('%s.%I', tbl, col);
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.drawn_sequences(tbl, col))
+       OR snowflake_internal.defaults_to_next(tbl, col) THEN
+        RETURN;
+    END IF;
+    RETURN QUERY
+    SELECT '55000', object,
+           format('column "%s" of %s refers to column "%s" of %s', col, tbl, attname, confrelid::regclass),
+           'A new ID of its own would match no row there.',
+           format('Adopt column "%s" of %s, which widens this one too.', attname, confrelid::regclass)
+    FROM snowflake_internal.column_constraints(tbl, own.attnum), unnest(conkey, confkey) AS pair (source, target)
+    JOIN pg_attribute ON attnum = target
+    WHERE contype = 'f' AND (conrelid, source) = (tbl, own.attnum) AND attrelid = confrelid
+      AND conparentid = 0 AND NOT condeferrable;
+
+    RETURN QUERY
+    SELECT NULL, object, format('column "%s" of %s is no key, and its default is not an ID', col, tbl),
+           format('New rows will get an ID instead of %s.', pg_get_expr(adbin, adrelid)),
+           'See that you have named the right column.'
+    FROM pg_attrdef
+    WHERE (adrelid, adnum) = (tbl, own.attnum)
+      AND NOT EXISTS (SELECT FROM snowflake_internal.expression_parts(adbin)
+                      WHERE function >= 16384 OR function = 'nextval'::regproc)
+      AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = tbl AND indisunique AND adnum = ANY (indkey));
+END $$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.new_id_concerns(tbl regclass, col name, path text)
 RETURNS SETOF snowflake_internal.concern
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -2529,6 +2577,7 @@ BEGIN
     RETURN QUERY
     SELECT '55000', 'server', 'the server cannot make IDs', obstacle, remedy
     FROM snowflake_internal.generator_status() WHERE obstacle IS NOT NULL AND NOT in_recovery;
+    RETURN QUERY SELECT * FROM snowflake_internal.wrong_column_concerns(tbl, col);
     RETURN QUERY SELECT * FROM snowflake_internal.refusal_of(
         tbl::text, format('SELECT snowflake_internal.require_not_gene_id(%s, %L)', tbl::oid, col), path);
     IF row_security_active(tbl) THEN
@@ -5575,11 +5624,13 @@ RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
+    SELECT oid::regclass::text, format('Table %s is managed by Citus.', oid::regclass),
+           'Use ALTER TABLE or alter_distributed_table(), or call undistribute_table() first.'
+    FROM snowflake_internal.members(root) WHERE oid IN (SELECT rel FROM snowflake_internal.citus_tables())
+    UNION ALL
     SELECT member.oid::regclass::text, format('Table %s %s.', member.oid::regclass, why), NULL
     FROM snowflake_internal.members(root) AS member, LATERAL (
         SELECT 'is stored on a foreign server' WHERE relkind = 'f'
-        UNION ALL
-        SELECT 'is managed by Citus' WHERE member.oid IN (SELECT rel FROM snowflake_internal.citus_tables())
         UNION ALL
         SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
         UNION ALL
@@ -5644,7 +5695,7 @@ BEGIN
                                                       FROM pg_constraint WHERE oid = id))
     UNION ALL
     SELECT object, format('%s must be altered, and belongs to %s.', object, owner),
-           'Call as a role that has the rights of both owners.'
+           'Call as a role that has the rights of each owner.'
     FROM (SELECT object, owner FROM found
           UNION ALL SELECT conrelid::regclass::text, snowflake_internal.owner_of(conrelid)
               FROM snowflake_internal.move_keys(source)) AS altered
@@ -6198,10 +6249,15 @@ BEGIN
     PERFORM snowflake_internal.execute_with_path(format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
     FROM snowflake_internal.members(m.target)
     WHERE relowner <> m.owner AND pg_has_role(relowner, m.owner, 'USAGE') AND oid >= 16384;
-    PERFORM snowflake_internal.require_startable(run, m);
+    -- If the arguments are swapped, a list of the target's obstacles would have the user take a live table apart.
+    PERFORM snowflake_internal.refuse_move(
+        m.source, ARRAY(SELECT snowflake_internal.table_obstacles(m.target, m.owner)));
     IF snowflake_internal.on_rows(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = format('the target %s is not empty', m.target);
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the target %s is not empty', m.target),
+            HINT = 'Name the table that has the rows first, and the empty one second.';
     END IF;
+    PERFORM snowflake_internal.require_startable(run, m);
 END $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.prepare_move(run snowflake_internal.move_run) RETURNS snowflake_internal.move
@@ -6784,7 +6840,8 @@ BEGIN
         FROM unnest(narrow) WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)
         UNION ALL
         SELECT tbl, (name::text, format('%s must be altered, and belongs to %s.', name,
-                                        snowflake_internal.owner_of(name)::regrole), NULL)::snowflake_internal.obstacle
+                                        snowflake_internal.owner_of(name)::regrole),
+                     'Call as a role that has the rights of each owner.')::snowflake_internal.obstacle
         FROM (SELECT snowflake_internal.narrow_sequences(tbl, col, adopts)
               UNION SELECT unnest(tables || tbl::oid)) AS altered (name)
         WHERE NOT snowflake_internal.may_act_for(snowflake_internal.owner_of(name))
@@ -9241,6 +9298,29 @@ AS $$
     HAVING bool_or(has_plain_default AND rel = root) AND bool_or(kind = 'gene') AND bool_or(is_id) IS NOT TRUE
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.find_whole_ids_as_keys(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    WITH referring AS MATERIALIZED (
+        SELECT conbin, attrelid::regclass AS rel, attnum, attname, id.root
+        FROM snowflake_internal.foreign_key_columns() AS link
+        JOIN unnest(ids) AS id ON (id.rel, id.num) = (target_rel, target_num)
+        JOIN pg_attribute ON (attrelid, attnum) = (link.rel, link.num)
+        JOIN pg_constraint ON conrelid = attrelid AND attnum = ANY (conkey)
+        WHERE kind = 'gene' AND NOT is_copy AND contype = 'c' AND coninhcount = 0 AND cardinality(conkey) = 2
+    )
+    SELECT 'warning', format('%s.%I', rel, attname),
+           format('it holds gene IDs of %s, but its CHECK takes their low bits for the gene, so its rows '
+                  'are not on the shards of the rows that they refer to', root),
+           format('Write gene_shard(%I) as the second argument of gene_matches.', attname)
+    FROM referring
+    WHERE (SELECT bool_or(is_whole AND first_column <> attnum
+                          AND function = snowflake_internal.our_function('gene_matches', '{int8,int8}'))
+                  AND count(function) = 1
+           FROM snowflake_internal.expression_parts(conbin))
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.find_unpruned_tables(ids snowflake_internal.id_column[])
 RETURNS SETOF snowflake_internal.finding
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -9774,6 +9854,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.find_keys_running_out()
         UNION SELECT * FROM snowflake_internal.find_plain_gene_keys(ids)
         UNION SELECT * FROM snowflake_internal.find_mixed_kinds(ids)
+        UNION SELECT * FROM snowflake_internal.find_whole_ids_as_keys(ids)
         UNION SELECT * FROM snowflake_internal.find_unusable_defaults()
         UNION SELECT * FROM snowflake_internal.find_unpruned_tables(ids)
         UNION SELECT * FROM snowflake_internal.find_cluster_faults()

@@ -56,6 +56,40 @@ BEGIN
     RETURN upcoming;
 END $$;
 
+-- Signs that the caller has named the wrong column. One that draws on a sequence makes IDs already, and
+-- a deferred key may be meant for a row that comes before the one it refers to.
+CREATE FUNCTION snowflake_internal.wrong_column_concerns(tbl regclass, col name)
+RETURNS SETOF snowflake_internal.concern
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own CONSTANT pg_attribute := snowflake_internal.integer_column(tbl, col);
+    object CONSTANT text := format('%s.%I', tbl, col);
+BEGIN
+    IF EXISTS (SELECT FROM snowflake_internal.drawn_sequences(tbl, col))
+       OR snowflake_internal.defaults_to_next(tbl, col) THEN
+        RETURN;
+    END IF;
+    RETURN QUERY
+    SELECT '55000', object,
+           format('column "%s" of %s refers to column "%s" of %s', col, tbl, attname, confrelid::regclass),
+           'A new ID of its own would match no row there.',
+           format('Adopt column "%s" of %s, which widens this one too.', attname, confrelid::regclass)
+    FROM snowflake_internal.column_constraints(tbl, own.attnum), unnest(conkey, confkey) AS pair (source, target)
+    JOIN pg_attribute ON attnum = target
+    WHERE contype = 'f' AND (conrelid, source) = (tbl, own.attnum) AND attrelid = confrelid
+      AND conparentid = 0 AND NOT condeferrable;
+
+    RETURN QUERY
+    SELECT NULL, object, format('column "%s" of %s is no key, and its default is not an ID', col, tbl),
+           format('New rows will get an ID instead of %s.', pg_get_expr(adbin, adrelid)),
+           'See that you have named the right column.'
+    FROM pg_attrdef
+    WHERE (adrelid, adnum) = (tbl, own.attnum)
+      AND NOT EXISTS (SELECT FROM snowflake_internal.expression_parts(adbin)
+                      WHERE function >= 16384 OR function = 'nextval'::regproc)
+      AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = tbl AND indisunique AND adnum = ANY (indkey));
+END $$;
+
 -- What adoption meets, and a mere widening does not.
 CREATE FUNCTION snowflake_internal.new_id_concerns(tbl regclass, col name, path text)
 RETURNS SETOF snowflake_internal.concern
@@ -64,6 +98,7 @@ BEGIN
     RETURN QUERY
     SELECT '55000', 'server', 'the server cannot make IDs', obstacle, remedy
     FROM snowflake_internal.generator_status() WHERE obstacle IS NOT NULL AND NOT in_recovery;
+    RETURN QUERY SELECT * FROM snowflake_internal.wrong_column_concerns(tbl, col);
     RETURN QUERY SELECT * FROM snowflake_internal.refusal_of(
         tbl::text, format('SELECT snowflake_internal.require_not_gene_id(%s, %L)', tbl::oid, col), path);
     IF row_security_active(tbl) THEN

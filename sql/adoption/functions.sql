@@ -28,6 +28,10 @@ DECLARE
     narrow CONSTANT oid[] := ARRAY(SELECT attrelid FROM snowflake_internal.narrow_columns(tbl, col));
     names CONSTANT text := string_agg(DISTINCT snowflake_internal.regexp_quote(name), '|')
         FROM pg_class, unnest(snowflake_internal.reference_names(relname, col)) AS name WHERE oid = tbl;
+    -- It captures the variable that takes the new row's ID, if there is one.
+    insertion CONSTANT text := format(
+        '\minsert\s+into\s+%s[^;]*\mreturning\s+(?:\w+\.)?%s\s*(?:into\s+(?:strict\s+)?(\w+)|;|$)',
+        snowflake_internal.name_pattern(tbl), snowflake_internal.regexp_quote(lower(col)));
     tables text;
     columns text;
 BEGIN
@@ -57,6 +61,15 @@ BEGIN
         FROM substring(
             source, format('\m(?:\w*_)?(?:%s)(?:\s*::\s*|\s+)(?:smallint|integer|int[24]?)\M', names)) AS piece
         WHERE piece IS NOT NULL
+        UNION ALL
+        SELECT 'seems to read a new row''s ID as an integer', 'A large ID would overflow the result of RETURNING.',
+               'Make the variable and the result of the function bigint.'
+        WHERE has_tables AND EXISTS (
+            SELECT FROM regexp_matches(source, insertion, 'g') AS match, LATERAL (SELECT match[2]) AS taken (variable)
+            WHERE source ~ ('\m' || variable || '\s+(smallint|integer|int[24]?)\M')
+               OR (function).prorettype IN ('int2'::regtype, 'int4'::regtype) AND (
+                   variable IS NULL OR variable = ANY ((function).proargnames)
+                   OR source ~ ('\mreturn\s+' || variable || '\s*;')))
         UNION ALL
         SELECT 'returns a query whose types may no longer match',
                'RETURN QUERY fails unless each column has just the type of the result, and '

@@ -21,6 +21,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.find_keys_running_out()
         UNION SELECT * FROM snowflake_internal.find_plain_gene_keys(ids)
         UNION SELECT * FROM snowflake_internal.find_mixed_kinds(ids)
+        UNION SELECT * FROM snowflake_internal.find_whole_ids_as_keys(ids)
         UNION SELECT * FROM snowflake_internal.find_unusable_defaults()
         UNION SELECT * FROM snowflake_internal.find_unpruned_tables(ids)
         UNION SELECT * FROM snowflake_internal.find_cluster_faults()

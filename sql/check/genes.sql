@@ -29,6 +29,31 @@ AS $$
     HAVING bool_or(has_plain_default AND rel = root) AND bool_or(kind = 'gene') AND bool_or(is_id) IS NOT TRUE
 $$;
 
+-- A key that is itself a gene ID has its gene in the middle. Only a CHECK that is just the call, on two
+-- columns, is sure to use the second as its key.
+CREATE FUNCTION snowflake_internal.find_whole_ids_as_keys(ids snowflake_internal.id_column[])
+RETURNS SETOF snowflake_internal.finding
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+AS $$
+    WITH referring AS MATERIALIZED (
+        SELECT conbin, attrelid::regclass AS rel, attnum, attname, id.root
+        FROM snowflake_internal.foreign_key_columns() AS link
+        JOIN unnest(ids) AS id ON (id.rel, id.num) = (target_rel, target_num)
+        JOIN pg_attribute ON (attrelid, attnum) = (link.rel, link.num)
+        JOIN pg_constraint ON conrelid = attrelid AND attnum = ANY (conkey)
+        WHERE kind = 'gene' AND NOT is_copy AND contype = 'c' AND coninhcount = 0 AND cardinality(conkey) = 2
+    )
+    SELECT 'warning', format('%s.%I', rel, attname),
+           format('it holds gene IDs of %s, but its CHECK takes their low bits for the gene, so its rows '
+                  'are not on the shards of the rows that they refer to', root),
+           format('Write gene_shard(%I) as the second argument of gene_matches.', attname)
+    FROM referring
+    WHERE (SELECT bool_or(is_whole AND first_column <> attnum
+                          AND function = snowflake_internal.our_function('gene_matches', '{int8,int8}'))
+                  AND count(function) = 1
+           FROM snowflake_internal.expression_parts(conbin))
+$$;
+
 -- Why the planner won't prune a table, or null if it will. See src/genes/diagnosis.rs.
 CREATE FUNCTION snowflake_internal.pruning_hindrance(rel oid, OUT cause text, OUT columns smallint[])
 AS 'MODULE_PATHNAME', 'pruning_hindrance_wrapper' LANGUAGE c VOLATILE STRICT;

@@ -19,7 +19,10 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_column USING
             MESSAGE = format('column "%s" of relation %s does not exist', col, rel),
-            HINT = 'Give the name as it is stored, without double quotes.';
+            HINT = coalesce(
+                (SELECT format('Perhaps you meant %L.', min(attname::text)) FROM pg_attribute
+                 WHERE attrelid = rel AND attnum > 0 AND lower(attname) = lower(btrim(col, '" ')) HAVING count(*) > 0),
+                'Give the name as it is stored, without double quotes.');
     ELSIF found_column.atttypid <> ALL (snowflake_internal.with_domains('{int2,int4,int8}')) THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "%s" of relation %s has type %s',

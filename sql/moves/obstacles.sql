@@ -10,11 +10,13 @@ RETURNS SETOF snowflake_internal.obstacle
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
+    SELECT oid::regclass::text, format('Table %s is managed by Citus.', oid::regclass),
+           'Use ALTER TABLE or alter_distributed_table(), or call undistribute_table() first.'
+    FROM snowflake_internal.members(root) WHERE oid IN (SELECT rel FROM snowflake_internal.citus_tables())
+    UNION ALL
     SELECT member.oid::regclass::text, format('Table %s %s.', member.oid::regclass, why), NULL
     FROM snowflake_internal.members(root) AS member, LATERAL (
         SELECT 'is stored on a foreign server' WHERE relkind = 'f'
-        UNION ALL
-        SELECT 'is managed by Citus' WHERE member.oid IN (SELECT rel FROM snowflake_internal.citus_tables())
         UNION ALL
         SELECT 'is temporary or unlogged' WHERE relpersistence <> 'p'
         UNION ALL
@@ -80,7 +82,7 @@ BEGIN
                                                       FROM pg_constraint WHERE oid = id))
     UNION ALL
     SELECT object, format('%s must be altered, and belongs to %s.', object, owner),
-           'Call as a role that has the rights of both owners.'
+           'Call as a role that has the rights of each owner.'
     FROM (SELECT object, owner FROM found
           UNION ALL SELECT conrelid::regclass::text, snowflake_internal.owner_of(conrelid)
               FROM snowflake_internal.move_keys(source)) AS altered

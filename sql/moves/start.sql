@@ -69,10 +69,15 @@ BEGIN
     PERFORM snowflake_internal.execute_with_path(format('ALTER TABLE %s OWNER TO %s', oid::regclass, m.owner), m.path)
     FROM snowflake_internal.members(m.target)
     WHERE relowner <> m.owner AND pg_has_role(relowner, m.owner, 'USAGE') AND oid >= 16384;
-    PERFORM snowflake_internal.require_startable(run, m);
+    -- If the arguments are swapped, a list of the target's obstacles would have the user take a live table apart.
+    PERFORM snowflake_internal.refuse_move(
+        m.source, ARRAY(SELECT snowflake_internal.table_obstacles(m.target, m.owner)));
     IF snowflake_internal.on_rows(m, format('SELECT 1 FROM %s LIMIT 1', m.target)) IS NOT NULL THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = format('the target %s is not empty', m.target);
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the target %s is not empty', m.target),
+            HINT = 'Name the table that has the rows first, and the empty one second.';
     END IF;
+    PERFORM snowflake_internal.require_startable(run, m);
 END $$;
 
 -- Does what can be done for a new move without holding anyone up.

@@ -39,7 +39,8 @@ BEGIN
         FROM unnest(narrow) WHERE atttypid NOT IN ('int2'::regtype, 'int4'::regtype)
         UNION ALL
         SELECT tbl, (name::text, format('%s must be altered, and belongs to %s.', name,
-                                        snowflake_internal.owner_of(name)::regrole), NULL)::snowflake_internal.obstacle
+                                        snowflake_internal.owner_of(name)::regrole),
+                     'Call as a role that has the rights of each owner.')::snowflake_internal.obstacle
         FROM (SELECT snowflake_internal.narrow_sequences(tbl, col, adopts)
               UNION SELECT unnest(tables || tbl::oid)) AS altered (name)
         WHERE NOT snowflake_internal.may_act_for(snowflake_internal.owner_of(name))

@@ -48,7 +48,8 @@ impl Error {
     }
 
     pub fn no_gene_check(id: &CStr) -> Self {
-        let message = format!("no CHECK says whose gene column {} carries", named(id.to_bytes()));
+        let message =
+            format!("no CHECK says whose gene the column {} carries", named(id.to_bytes()));
         Error::new(NOT_READY, message)
             .detail("The column must be the first argument of gene_matches, with only AND and OR around that call.")
             .hint(Self::CHECK_HINT)

@@ -52,6 +52,29 @@ def test_what_a_large_id_would_overflow_stops_both_adoptions_but_no_widening(db,
     db.fails("22003", "would overflow", ADOPTIONS[0])
 
 
+def test_a_constant_default_is_warned_of_unless_the_column_is_a_key(db):
+    db.run("CREATE TABLE users (id int DEFAULT 1)")
+    assert db.rows(CHECK) == [("warning", "public.users.id")]
+    db.run("ALTER TABLE users ADD UNIQUE (id)")
+    assert db.rows(CHECK) == []
+
+
+def test_a_function_that_reads_a_new_id_as_an_integer(db):
+    insert = "INSERT INTO public.users DEFAULT VALUES RETURNING"
+    db.run(USERS)
+    for head, body, is_warned in [
+        ("() RETURNS int LANGUAGE sql", f"{insert} id", True),
+        ("() RETURNS bigint LANGUAGE sql", f"{insert} id", False),
+        ("() RETURNS int LANGUAGE sql", f"{insert} id % 10", False),
+        ("(OUT r int) LANGUAGE plpgsql", f"BEGIN {insert} users.id INTO STRICT r; END", True),
+        ("() RETURNS void LANGUAGE plpgsql", f"DECLARE r int; BEGIN {insert} id INTO r; END", True),
+        ("() RETURNS int LANGUAGE plpgsql", f"DECLARE r int8; BEGIN {insert} id INTO r; RETURN r; END", True),
+        ("() RETURNS int LANGUAGE plpgsql", f"DECLARE r int8; BEGIN {insert} id INTO r; RETURN 1; END", False),
+    ]:  # fmt: skip
+        db.run(f"DROP FUNCTION IF EXISTS f; CREATE FUNCTION f{head} AS $$ {body} $$")
+        assert db.rows(CHECK) == [("warning", "public.f()")] * is_warned, body
+
+
 def test_an_array_of_the_column_counts_too(db):
     db.run(f"""{USERS}; CREATE FUNCTION tally(int[]) RETURNS int RETURN 1;
                {trigger("PERFORM tally(ARRAY[OLD.author, NEW.author])")}""")

@@ -149,3 +149,19 @@ def test_code_that_counts_on_the_sequence_is_refused(db, code, pattern):
 def test_code_that_stays_right_is_not_refused(db, code):
     db.run(f"{TABLES}; {code}; {ADOPT}")
     assert db.value(IS_ADOPTED)
+
+
+def test_a_column_that_refers_to_another_is_refused(db):
+    db.run("""CREATE TABLE parent (n int, key serial, PRIMARY KEY (n, key));
+              CREATE TABLE t (id int, n int, CONSTRAINT k FOREIGN KEY (n, id) REFERENCES parent)""")
+    assert_refused(db, "55000", 'refers to column "key" of public.parent.*Adopt column "key"')
+    db.run("CALL snowflake_widen('t', 'id')")
+    db.run(f"ALTER TABLE t ALTER CONSTRAINT k DEFERRABLE; {ADOPT}")
+    assert db.value(IS_ADOPTED)
+
+
+def test_a_name_in_another_case_or_in_quotes_gets_the_right_one(db):
+    db.run('CREATE TABLE t ("Id" serial)')
+    for name in ["id", '"Id"', " ID"]:
+        db.fails("42703", "Perhaps you meant 'Id'", f"SELECT snowflake_adopt('t', '{name}')")
+    db.fails("42703", "as it is stored", "SELECT snowflake_adopt('t', 'key')")

@@ -24,6 +24,20 @@ def test_a_narrow_column_with_a_foreign_key(db):
     assert_well(db)
 
 
+def test_a_parents_gene_id_that_is_taken_for_a_key(db):
+    db.run(f"""
+        {USERS};
+        CREATE TABLE orders (id bigint PRIMARY KEY, u bigint NOT NULL REFERENCES users, CHECK ({MATCHES}))
+        PARTITION BY HASH ({BY_ID});
+        CREATE TABLE items (id bigint NOT NULL, u bigint NOT NULL REFERENCES orders, CONSTRAINT c CHECK ({MATCHES}))
+        PARTITION BY HASH ({BY_ID});
+        CREATE TABLE notes (id bigint REFERENCES orders, u bigint, CHECK ({MATCHES}), CHECK (id > u));
+        SELECT gene_partition('orders', 2), gene_partition('items', 2)""")
+    assert_finds(db, ("warning", "public.items.u", "gene IDs of public.orders"))
+    db.run("ALTER TABLE items DROP CONSTRAINT c, ADD CHECK (gene_matches(id, gene_shard(u)))")
+    assert_well(db)
+
+
 def test_a_narrow_column_that_defaults_to_ids(db):
     db.run("""
         CREATE DOMAIN small AS smallint DEFAULT gene_next(1);

@@ -168,7 +168,7 @@ def test_row_security_and_privileges_hold(shop):
 @pytest.mark.parametrize(
     ("more", "sqlstate", "pattern"),
     [
-        ("CHECK (id > 0)", "55000", 'no CHECK says whose gene column "id".*Add CHECK'),
+        ("CHECK (id > 0)", "55000", 'no CHECK says whose gene the column "id".*Add CHECK'),
         ("CHECK (gene_matches(k, id))", "55000", "first argument of gene_matches"),
         ("CHECK (NOT gene_matches(id, k))", "55000", "no CHECK says"),
         ("CHECK (mine.gene_matches(id, k))", "55000", "no CHECK says"),

@@ -85,6 +85,7 @@ def test_a_wrong_call_says_what_is_wrong(db, owner):
         ("22023", "pause must be", "snowflake_move('t', 't2', pause => '-1 s')"),
         ("22023", "another table", "snowflake_move('t', 't')"),
         ("55000", "is not empty", "snowflake_move('t', 'filled')"),
+        ("55000", "is not empty.*rows first", "snowflake_move('t3', 't')"),
         ("42809", "not a table", "snowflake_move('v', 't2')"),
         ("55000", "not being moved", "snowflake_move_undo('t')"),
         ("55000", "not being moved", "snowflake_move_finish('t')"),
