@@ -8,7 +8,7 @@
 
 mod resume;
 
-use super::clock::{Clock, Watch};
+use super::clock::{COARSE_MS, Clock, Watch};
 use super::comb::Ticket;
 use super::kind::Kind;
 use super::mark::AHEAD_MS;
@@ -92,11 +92,24 @@ impl Generator {
         clock: &impl Clock,
         random: impl FnOnce() -> u32,
     ) -> Result<Step, Refusal> {
-        let now_ms = clock.wall_ms();
+        let recent_ms = self.recent_reading(request, clock);
+        let now_ms = recent_ms.unwrap_or_else(|| clock.wall_ms());
         match self.fast_path(request, now_ms) {
             Some(id) => Ok(Step::Id { id: self.issue(request, id), now_ms, behind_ms: 0 }),
+            None if recent_ms.is_some() => self.decide(request, clock.wall_ms(), clock, random),
             None => self.decide(request, now_ms, clock, random),
         }
+    }
+
+    /// The clock's reading at the last ID, if that will do for counting on from it. Reading the
+    /// clock is half the cost of an ID. While IDs are well ahead of it, it would only show that it
+    /// has neither caught up nor stepped back, and the coarse clock shows that too.
+    #[inline(always)]
+    fn recent_reading(&self, request: &Request, clock: &impl Clock) -> Option<i64> {
+        let issued_ms = self.spaces[request.minter.kind as usize].issued_ms;
+        let leads = request.minter.layout.time_of(self.series(request).0) > issued_ms + COARSE_MS;
+        (leads && (issued_ms - COARSE_MS..=issued_ms).contains(&clock.coarse_ms()))
+            .then_some(issued_ms)
     }
 
     /// Issues up to `wanted` more IDs after the one that `step` has just given for `request`, and

@@ -50,6 +50,11 @@ impl Clock for TestClock {
         START_MS + self.elapsed_ms + self.error_ms
     }
 
+    /// That of a kernel with 250 ticks a second.
+    fn coarse_ms(&self) -> i64 {
+        self.wall_ms() - self.elapsed_ms % 4
+    }
+
     fn monotonic_ms(&self) -> i64 {
         self.elapsed_ms
     }

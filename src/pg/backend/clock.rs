@@ -17,6 +17,11 @@ impl Clock for SystemClock {
         read(libc::CLOCK_REALTIME)
     }
 
+    #[inline]
+    fn coarse_ms(&self) -> i64 {
+        read(libc::CLOCK_REALTIME_COARSE)
+    }
+
     /// This clock goes on while the machine is suspended, and dates its processes.
     fn monotonic_ms(&self) -> i64 {
         read(libc::CLOCK_BOOTTIME)
@@ -52,7 +57,7 @@ fn postmaster_start_ms() -> Option<i64> {
 #[inline]
 fn read(clock: libc::clockid_t) -> i64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a local. Both clocks always exist.
+    // SAFETY: the pointer is to a local. These clocks always exist.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec * 1000 + i64::from(time.tv_nsec as u32 / 1_000_000)
 }

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 
 use super::{Request, Step};
 use crate::genes::gene;
-use crate::ids::clock::Clock;
+use crate::ids::clock::{COARSE_MS, Clock};
 use crate::ids::kind::Kind;
 use crate::ids::mark::{Mark, Stamp};
 use crate::ids::minter::Minter;
@@ -46,7 +46,7 @@ fn any_settings(rng: &mut StdRng, layouts: &[Layout]) -> ([Minter; 2], Policy) {
 #[test]
 fn the_shortcuts_give_what_the_full_decision_would() {
     let layouts = &LAYOUTS.map(layout);
-    let (mut shortcuts, mut extended) = (0, 0);
+    let (mut shortcuts, mut extended, mut coarse) = (0, 0, 0);
     for seed in 0..200 {
         let (mut rng, mut clock) = (rng(seed), TestClock::default());
         let (mut minters, mut policy) = any_settings(&mut rng, layouts);
@@ -73,9 +73,20 @@ fn the_shortcuts_give_what_the_full_decision_would() {
             let (key, waited_ms) = (rng.random_range(0..2), rng.random_bool(0.1).then_some(1));
             let request = Request { minter: &minters[kind], policy: &policy, key, waited_ms };
             let random = rng.random();
-            let expected = full.decide(&request, clock.wall_ms(), &clock, || random);
             shortcuts += i32::from(quick.fast_path(&request, clock.wall_ms()).is_some());
             let found = quick.step(&request, &clock, || random);
+            // It may go by an earlier reading, but only where the ID is ahead of both.
+            if let Ok(Step::Id { id, now_ms, .. }) = found
+                && now_ms != clock.wall_ms()
+                && now_ms.abs_diff(clock.wall_ms()) <= COARSE_MS.unsigned_abs()
+            {
+                assert!(request.minter.layout.time_of(id) > clock.wall_ms());
+                assert_eq!(Some(id), full.fast_path(&request, now_ms), "seed {seed}, step {step}");
+                full.issue(&request, id);
+                coarse += 1;
+                continue;
+            }
+            let expected = full.decide(&request, clock.wall_ms(), &clock, || random);
             assert_eq!(found, expected, "seed {seed}, step {step}");
 
             if let Ok(Step::Id { id, now_ms, .. }) = expected
@@ -96,5 +107,6 @@ fn the_shortcuts_give_what_the_full_decision_would() {
         }
     }
     assert!(shortcuts > 500_000, "only {shortcuts} shortcuts");
+    assert!(coarse > 10_000, "only {coarse} IDs by the coarse clock");
     assert!(extended > 100_000, "only {extended} IDs in runs");
 }
