@@ -1,13 +1,13 @@
 //! The wall clock, watched for jumps that the monotonic clock did not make.
 
-/// The longest tick of a Linux kernel.
-pub const COARSE_MS: i64 = 10;
+/// How far the coarse clock lags at most: two ticks of the kernel, which has 100 or more a second.
+pub const COARSE_MS: i64 = 20;
 
 /// The clocks of a machine, in milliseconds.
 pub trait Clock {
     /// Unix time, which may be set to anything at any moment.
     fn wall_ms(&self) -> i64;
-    /// What that showed at the kernel's last tick, which is far cheaper to read.
+    /// What that showed a moment ago, which is far cheaper to read.
     fn coarse_ms(&self) -> i64;
     /// Time since the machine started, which nobody sets.
     fn monotonic_ms(&self) -> i64;

@@ -52,7 +52,7 @@ impl Clock for TestClock {
 
     /// That of a kernel with 250 ticks a second.
     fn coarse_ms(&self) -> i64 {
-        self.wall_ms() - self.elapsed_ms % 4
+        self.wall_ms() - 4 - self.elapsed_ms % 4
     }
 
     fn monotonic_ms(&self) -> i64 {
