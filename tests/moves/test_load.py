@@ -12,6 +12,13 @@ SLOWLY = "batch => 20, pause => '5 ms'"
 WIDE = "CREATE TABLE wide (id bigint, user_id int, code bigint, n int)"
 BY_GENE = """CREATE TABLE sharded (LIKE orders) PARTITION BY HASH (id gene_key_int4_ops);
              SELECT gene_partition('sharded', 2)"""
+DIVIDED = "CREATE TABLE sharded (LIKE orders) PARTITION BY HASH (id gene_key_int4_ops);" + "".join(
+    f"""CREATE TABLE s{n} PARTITION OF sharded FOR VALUES WITH (MODULUS 2, REMAINDER {n})
+        PARTITION BY RANGE (id);
+        CREATE TABLE s{n}_old PARTITION OF s{n} FOR VALUES FROM (MINVALUE) TO (100);
+        CREATE TABLE s{n}_new PARTITION OF s{n} FOR VALUES FROM (100) TO (MAXVALUE);"""
+    for n in range(2)
+)
 
 
 def pytest_generate_tests(metafunc):
@@ -31,8 +38,8 @@ def widen(call, sql):
     assert id_type(sql("SELECT"), "totals") == "bigint"
 
 
-def shard(call, sql):
-    sql(BY_GENE)
+def shard(call, sql, target=BY_GENE):
+    sql(target)
     call(f"snowflake_move('orders', 'sharded', {SLOWLY})")
     call("snowflake_move_finish('orders')")
     call(f"gene_reshard('orders', 4, {SLOWLY})")
@@ -40,10 +47,16 @@ def shard(call, sql):
     assert shards(sql("SELECT"), "orders") == {f"orders_{n}": (3, n) for n in range(3)}
 
 
+def shard_in_two_levels(call, sql):
+    shard(call, sql, DIVIDED)
+    assert sql("SELECT").value("SELECT count(*) FROM pg_partition_tree('orders') WHERE isleaf") == 6
+
+
 STORIES = [pytest.param(widen, "UNIQUE", id="widen"), pytest.param(shard, "", id="shard")]
+TWO_LEVELS = pytest.param(shard_in_two_levels, "", id="levels", marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize(("story", "unique"), STORIES)
+@pytest.mark.parametrize(("story", "unique"), [*STORIES, TWO_LEVELS])
 def test_the_application_notices_nothing(db, alice, story, unique, seed):
     alice.run(SCHEMA.format(unique=unique))
     with application(db, seed) as let_all_commit:
