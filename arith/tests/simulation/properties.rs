@@ -61,8 +61,9 @@ fn no_row_comes_to_light_below_a_horizon() {
 fn each_protection_of_the_horizon_is_needed() {
     use Without::{AgeCheck, CallersSnapshot, Closing, DurableMarks, LaterIds, Marks, Notes};
     for without in [CallersSnapshot, Marks, DurableMarks, Closing, LaterIds, Notes, AgeCheck] {
+        // The lack of durable marks shows in only about one run of forty.
         let failure =
-            (0..40).find_map(|seed| World::with_readers(seed, without).run(500_000).err());
+            (0..400).find_map(|seed| World::with_readers(seed, without).run(500_000).err());
         assert!(failure.is_some_and(|failure| failure.starts_with("skip")), "{without:?}");
     }
 }
