@@ -62,9 +62,8 @@ def test_a_query_may_read_its_rows_through_an_operator_an_aggregate_or_a_built_i
         CREATE AGGREGATE last(bigint) (SFUNC = step, STYPE = bigint)
     """)
     writer = db.another()
-    xml = "query_to_xml('SELECT ' || late(), true, true, '')"
-    queries = ["### late()", "last(late())", rf"substring({xml}::text, '>(\d+)<')::bigint"]
-    for query in queries:
+    built_in = "word::bigint FROM ts_stat(format('SELECT %L::tsvector', late()))"
+    for query in ["### late()", "last(late())", built_in]:
         unseen = PLAIN.begin(writer)
         writer.run("SELECT pg_advisory_xact_lock(1)")
         assert held_up(db.value, f"SELECT {query}", by=writer) <= unseen, query
