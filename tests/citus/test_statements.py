@@ -228,6 +228,22 @@ def test_conditions_on_time_are_routed_on_the_workers(shop):
         ]:
             assert shop.value(f"SELECT count(*) FROM {tables} WHERE {later}") == 3, tables
         assert "lowest_id" in str(shop.rows(f"EXPLAIN SELECT * FROM log a WHERE {later}"))
-    shop.fails("0A000", "STABLE functions", "DELETE FROM log WHERE snowflake_time(id) < cutoff()")
-    shop.run("DELETE FROM log WHERE snowflake_time(id, 'twitter') < cutoff()")
-    assert shop.column("SELECT k FROM log ORDER BY 1") == [6, 7, 8]
+
+
+@pytest.mark.parametrize(
+    "spread",
+    [
+        "create_distributed_table('log', 'k')",
+        "create_distributed_table('log', 'id')",
+        "create_reference_table('log')",
+    ],
+)
+def test_deleting_by_time_takes_a_subquery_and_spares_serial_ids(shop, spread):
+    shop.run(f"""
+        CREATE TABLE log (id bigint, k int); SELECT {spread};
+        INSERT INTO log VALUES
+            (7, 1), (snowflake_make('2019-06-01Z', 1, 0), 2), (snowflake_make('2020-06-01Z', 1, 0), 3)""")
+    old = "snowflake_time(id) < '2020-01-01Z'"
+    shop.fails("0A000", "STABLE functions", f"DELETE FROM log WHERE {old}")
+    shop.run(f"DELETE FROM log WHERE id IN (SELECT id FROM log WHERE {old})")
+    assert shop.column("SELECT k FROM log ORDER BY 1") == [1, 3]
