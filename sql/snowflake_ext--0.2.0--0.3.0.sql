@@ -1941,6 +1941,11 @@ SET standard_conforming_strings = on AS $$
     FROM pg_identify_object_as_address('pg_class'::regclass, rel, 0)
 $$;
 
+CREATE OR REPLACE FUNCTION snowflake_internal.integer_pattern() RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT E'(?:smallint|integer|int[24]?)\\M'
+$$;
+
 CREATE OR REPLACE FUNCTION snowflake_internal.sequence_readers(tbl regclass, col name, sequence regclass)
 RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
@@ -2066,7 +2071,7 @@ $$;
 
 CREATE OR REPLACE FUNCTION snowflake_internal.integer_copies(body text, rel oid, widened text[]) RETURNS SETOF text
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
-    SELECT NULL FROM (VALUES ('(?:smallint|integer|int[24]?)\M')) AS patterns (int)
+    SELECT NULL FROM snowflake_internal.integer_pattern() AS int
     WHERE body ~ format('<id>\s*(::|as\s)\s*%1$s|\m%1$s\s*(:?=|default)\s*<id>', int)
        OR EXISTS (SELECT FROM regexp_matches(body, '(\w+)\s+' || int, 'g') AS variable
                   WHERE body ~ format('\m%1$s\s*:=\s*<id>|<id>\s+into\s+%1$s\M', variable[1]))
@@ -2143,7 +2148,7 @@ BEGIN
                   UNION
                   -- A trigger for many tables is told the column's name.
                   SELECT NULL WHERE attname = ANY (string_to_array(arguments, '\000'))
-                                AND source ~ '\w*id\s+(smallint|integer|int[24]?)\M') AS copies (copy)
+                                AND source ~ ('\w*id\s+' || snowflake_internal.integer_pattern())) AS copies (copy)
          ) AS found (code, cause, message, detail, hint)
     ORDER BY coalesce(cause, message), code, description;
 END $$;
@@ -2205,14 +2210,14 @@ BEGIN
         SELECT 'seems to keep the ID in an integer', format('It has "%s", which a large ID would overflow.', piece),
                'Change that to bigint.'
         FROM substring(
-            source, format('\m(?:\w*_)?(?:%s)(?:\s*::\s*|\s+)(?:smallint|integer|int[24]?)\M', names)) AS piece
+            source, format('\m(?:\w*_)?(?:%s)(?:\s*::\s*|\s+)%s', names, snowflake_internal.integer_pattern())) AS piece
         WHERE piece IS NOT NULL
         UNION ALL
         SELECT 'seems to read a new row''s ID as an integer', 'A large ID would overflow the result of RETURNING.',
                'Make the variable and the result of the function bigint.'
         WHERE has_tables AND EXISTS (
             SELECT FROM regexp_matches(source, insertion, 'g') AS match, LATERAL (SELECT match[2]) AS taken (variable)
-            WHERE source ~ ('\m' || variable || '\s+(smallint|integer|int[24]?)\M')
+            WHERE source ~ ('\m' || variable || '\s+' || snowflake_internal.integer_pattern())
                OR (function).prorettype IN ('int2'::regtype, 'int4'::regtype) AND (
                    variable IS NULL OR variable = ANY ((function).proargnames)
                    OR source ~ ('\mreturn\s+' || variable || '\s*;')))

@@ -23,6 +23,12 @@ SET standard_conforming_strings = on AS $$
     FROM pg_identify_object_as_address('pg_class'::regclass, rel, 0)
 $$;
 
+-- A pattern for the name of an integer type that is narrower than bigint. It captures nothing.
+CREATE FUNCTION snowflake_internal.integer_pattern() RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT E'(?:smallint|integer|int[24]?)\\M'
+$$;
+
 -- The functions, defaults and rules that ask for the ID of a new row with currval() or lastval().
 -- Where code calls nextval() itself, or another column shares the sequence, those calls may be right.
 CREATE FUNCTION snowflake_internal.sequence_readers(tbl regclass, col name, sequence regclass)

@@ -59,14 +59,14 @@ BEGIN
         SELECT 'seems to keep the ID in an integer', format('It has "%s", which a large ID would overflow.', piece),
                'Change that to bigint.'
         FROM substring(
-            source, format('\m(?:\w*_)?(?:%s)(?:\s*::\s*|\s+)(?:smallint|integer|int[24]?)\M', names)) AS piece
+            source, format('\m(?:\w*_)?(?:%s)(?:\s*::\s*|\s+)%s', names, snowflake_internal.integer_pattern())) AS piece
         WHERE piece IS NOT NULL
         UNION ALL
         SELECT 'seems to read a new row''s ID as an integer', 'A large ID would overflow the result of RETURNING.',
                'Make the variable and the result of the function bigint.'
         WHERE has_tables AND EXISTS (
             SELECT FROM regexp_matches(source, insertion, 'g') AS match, LATERAL (SELECT match[2]) AS taken (variable)
-            WHERE source ~ ('\m' || variable || '\s+(smallint|integer|int[24]?)\M')
+            WHERE source ~ ('\m' || variable || '\s+' || snowflake_internal.integer_pattern())
                OR (function).prorettype IN ('int2'::regtype, 'int4'::regtype) AND (
                    variable IS NULL OR variable = ANY ((function).proargnames)
                    OR source ~ ('\mreturn\s+' || variable || '\s*;')))

@@ -40,7 +40,7 @@ $$;
 -- variable. The columns in `widened`, each given as OID.number, will be no integers for long.
 CREATE FUNCTION snowflake_internal.integer_copies(body text, rel oid, widened text[]) RETURNS SETOF text
 LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
-    SELECT NULL FROM (VALUES ('(?:smallint|integer|int[24]?)\M')) AS patterns (int)
+    SELECT NULL FROM snowflake_internal.integer_pattern() AS int
     WHERE body ~ format('<id>\s*(::|as\s)\s*%1$s|\m%1$s\s*(:?=|default)\s*<id>', int)
        OR EXISTS (SELECT FROM regexp_matches(body, '(\w+)\s+' || int, 'g') AS variable
                   WHERE body ~ format('\m%1$s\s*:=\s*<id>|<id>\s+into\s+%1$s\M', variable[1]))
@@ -118,7 +118,7 @@ BEGIN
                   UNION
                   -- A trigger for many tables is told the column's name.
                   SELECT NULL WHERE attname = ANY (string_to_array(arguments, '\000'))
-                                AND source ~ '\w*id\s+(smallint|integer|int[24]?)\M') AS copies (copy)
+                                AND source ~ ('\w*id\s+' || snowflake_internal.integer_pattern())) AS copies (copy)
          ) AS found (code, cause, message, detail, hint)
     ORDER BY coalesce(cause, message), code, description;
 END $$;
