@@ -228,6 +228,8 @@ def test_conditions_on_time_are_routed_on_the_workers(shop):
         ]:
             assert shop.value(f"SELECT count(*) FROM {tables} WHERE {later}") == 3, tables
         assert "lowest_id" in str(shop.rows(f"EXPLAIN SELECT * FROM log a WHERE {later}"))
+    shop.run("DELETE FROM log WHERE snowflake_time(id, 'twitter') < cutoff()")
+    assert shop.column("SELECT k FROM log ORDER BY 1") == [6, 7, 8]
 
 
 @pytest.mark.parametrize(
